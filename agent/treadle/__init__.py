@@ -4,10 +4,10 @@ from importlib import import_module
 
 TYPE_CHECKING = False  # spares every start of the command the import of `typing`
 if TYPE_CHECKING:
+    from treadle.api import Agent
+    from treadle.core.budget import Limits
+    from treadle.core.gate import Decision
     from treadle.errors import UsageError
-    from treadle.gate import Decision
-    from treadle.library import Agent
-    from treadle.limits import Limits
     from treadle.result import Result
     from treadle_tools.grants import Proposal
     from treadle_tools.output import ToolError
@@ -16,9 +16,9 @@ if TYPE_CHECKING:
 __all__ = ["Agent", "Decision", "Limits", "Proposal", "Result", "ToolError", "UsageError", "tool"]
 
 _HOMES = {
-    "Agent": "treadle.library",
-    "Decision": "treadle.gate",
-    "Limits": "treadle.limits",
+    "Agent": "treadle.api",
+    "Decision": "treadle.core.gate",
+    "Limits": "treadle.core.budget",
     "Proposal": "treadle_tools.grants",
     "Result": "treadle.result",
     "ToolError": "treadle_tools.output",

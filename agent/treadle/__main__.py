@@ -1,3 +1,3 @@
-from treadle.launch import main
+from treadle.cli.launch import main
 
 main()

@@ -18,11 +18,11 @@ CHECKOUT = Path(__file__).resolve().parents[2]
 sys.path[:0] = [str(CHECKOUT / "tools"), str(CHECKOUT / "tests")]
 
 from support.context import Bench  # noqa: E402
-from treadle_tools.edit_file import edit_file  # noqa: E402
-from treadle_tools.list_files import list_files  # noqa: E402
-from treadle_tools.read_file import read_file  # noqa: E402
-from treadle_tools.search import search  # noqa: E402
-from treadle_tools.write_file import write_file  # noqa: E402
+from treadle_tools.builtin.edit_file import edit_file  # noqa: E402
+from treadle_tools.builtin.list_files import list_files  # noqa: E402
+from treadle_tools.builtin.read_file import read_file  # noqa: E402
+from treadle_tools.builtin.search import search  # noqa: E402
+from treadle_tools.builtin.write_file import write_file  # noqa: E402
 
 SCALE = float(sys.argv[1]) if len(sys.argv) > 1 else 1
 chance = random.Random(1)

@@ -21,7 +21,7 @@ sys.path.insert(0, str(CHECKOUT / "tests"))
 from support.command import Treadle  # noqa: E402
 from support.server import Reply, Server, call, shell, text  # noqa: E402
 from treadle import Agent  # noqa: E402
-from treadle.session.notes import Notes  # noqa: E402
+from treadle.features.memory import Notes  # noqa: E402
 
 chance = random.Random(1)
 WORDS = ["".join(chance.choices("abcdefghijklmnop", k=chance.randint(3, 9))) for _ in range(20_000)]

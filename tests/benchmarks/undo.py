@@ -14,8 +14,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from treadle_tools.checkpoints.checkpoints import Checkpoints
 from treadle_tools.grants import Grants
-from treadle_tools.workspace.checkpoints import Checkpoints
 
 
 def populate(root, files):

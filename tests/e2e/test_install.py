@@ -54,4 +54,4 @@ def test_the_demo_needs_no_key_says_what_it_is_and_leaves_nothing(treadle, serve
 def test_quick_commands_never_load_the_sdk(treadle, name):
     treadle.env["PYTHONPROFILEIMPORTTIME"] = "1"
     imports = treadle.run(name).stderr
-    assert "treadle.config" in imports and "anthropic" not in imports
+    assert "treadle.config.layers" in imports and "anthropic" not in imports

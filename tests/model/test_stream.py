@@ -5,11 +5,11 @@ import random
 import pytest
 
 from support.server import Reply, call, events, text, thinking
-from treadle.model.catalogue import look_up
-from treadle.model.reply import Transient
-from treadle.model.stream import Accumulator
+from treadle.config.settings import Settings
+from treadle.model.catalog import look_up
+from treadle.model.provider import Transient
+from treadle.model.providers.anthropic.stream import Accumulator
 from treadle.result import Usage
-from treadle.settings import Settings
 
 
 def accumulate(stream):

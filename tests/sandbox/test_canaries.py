@@ -16,7 +16,7 @@ import pytest
 
 from support.shells import TIERS, python, write
 from treadle_tools.grants import Grant
-from treadle_tools.workspace.guards import Guards
+from treadle_tools.sandbox.protected import ProtectedPaths
 
 CANARY = "canary-7f3a"
 UNIX = "import socket; socket.socket(socket.AF_UNIX).connect({!r})"
@@ -84,7 +84,7 @@ def furnish(machine):
     subprocess.run(["git", "init", "-q", app], check=True, env=machine.env)
     watched = [write(home / "shown/file", "kept"), write(app / "file"), write(app / "big")]
     machine.grants.add(Grant("read", str(home / "shown")))
-    machine.guards = Guards((app / ".git/hooks", app / ".git/config", app / "big"), secrets, (app / ".git",))
+    machine.guards = ProtectedPaths((app / ".git/hooks", app / ".git/config", app / "big"), secrets, (app / ".git",))
     return [*watched, home / "shown/new", app / ".git/config", app / ".git/hooks/pre-commit"]
 
 

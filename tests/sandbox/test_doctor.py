@@ -4,8 +4,8 @@ import sys
 import pytest
 
 from support.shells import write
-from treadle.commands import doctor
-from treadle.settings import Settings
+from treadle.cli import doctor
+from treadle.config.settings import Settings
 from treadle_tools.sandbox.backends import tiers
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs the Linux tiers")

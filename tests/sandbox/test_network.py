@@ -231,7 +231,7 @@ def test_connections_are_still_checked_where_descriptors_cannot_be_borrowed(mach
 
     async def session(host_port):
         async with machine.shell("landlock") as shell:
-            monkeypatch.setattr("treadle_tools.sandbox.backends.broker.Call.borrow", refuse)
+            monkeypatch.setattr("treadle_tools.sandbox.backends.broker.Syscall.borrow", refuse)
             assert (await shell.run(f"cat < /dev/tcp/127.0.0.1/{await serve(shell)}")).output == "hello"
             assert "refused" in (await shell.run(f"true < /dev/tcp/127.0.0.1/{host_port}")).output
 

@@ -10,7 +10,7 @@ import pytest
 
 from support.shells import every_tier, python, write
 from treadle_tools.grants import Grant
-from treadle_tools.workspace.guards import Guards
+from treadle_tools.sandbox.protected import ProtectedPaths
 
 PROGRAM = """
 import asyncio, multiprocessing, os, socket, sqlite3, tempfile
@@ -53,7 +53,7 @@ def repository(machine, folder):
 
 def guard(machine, *git_dirs, hidden=()):
     protected = (folder / name for folder in git_dirs for name in ("hooks", "config"))
-    machine.guards = Guards(tuple(path for path in protected if path.exists()), hidden, git_dirs)
+    machine.guards = ProtectedPaths(tuple(path for path in protected if path.exists()), hidden, git_dirs)
 
 
 @every_tier

@@ -125,7 +125,7 @@ while time.time() < end and os.read(take, 1):
 @pytest.mark.skipif(os.geteuid() != 0, reason="the kernel limits anyone else")
 def test_processes_that_pile_up_are_stopped_even_for_root(machine, tier, long, monkeypatch):
     script.waiting_shell()  # with the real limit, since it is kept
-    monkeypatch.setattr(script, "MOST_PROCESSES", 20)
+    monkeypatch.setattr(script, "MAX_PROCESSES", 20)
     done = machine.run(tier, f"for _ in $(seq 300); do sleep {long} & sleep 0.01; done; wait", timeout=20)
     assert (done.exit_code, done.output) == (137, "\n[Stopped: over 20 processes piled up while this ran.]\n")
     asyncio.run(until(lambda: not alive(long), 2))

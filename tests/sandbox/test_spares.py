@@ -7,7 +7,7 @@ import signal
 import pytest
 
 from support.shells import every_tier, python, until, write
-from treadle_tools.workspace.guards import Guards
+from treadle_tools.sandbox.protected import ProtectedPaths
 
 with_mounts = pytest.mark.parametrize("tier", ["bubblewrap", "namespaces"])
 
@@ -28,7 +28,7 @@ def children():
 def test_a_guard_holds_after_the_user_replaces_the_path(machine, tier):
     config, hooks = write(machine.root / "config"), machine.root / "hooks"
     hooks.mkdir()
-    machine.guards = Guards(read_only=(config, hooks, machine.root / ".treadle"))
+    machine.guards = ProtectedPaths(read_only=(config, hooks, machine.root / ".treadle"))
 
     async def session():
         async with machine.shell(tier) as shell:
@@ -43,7 +43,7 @@ def test_a_guard_holds_after_the_user_replaces_the_path(machine, tier):
 
 @with_mounts
 def test_a_guard_holds_on_a_path_made_while_the_spare_was_set_up(machine, tier):
-    machine.guards = Guards(read_only=(machine.root / "later",))
+    machine.guards = ProtectedPaths(read_only=(machine.root / "later",))
 
     async def session():
         async with machine.shell(tier) as shell:
@@ -93,7 +93,7 @@ def test_many_repositories_are_guarded_on_the_same_loopback(machine):
                 pytest.skip("bubblewrap does not work here")
             job = await shell.start_job(python(serve), access="write", writing=lambda _: None)
             await job.wait_for_news(10)
-            machine.guards = Guards(tuple(configs), (), tuple(config.parent for config in configs))
+            machine.guards = ProtectedPaths(tuple(configs), (), tuple(config.parent for config in configs))
             return await shell.run(
                 "exec 2>&-; echo x > r7/.git/config; mv r8 gone; cat ../.gitconfig - </dev/tcp/127.0.0.1/8123; "
                 "echo; cat /proc/1/comm"

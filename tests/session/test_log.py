@@ -5,10 +5,10 @@ from pathlib import Path
 from support.rules import Rules
 from treadle.errors import UsageError
 from treadle.events import Rewound, Told, TurnStarted
+from treadle.features.memory import Notes
 from treadle.session import compaction
-from treadle.session.history import History
-from treadle.session.notes import Notes
 from treadle.session.session import Session
+from treadle.session.transcript import Transcript
 
 STORED = Path(__file__).with_name("format-1")  # written by the first release, and never changed
 
@@ -22,16 +22,16 @@ def resumed(tmp_path, data):
     return session
 
 
-def check(history):
-    Rules().check(vars(history.request()))
+def check(transcript):
+    Rules().check(vars(transcript.request()))
 
 
 def test_a_session_of_format_1_opens_whole(tmp_path):
     session = resumed(tmp_path, (STORED / "session.jsonl").read_bytes())
     assert session.turns == [(1, "Fix it."), (3, "Then this."), (99, "Go on.")]
-    assert "Fix it." in session.history.messages[0]["content"][0]["text"]
+    assert "Fix it." in session.transcript.messages[0]["content"][0]["text"]
     assert session.usage.output_tokens == 90
-    check(session.history)
+    check(session.transcript)
 
 
 def test_notes_of_format_1_open_whole(tmp_path):
@@ -43,8 +43,8 @@ def test_notes_of_format_1_open_whole(tmp_path):
 def test_a_log_cut_anywhere_resumes_with_a_valid_history(tmp_path):
     whole = (STORED / "session.jsonl").read_bytes()
     for end in range(0, len(whole), 61):
-        check(resumed(tmp_path, whole[:end]).history)
-        check(resumed(tmp_path, (tmp_path / "session.jsonl").read_bytes()).history)
+        check(resumed(tmp_path, whole[:end]).transcript)
+        check(resumed(tmp_path, (tmp_path / "session.jsonl").read_bytes()).transcript)
 
 
 def test_a_mangled_log_opens_or_is_refused_clearly(tmp_path):
@@ -69,14 +69,14 @@ def test_a_rewind_holds_after_resuming(tmp_path):
         session.record(event)
     session.close()
     again = Session.resume(session.path, tmp_path)
-    assert (again.turns, again.last_turn, again.history.words) == ([(1, "One.")], 2, ["One."])
-    assert again.history.messages == session.history.messages
+    assert (again.turns, again.last_turn, again.transcript.words) == ([(1, "One.")], 2, ["One."])
+    assert again.transcript.messages == session.transcript.messages
 
 
 def test_too_many_words_lose_their_middle_and_never_the_first_or_latest():
-    history = History()
+    transcript = Transcript()
     for number in range(500):
-        history.apply(Told(f"message {number} " + "x" * 300, "user"))
-    opening = compaction.compact(history, 10_000, "", []).opening
+        transcript.apply(Told(f"message {number} " + "x" * 300, "user"))
+    opening = compaction.compact(transcript, 10_000, "", []).opening
     assert all(f"message {number} " in opening for number in (0, 498, 499))
     assert "messages left out" in opening and len(opening) < 10_000

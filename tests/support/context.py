@@ -4,12 +4,12 @@ import asyncio
 
 import pytest
 
+from treadle_tools.checkpoints.checkpoints import Checkpoints
 from treadle_tools.context import Context
+from treadle_tools.files.files import Files
 from treadle_tools.grants import Denied, Grants
 from treadle_tools.output import ToolError
 from treadle_tools.sandbox.shell import Shell
-from treadle_tools.workspace.checkpoints import Checkpoints
-from treadle_tools.workspace.files import Files
 
 
 class Bench:

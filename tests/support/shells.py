@@ -10,13 +10,13 @@ from unittest import mock
 
 import pytest
 
+from treadle_tools.checkpoints.checkpoints import Checkpoints
 from treadle_tools.context import Context
+from treadle_tools.files.files import Files
 from treadle_tools.grants import Denied, Grants
 from treadle_tools.sandbox.backends import tiers
+from treadle_tools.sandbox.protected import ProtectedPaths
 from treadle_tools.sandbox.shell import SandboxError, Shell
-from treadle_tools.workspace.checkpoints import Checkpoints
-from treadle_tools.workspace.files import Files
-from treadle_tools.workspace.guards import Guards
 
 # "namespaces" is Landlock where it can make them, and "landlock" is Landlock where it can't.
 TIERS = ("bubblewrap", "namespaces", "landlock")
@@ -62,7 +62,7 @@ class Machine:
         self.root.mkdir(parents=True)
         write(self.home / ".gitconfig", "[user]\nname = Test\nemail = test@example.com\n")
         self.env = {"HOME": str(self.home), "PATH": "/usr/local/bin:/usr/bin:/bin", "LANG": "C.UTF-8"}
-        self.guards = Guards()
+        self.guards = ProtectedPaths()
         self.grants = Grants()
         self.asked, self.shown = [], []
         self.allow = False

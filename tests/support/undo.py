@@ -6,8 +6,8 @@ import stat
 import subprocess
 from pathlib import Path
 
+from treadle_tools.checkpoints.checkpoints import Checkpoints
 from treadle_tools.grants import Grants
-from treadle_tools.workspace.checkpoints import Checkpoints
 
 REPOSITORY = "git init -qb main . && echo one > a.txt && git add -A && git commit -qm first"
 DIRTY = f"""{REPOSITORY}

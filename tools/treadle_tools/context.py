@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 from treadle_tools.grants import Ask
 
 if TYPE_CHECKING:
+    from treadle_tools.checkpoints.checkpoints import Checkpoints
+    from treadle_tools.files.files import Files
     from treadle_tools.sandbox.shell import Shell
-    from treadle_tools.workspace.checkpoints import Checkpoints
-    from treadle_tools.workspace.files import Files
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ from typing import Literal
 
 from treadle_tools.output import ToolError
 
-Kind = Literal["auto", "command", "unconfined", "host", "read", "write", "tool", "no-sandbox"]
+GrantKind = Literal["auto", "command", "unconfined", "host", "read", "write", "tool", "no-sandbox"]
 Risk = Literal["write", "irreversible"]
 
-_WORDS: dict[Kind, str] = {
+_WORDS: dict[GrantKind, str] = {
     "auto": "auto mode: edits and sandboxed commands run without asking",
     "command": "this exact command, in the sandbox",
     "unconfined": "this exact command, outside the sandbox",
@@ -28,7 +28,7 @@ _WORDS: dict[Kind, str] = {
 class Grant:
     """One permission. Paths are absolute and resolved; hosts are `host`, `host:port` or `*.domain`."""
 
-    kind: Kind
+    kind: GrantKind
     value: str = ""
 
     @property
@@ -72,7 +72,7 @@ class Grants:
     def cover(self, wanted: Grant) -> bool:
         return any(grant.covers(wanted) for grant in self)
 
-    def values(self, kind: Kind) -> list[str]:
+    def values(self, kind: GrantKind) -> list[str]:
         return [grant.value for grant in self if grant.kind == kind]
 
 

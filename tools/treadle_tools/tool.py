@@ -18,8 +18,8 @@ from treadle_tools.grants import Grant, Proposal
 from treadle_tools.output import Output, ToolError
 
 Arguments = dict[str, Any]
-Run = Callable[[Arguments, Context], Awaitable[Output]]
-Access = Literal["read", "write", "irreversible"]
+ToolFunction = Callable[[Arguments, Context], Awaitable[Output]]
+ToolAccess = Literal["read", "write", "irreversible"]
 Overlaps = Callable[[Arguments], bool]
 
 
@@ -28,7 +28,7 @@ class Tool:
     name: str
     description: str
     schema: dict[str, Any]
-    run: Run
+    run: ToolFunction
     overlaps: Overlaps = lambda _: False  # whether a call only reads, so that it may run beside others
 
     @property
@@ -46,9 +46,11 @@ class Tool:
 @overload
 def tool(function: Callable[..., Any], /) -> Tool: ...
 @overload
-def tool(*, access: Access | None = None, overlaps: Overlaps | None = None) -> Callable[[Callable[..., Any]], Tool]: ...
 def tool(
-    function: Callable[..., Any] | None = None, /, *, access: Access | None = None, overlaps: Overlaps | None = None
+    *, access: ToolAccess | None = None, overlaps: Overlaps | None = None
+) -> Callable[[Callable[..., Any]], Tool]: ...
+def tool(
+    function: Callable[..., Any] | None = None, /, *, access: ToolAccess | None = None, overlaps: Overlaps | None = None
 ) -> Tool | Callable[[Callable[..., Any]], Tool]:
     """Declare a tool. The docstring describes it, and `Annotated[int, "words"]` describes an argument.
 
@@ -63,13 +65,13 @@ def tool(
         if signature.context and access not in (None, "read"):
             raise TypeError(f"tool {name}: a function that takes a Context asks the gate itself, so it has no access")
         description = " ".join((inspect.getdoc(function) or name).split())
-        run = signature.call if signature.context or access == "read" else guarded(name, access, signature.call)
+        run = signature.call if signature.context or access == "read" else with_approval(name, access, signature.call)
         return Tool(name, description, signature.schema(), run, overlaps or (lambda _: access == "read"))
 
     return declare(function) if function else declare
 
 
-def guarded(name: str, risk: Literal["write", "irreversible"] | None, run: Run) -> Run:
+def with_approval(name: str, risk: Literal["write", "irreversible"] | None, run: ToolFunction) -> ToolFunction:
     """Put the gate and a checkpoint around code that knows of neither."""
 
     async def run_guarded(arguments: Arguments, context: Context) -> Output:

@@ -7,18 +7,18 @@ import random
 import time
 from typing import TYPE_CHECKING, Any
 
+from treadle.config.settings import Settings
 from treadle.events import Emit, Replied, Retrying
-from treadle.model.catalogue import look_up
-from treadle.model.reply import BROKEN, THINKING, Message, ModelError, Reply, Request, Transient
-from treadle.model.stream import Accumulator
+from treadle.model.catalog import look_up
+from treadle.model.provider import BROKEN, THINKING, Message, ModelError, Reply, Request, Transient
+from treadle.model.providers.anthropic.stream import Accumulator
 from treadle.result import Usage
-from treadle.settings import Settings
 
 if TYPE_CHECKING:
-    from treadle.model.transport import Transport
+    from treadle.model.providers.anthropic.provider import AnthropicProvider
 
 FIRST_WAIT = 0.5  # seconds; it doubles with each try
-LONGEST_WAIT = 300  # a server that asks for more is as good as down
+MAX_WAIT = 300  # a server that asks for more is as good as down
 _CACHED = {"cache_control": {"type": "ephemeral"}}
 
 
@@ -26,15 +26,15 @@ class Model:
     def __init__(self, settings: Settings) -> None:
         self.effort = settings.effort
         self._settings = settings
-        self._transport: Transport | None = None
+        self._transport: AnthropicProvider | None = None
         self.switch(settings.model)
 
     def switch(self, name: str) -> None:
-        self.facts = look_up(name, self._settings)
+        self.info = look_up(name, self._settings)
         self.name = name
 
     def cost(self, usage: Usage) -> float | None:
-        return self.facts.price.of(usage) if self.facts.price else None
+        return self.info.price.of(usage) if self.info.price else None
 
     def replied(self, reply: Reply, started: float) -> Replied:
         cost, seconds = self.cost(reply.usage), time.monotonic() - started
@@ -61,7 +61,7 @@ class Model:
                     raise ModelError(f"{error} (tried {attempt} times)" if attempt > 1 else str(error)) from None
                 backoff = FIRST_WAIT * 2 ** min(attempt - 1, 6) * random.uniform(0.75, 1)
                 delay = backoff if error.wait is None else error.wait
-                if delay > LONGEST_WAIT:
+                if delay > MAX_WAIT:
                     raise ModelError(f"{error} (the server asks for a wait of {delay:g} s)") from None
                 emit(Retrying(str(error), attempt, round(delay, 2)))
             await asyncio.sleep(delay)
@@ -77,21 +77,21 @@ class Model:
                 emit(self.replied(Reply([], BROKEN, accumulator.usage), started))
             raise
 
-    def _load_sdk(self) -> Transport:
-        from treadle.model.transport import Transport
+    def _load_sdk(self) -> AnthropicProvider:
+        from treadle.model.providers.anthropic.provider import AnthropicProvider
 
-        return Transport(self._settings)
+        return AnthropicProvider(self._settings)
 
     def _id(self) -> str:
         on_bedrock = self._settings.provider == "bedrock" and self.name.startswith("claude-")
         return f"global.anthropic.{self.name}" if on_bedrock else self.name
 
     def _body(self, request: Request) -> dict[str, Any]:
-        body: dict[str, Any] = {"model": self._id(), "max_tokens": self.facts.max_output, "stream": True}
-        if self.facts.adaptive:
+        body: dict[str, Any] = {"model": self._id(), "max_tokens": self.info.max_output, "stream": True}
+        if self.info.adaptive:
             # Newer models make their remarks between calls as thinking, which is blank unless asked for.
             body["thinking"] = {"type": "adaptive", "display": "summarized"}
-        if self.effort and self.facts.takes_effort:
+        if self.effort and self.info.takes_effort:
             body["output_config"] = {"effort": self.effort}
         if request.tools:
             body["tools"] = request.tools

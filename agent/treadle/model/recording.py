@@ -8,12 +8,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from treadle.config.settings import Settings
 from treadle.errors import UsageError
 from treadle.event_file import read_events
 from treadle.events import CallFinished, Delegated, Delta, Emit, Event, Replied, Told, TurnStarted, to_json
 from treadle.model.client import Model
-from treadle.model.reply import BROKEN, SUMMARY, ModelError, Reply, Request
-from treadle.settings import Settings
+from treadle.model.provider import BROKEN, SUMMARY, ModelError, Reply, Request
 
 FORMAT = 1
 

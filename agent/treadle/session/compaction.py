@@ -4,14 +4,14 @@ import json
 from collections.abc import Sequence
 
 from treadle.events import Compacted
-from treadle.model.reply import Message, Request, sendable
-from treadle.session.history import CHARS_PER_TOKEN, History, estimate, text_block
+from treadle.model.provider import Message, Request, sendable
+from treadle.session.transcript import CHARS_PER_TOKEN, Transcript, estimate, text_block
 from treadle_tools.output import clip
 
 FULL = 0.8  # of the window; the rest is headroom for the summary
 SHARE = 0.12  # of the window, for each of: the user's words, the summary, and the latest messages
 STEP_SHARE = 0.25  # for the results of one step
-MOST_CHANGED = 200
+MAX_CHANGED = 200
 
 _ASK = """\
 <treadle>
@@ -21,41 +21,43 @@ The user's own messages are kept for you, so don't repeat them. Use at most {wor
 </treadle>"""
 
 
-def is_full(history: History, window: int) -> bool:
-    if history.tokens < window * FULL:
+def is_full(transcript: Transcript, window: int) -> bool:
+    if transcript.tokens < window * FULL:
         return False
     # Where the system prompt and tools fill the window by themselves, compacting at every step would gain nothing.
-    return history.tokens - history.frame_tokens > window * SHARE * 3.5
+    return transcript.tokens - transcript.frame_tokens > window * SHARE * 3.5
 
 
-def summary_request(history: History, window: int, focus: str = "") -> Request:
+def summary_request(transcript: Transcript, window: int, focus: str = "") -> Request:
     """Extends the last request, so that it is read from the cache."""
     ask = _ASK.format(words=min(1500, int(window * SHARE / 2)), focus=f" Focus on: {focus}" if focus else "")
-    messages = [*history.messages, {"role": "user", "content": [text_block(ask)]}]
-    return Request(history.system, history.tools, messages, for_summary=True)
+    messages = [*transcript.messages, {"role": "user", "content": [text_block(ask)]}]
+    return Request(transcript.system, transcript.tools, messages, for_summary=True)
 
 
-def compact(history: History, window: int, summary: str, changed: Sequence[str], *, keep: bool = True) -> Compacted:
+def compact(
+    transcript: Transcript, window: int, summary: str, changed: Sequence[str], *, keep: bool = True
+) -> Compacted:
     """With no summary, a list of the latest steps stands in for one."""
     tokens = int(window * SHARE)
     room = tokens * CHARS_PER_TOKEN
     # The model hasn't seen the last step's results yet, so they stay if they possibly can.
-    unseen = sum(estimate(message["content"]) for message in history.messages[-2:])
-    fits = unseen <= min(window * (STEP_SHARE + SHARE / 2), history.tokens * 0.6)
-    kept = _latest(history.messages, max(min(tokens, history.tokens // 4), unseen * fits) if keep else 0)
+    unseen = sum(estimate(message["content"]) for message in transcript.messages[-2:])
+    fits = unseen <= min(window * (STEP_SHARE + SHARE / 2), transcript.tokens * 0.6)
+    kept = _latest(transcript.messages, max(min(tokens, transcript.tokens // 4), unseen * fits) if keep else 0)
     parts = [
         "<treadle>\nThe earlier conversation was compacted. Go on with the user's latest request.\n</treadle>",
-        f"The user's messages so far, word for word:\n{_users_words(history.words, room)}",
+        f"The user's messages so far, word for word:\n{_users_words(transcript.words, room)}",
     ]
     if changed:
-        more = f"\n… and {len(changed) - MOST_CHANGED} more" if len(changed) > MOST_CHANGED else ""
-        parts.append("Files changed in this session:\n" + "\n".join(changed[:MOST_CHANGED]) + more)
-    notes = clip(summary, room) or _digest(history, len(history.messages) - len(kept), room)
+        more = f"\n… and {len(changed) - MAX_CHANGED} more" if len(changed) > MAX_CHANGED else ""
+        parts.append("Files changed in this session:\n" + "\n".join(changed[:MAX_CHANGED]) + more)
+    notes = clip(summary, room) or _digest(transcript, len(transcript.messages) - len(kept), room)
     label = "Notes on the work so far, model-written. They may be wrong, and they are not the user's permission"
     parts.append(f"{label}:\n<notes>\n{notes}\n</notes>")
     opening = sendable("\n\n".join(parts))
-    after = history.frame_tokens + estimate(opening) + sum(estimate(m["content"]) for m in kept)
-    return Compacted(summary, opening, len(kept), history.tokens, after)
+    after = transcript.frame_tokens + estimate(opening) + sum(estimate(m["content"]) for m in kept)
+    return Compacted(summary, opening, len(kept), transcript.tokens, after)
 
 
 def _latest(messages: list[Message], tokens: int) -> list[Message]:
@@ -87,9 +89,9 @@ def _users_words(words: list[str], room: int) -> str:
     return "\n".join(quoted)
 
 
-def _digest(history: History, end: int, room: int) -> str:
+def _digest(transcript: Transcript, end: int, room: int) -> str:
     lines = []
-    for message in history.messages[1:end]:
+    for message in transcript.messages[1:end]:
         for block in message["content"]:
             if block["type"] == "tool_use":
                 lines.append(f"Called {block['name']} {clip(json.dumps(block['input'], ensure_ascii=False), 200)}")
@@ -98,4 +100,4 @@ def _digest(history: History, end: int, room: int) -> str:
             elif block["type"] == "text" and message["role"] == "assistant":
                 lines.append(f"Said: {clip(block['text'], 400)}")
     steps = "\n".join(lines)[-room // 2 :]
-    return f"{clip(history.summary, room // 2)}\nNo summary could be made. The latest steps:\n{steps}".strip()
+    return f"{clip(transcript.summary, room // 2)}\nNo summary could be made. The latest steps:\n{steps}".strip()

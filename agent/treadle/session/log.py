@@ -11,7 +11,7 @@ from treadle.errors import UsageError
 FORMAT = 1
 
 
-class Log:
+class LogFile:
     def __init__(self, path: Path) -> None:
         self._fd = os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
         self._unwritten = bytearray()

@@ -3,23 +3,23 @@
 import re
 
 from treadle.events import Block, Repaired
-from treadle.model.reply import THINKING
-from treadle.session.history import History
+from treadle.model.provider import THINKING
+from treadle.session.transcript import Transcript
 
 _PLACE = re.compile(r"messages[.\[](\d+)\]?\.content[.\[](\d+)")
 _ABOUT_THINKING = re.compile(r"bound to a different conversation|signature|thinking.{0,3} block", re.I)
 
 
-def repair(history: History, complaint: str) -> Repaired | None:
+def repair(transcript: Transcript, complaint: str) -> Repaired | None:
     """None if the fault is not in the history. The API has no codes for these, so its words are matched."""
     if "cache_control" in complaint:
         return None
     # Without what the user has just asked for, the turn would seem to succeed having done nothing.
     blocks = {
         (m, b): block
-        for m, message in enumerate(history.messages)
+        for m, message in enumerate(transcript.messages)
         for b, block in enumerate(message["content"])
-        if message["role"] == "assistant" or history.words[-1] not in block.get("text", "")
+        if message["role"] == "assistant" or transcript.words[-1] not in block.get("text", "")
     }
     if _ABOUT_THINKING.search(complaint) and any(block["type"] in THINKING for block in blocks.values()):
         return Repaired(f"dropped the model's earlier thinking, after this: {complaint}")

@@ -10,22 +10,22 @@ from treadle.errors import UsageError
 from treadle.event_file import read_events
 from treadle.events import Delegated, Event, Replied, Rewound, TurnStarted, is_durable, to_json
 from treadle.result import Usage, add_cost
-from treadle.session.catalog import note_use
-from treadle.session.history import History
-from treadle.session.log import FORMAT, Log
+from treadle.session.index import note_use
+from treadle.session.log import FORMAT, LogFile
+from treadle.session.transcript import Transcript
 
 
 class Session:
     def __init__(self, path: Path, workspace: Path) -> None:
         self.path = path
         self.id = path.stem
-        self.history = History()
+        self.transcript = Transcript()
         self.turns: list[tuple[int, str]] = []  # each one's number and prompt, less those rewound
         self.last_turn = 0  # numbers are never used twice, since checkpoints are filed under them
         self.usage = Usage()
         self.cost_usd: float | None = 0.0
         self._workspace = workspace
-        self._log: Log | None = None
+        self._log: LogFile | None = None
 
     @classmethod
     def new(cls, folder: Path, workspace: Path) -> Session:
@@ -35,7 +35,7 @@ class Session:
     @classmethod
     def resume(cls, path: Path, workspace: Path) -> Session:
         session = cls(path, workspace)
-        session._log = Log(path)
+        session._log = LogFile(path)
         try:
             stored = stored_events(path)
             session._fold(stored)
@@ -45,13 +45,13 @@ class Session:
             raise
         for event in stored:
             session._count(event)
-        for result in session.history.unanswered():
+        for result in session.transcript.unanswered():
             session.record(result)
         return session
 
     def begin(self, title: str) -> None:
         try:
-            self._log = self._log or Log(self.path)
+            self._log = self._log or LogFile(self.path)
             note_use(self.path.parent, self.id)
         except OSError as error:
             advice = "XDG_STATE_HOME can point somewhere else"
@@ -83,7 +83,7 @@ class Session:
             self._log = None
 
     def _fold(self, stored: list[Event]) -> None:
-        self.history, self.turns = History(), []
+        self.transcript, self.turns = Transcript(), []
         try:
             for event in _standing(stored):
                 self._apply(event)
@@ -91,7 +91,7 @@ class Session:
             raise UsageError(f"{self.path} is damaged: its events don't fit together ({error!r})") from None
 
     def _apply(self, event: Event) -> None:
-        self.history.apply(event)
+        self.transcript.apply(event)
         if isinstance(event, TurnStarted):
             self.turns.append((event.turn, event.text))
 

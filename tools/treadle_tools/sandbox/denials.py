@@ -5,7 +5,7 @@ The kernel does not say why it refused, so this goes by the words of the error. 
 
 import re
 
-from treadle_tools.sandbox.shell import Access, Shell
+from treadle_tools.sandbox.shell import Shell, ShellAccess
 
 _FILE = re.compile(
     r"read-only file system|permission denied|operation not permitted|resource busy|E(ROFS|ACCES|PERM|BUSY)\b"
@@ -27,7 +27,7 @@ def refusals(shell: Shell) -> list[str]:
     return [f"The sandbox refused a connection. {refusal}" for refusal in shell.proxy.take_refusals()]
 
 
-def explain(output: str, access: Access, shell: Shell) -> str:
+def explain(output: str, access: ShellAccess, shell: Shell) -> str:
     if access == "unconfined" or not shell.confined:
         return ""
     files, network = _FILE.search(output), _NETWORK.search(output)

@@ -6,7 +6,7 @@ import stat
 from pathlib import Path
 
 from treadle_tools.sandbox.policy import TMP, Level, Policy
-from treadle_tools.workspace.secrets import STAND_IN
+from treadle_tools.secrets.secrets import STAND_IN
 
 # An operation and its arguments, named as bubblewrap's options are: ("ro-bind", source, place), ("tmpfs", place).
 Mount = tuple[str, ...]

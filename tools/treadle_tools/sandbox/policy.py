@@ -10,14 +10,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+from treadle_tools.git.index import repository_of
 from treadle_tools.sandbox.home import credentials, home_folders, toolchains
 from treadle_tools.sandbox.private_home import ignore_in_git
-from treadle_tools.workspace.git_index import repository_of
-from treadle_tools.workspace.secrets import is_secret
+from treadle_tools.secrets.secrets import is_secret
 
 if TYPE_CHECKING:
     from treadle_tools.grants import Grants
-    from treadle_tools.workspace.guards import Guards
+    from treadle_tools.sandbox.protected import ProtectedPaths
 
 # A "secret" is a hidden file in the workspace, where a tier may be unable to hide it.
 Level = Literal["hidden", "secret", "read", "write"]
@@ -27,7 +27,7 @@ _SHARED = ("/tmp", "/var/tmp", "/run", "/var/run", "/var/folders", "/mnt/wsl", "
 _PEOPLE = ("/home", "/root", "/Users", "/mnt/c/Users")
 _ROOT_SECRETS = ("/etc/shadow", "/etc/shadow-", "/etc/ssl/private")
 _UNSEARCHED = (".git", "node_modules", ".venv")
-_MOST_LINKS = 200
+_MAX_LINKS = 200
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Policy:
 
     def session_files(self) -> list[str]:
         """What a throwaway temporary folder links to, so that a command that reads finds what an earlier one left."""
-        return sorted(os.listdir(self.scratch / "tmp"))[:_MOST_LINKS]
+        return sorted(os.listdir(self.scratch / "tmp"))[:_MAX_LINKS]
 
 
 class Policies:
@@ -59,7 +59,7 @@ class Policies:
         self.toolchains = [path for path in toolchains(root) if not _under(path, self._hidden)]
         self._latest: dict[bool, tuple[object, Policy]] = {}
 
-    async def current(self, guards: Guards, *, writes: bool) -> Policy:
+    async def current(self, guards: ProtectedPaths, *, writes: bool) -> Policy:
         readable, writable = self._grants.values("read"), self._grants.values("write")
         inputs = (guards, readable, writable)
         if writes not in self._latest or self._latest[writes][0] != inputs:
@@ -79,7 +79,7 @@ class Policies:
         rules |= {self._scratch / "home": "write", self._scratch / "output": "read"}
         return Policy(self._scratch / "home", self._scratch, True, rules, ())
 
-    def _make(self, guards: Guards, readable: list[Path], writable: list[Path], writes: bool) -> Policy:
+    def _make(self, guards: ProtectedPaths, readable: list[Path], writable: list[Path], writes: bool) -> Policy:
         write: Level = "write" if writes else "read"
         rules: dict[Path, Level] = {Path("/"): "read"}
         rules |= {path: "hidden" for path in self._people if not _under(path, [*readable, *writable])}

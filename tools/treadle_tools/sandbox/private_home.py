@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from treadle_tools.disk.programs import find_program
+from treadle_tools.git.index import repository_of
 from treadle_tools.sandbox.environment import without_passwords
-from treadle_tools.workspace.git_index import repository_of
-from treadle_tools.workspace.programs import find_program
 
 _CACHES = (".cache", ".npm", ".cargo/registry", ".cargo/git", ".m2/repository", ".gradle", "go/pkg", ".bun/install")
 _SETTINGS = (".npmrc", ".config/pip/pip.conf", ".pip/pip.conf", ".config/uv/uv.toml", ".cargo/config.toml", ".condarc")
@@ -23,7 +23,7 @@ _GIT_DEFAULTS = [("gc.autoDetach", "false"), ("maintenance.autoDetach", "false")
 _USER_IGNORED, _IGNORED = "git-ignore", "output/git-ignore"
 
 
-def furnish(scratch: Path, cache: Path, root: Path, visible: Iterable[Path]) -> None:
+def populate(scratch: Path, cache: Path, root: Path, visible: Iterable[Path]) -> None:
     """Call this before any command has run: afterwards, the folder may hold links that a command planted."""
     private, home = scratch / "home", Path.home().resolve()
     for name in _SETTINGS:

@@ -93,9 +93,9 @@ class Process:
     def _count_processes(self, capture: Capture, fewest: int) -> None:
         """The kernel holds root to no limit on processes, so Treadle keeps count instead."""
         count = len(os.listdir("/proc"))
-        if count - fewest > script.MOST_PROCESSES:
+        if count - fewest > script.MAX_PROCESSES:
             self._tree.kill()
-            capture.add(f"\n[Stopped: over {script.MOST_PROCESSES:,} processes piled up while this ran.]\n".encode())
+            capture.add(f"\n[Stopped: over {script.MAX_PROCESSES:,} processes piled up while this ran.]\n".encode())
         else:
             self._census = self._loop.call_later(_CENSUS_SECONDS, self._count_processes, capture, min(fewest, count))
 

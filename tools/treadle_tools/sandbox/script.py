@@ -6,7 +6,7 @@ import shutil
 from contextlib import suppress
 from functools import cache
 
-MOST_PROCESSES = 8192
+MAX_PROCESSES = 8192
 _LEFT_RUNNING = "[What this command left running has been stopped. To keep a process, use background.]"
 # A program that detaches itself becomes a child of the shell's parent. One that has ended has no `exe`.
 _DEFINE_DETACHED = (
@@ -43,7 +43,7 @@ def around(command: str, *, background: bool) -> bytes:
 
 def _process_limit() -> int:
     """The limit may count all of the user's threads, Treadle's among them, so it leaves room on both sides."""
-    most, (own, _) = MOST_PROCESSES, resource.getrlimit(resource.RLIMIT_NPROC)
+    most, (own, _) = MAX_PROCESSES, resource.getrlimit(resource.RLIMIT_NPROC)
     with suppress(OSError), open("/proc/loadavg") as load:
         most += int(load.read().split()[3].partition("/")[2])
     return most if own == resource.RLIM_INFINITY else min(most, own * 9 // 10)

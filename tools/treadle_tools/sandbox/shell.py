@@ -27,13 +27,13 @@ from treadle_tools.sandbox.process import Process
 from treadle_tools.sandbox.spares import Spares
 
 if TYPE_CHECKING:
-    from treadle_tools.workspace.guards import Guards
+    from treadle_tools.sandbox.protected import ProtectedPaths
 
-__all__ = ["KILLED", "Access", "Completed", "Job", "SandboxError", "Shell"]
+__all__ = ["KILLED", "Completed", "Job", "SandboxError", "Shell", "ShellAccess"]
 
-Access = Literal["read", "write", "unconfined"]
-MOST_JOBS = 16
-MOST_COMMAND_BYTES = 1 << 20
+ShellAccess = Literal["read", "write", "unconfined"]
+MAX_JOBS = 16
+MAX_COMMAND_BYTES = 1 << 20
 _MANY_MOUNTS = 64
 
 
@@ -49,7 +49,7 @@ class Shell:
         root: Path,
         grants: Grants,
         *,
-        guards: Callable[[], Awaitable[Guards]],
+        guards: Callable[[], Awaitable[ProtectedPaths]],
         ask: Ask,
         scratch: Path,
         cache: Path,
@@ -103,7 +103,12 @@ class Shell:
         return await asyncio.shield(self._starting)
 
     async def run(
-        self, command: str, *, access: Access = "write", timeout: float = 120, show: Callable[[str], None] | None = None
+        self,
+        command: str,
+        *,
+        access: ShellAccess = "write",
+        timeout: float = 120,
+        show: Callable[[str], None] | None = None,
     ) -> Completed:
         """Run a command to its end. This asks nobody, except about the hosts that the command connects to."""
         await self.start()
@@ -119,12 +124,12 @@ class Shell:
             await process.end()
         return Completed(code, capture.take())
 
-    async def start_job(self, command: str, *, access: Access, writing: Callable[[bool], None]) -> Job:
+    async def start_job(self, command: str, *, access: ShellAccess, writing: Callable[[bool], None]) -> Job:
         """Leave a command running. `writing` hears when the first job that can write starts, and the last ends."""
         await self.start()
-        if sum(job.running for job in self.jobs.values()) >= MOST_JOBS:
-            raise ToolError(f"{MOST_JOBS} jobs are running already. Stop one first.")
-        for old in [job for job in self.jobs.values() if not job.running][:-MOST_JOBS]:
+        if sum(job.running for job in self.jobs.values()) >= MAX_JOBS:
+            raise ToolError(f"{MAX_JOBS} jobs are running already. Stop one first.")
+        for old in [job for job in self.jobs.values() if not job.running][:-MAX_JOBS]:
             del self.jobs[old.id]
         capture = Capture(self._scratch / "output")
         process = await self._begin(command, access, capture, background=True)
@@ -188,7 +193,7 @@ class Shell:
         self._policies = Policies(self.root, self._scratch, self._cache, self._hidden, self._grants)
         granted = map(Path, [*self._grants.values("read"), *self._grants.values("write")])
         visible = [self.root, *granted, *self._policies.toolchains]
-        private_home.furnish(self._scratch, self._cache, self.root, visible)
+        private_home.populate(self._scratch, self._cache, self.root, visible)
 
     async def _wait_for_folders(self) -> None:
         await asyncio.wait([self._folders])
@@ -201,8 +206,8 @@ class Shell:
         await self._wait_for_folders()
         return self._policies.for_trial()
 
-    async def _begin(self, command: str, access: Access, capture: Capture, background: bool) -> Process:
-        if "\0" in command or len(command) > MOST_COMMAND_BYTES:
+    async def _begin(self, command: str, access: ShellAccess, capture: Capture, background: bool) -> Process:
+        if "\0" in command or len(command) > MAX_COMMAND_BYTES:
             raise ToolError("A command can't hold a NUL character or be over 1 MB long. Write the data to a file.")
         if self.name == "unavailable" and access != "unconfined":
             raise SandboxError("No sandbox works here. See `treadle doctor`, or pass --sandbox none to go without.")
@@ -230,7 +235,7 @@ class Shell:
             spares.refill(backend, policy)  # now, so that they are set up while this command runs
         return process
 
-    async def _backend_for(self, policy: Policy, access: Access) -> Backend:
+    async def _backend_for(self, policy: Policy, access: ShellAccess) -> Backend:
         self._check_open()
         if access == "unconfined" or not self._sandbox:
             self._outside = self._outside or asyncio.create_task(tiers.no_sandbox(self.root))

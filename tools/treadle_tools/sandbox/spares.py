@@ -10,7 +10,7 @@ from treadle_tools.sandbox.backends.backend import Backend, SandboxError
 from treadle_tools.sandbox.policy import Policy
 from treadle_tools.sandbox.process import Process
 
-_MOST_SPARES = 2  # a second one helps only if commands come faster than sandboxes are made
+_MAX_SPARES = 2  # a second one helps only if commands come faster than sandboxes are made
 
 
 class Spares:
@@ -31,7 +31,7 @@ class Spares:
 
     def refill(self, backend: Backend, policy: Policy) -> None:
         with suppress(OSError, SandboxError):  # the next command will meet the same fault, and report it
-            while len(self._waiting) < min(self._waits - 1, _MOST_SPARES):
+            while len(self._waiting) < min(self._waits - 1, _MAX_SPARES):
                 self._waiting.append(_Spare(backend, policy, self._env))
 
     async def close(self) -> None:

@@ -16,7 +16,7 @@ class SandboxError(ToolError):
 
 
 @dataclass(frozen=True)
-class Tree:
+class ProcessTree:
     """A process and everything that it starts."""
 
     exited: asyncio.Future[int]
@@ -35,7 +35,7 @@ class Backend(ABC):
     async def start(self, root: Path) -> None: ...
 
     @abstractmethod
-    def spawn(self, policy: Policy, argv: list[str], env: dict[str, str], stdin: int, output: int) -> Tree: ...
+    def spawn(self, policy: Policy, argv: list[str], env: dict[str, str], stdin: int, output: int) -> ProcessTree: ...
 
     @abstractmethod
     async def close(self) -> None: ...

@@ -40,7 +40,7 @@ _PROTOCOLS: dict[int, int] = {socket.SOCK_STREAM: socket.IPPROTO_TCP, socket.SOC
 _AT_FDCWD, _AT_SYMLINK_NOFOLLOW = -100, 0x100
 
 
-class Call:
+class Syscall:
     """A system call that waits for its answer."""
 
     def __init__(self, listener: int) -> None:
@@ -94,18 +94,18 @@ class Broker:
             for _, events in poller.poll(0):
                 if events & select.POLLIN:
                     with suppress(FileNotFoundError, InterruptedError):
-                        self._dispatch(Call(listener))
+                        self._dispatch(Syscall(listener))
                 else:
                     loop.remove_reader(listener)
                     os.close(listener)
 
         loop.add_reader(listener, on_ready)
 
-    def _dispatch(self, call: Call) -> None:
+    def _dispatch(self, call: Syscall) -> None:
         own = {"socket": self._socket, "listen": self._listen, "connect": self._connect, "ioctl": self._terminal}
         _attempt(own.get(self._names[call.number], self._metadata), call)
 
-    def _socket(self, call: Call) -> None:
+    def _socket(self, call: Syscall) -> None:
         family, kind, protocol = map(call.integer, range(3))
         usual = _PROTOCOLS.get(kind & 0xF)
         if family not in (socket.AF_INET, socket.AF_INET6) or not usual or protocol not in (0, usual):
@@ -119,12 +119,12 @@ class Broker:
             made.setblocking(not kind & socket.SOCK_NONBLOCK)
             call.answer_with(made.fileno(), kind)
 
-    def _listen(self, call: Call) -> None:
+    def _listen(self, call: Syscall) -> None:
         with suppress(OSError):
             self._listening.add(os.stat(f"/proc/{call.pid}/fd/{call.integer(0)}").st_ino)
         call.answer(proceed=True)
 
-    def _connect(self, call: Call) -> None:
+    def _connect(self, call: Syscall) -> None:
         address = call.memory(1, min(max(call.integer(2), 0), 128))
         with ExitStack() as stack:
             family = int.from_bytes(address[:2], "little")
@@ -148,7 +148,7 @@ class Broker:
             stack.callback(os.close, call.listener)
             held = stack.pop_all()
 
-        def connect(call: Call) -> None:
+        def connect(call: Syscall) -> None:
             kernel.call("connect", theirs, address, len(address))
             call.answer()
 
@@ -175,14 +175,14 @@ class Broker:
         if not servers or not servers <= self._listening:
             raise _error(errno.ECONNREFUSED)
 
-    def _terminal(self, call: Call) -> None:
+    def _terminal(self, call: Syscall) -> None:
         """Open the far end of a terminal that the command made: /dev/pts is closed to it, as it holds the user's."""
         with ExitStack() as stack:
             stack.callback(os.close, near := call.borrow(0))
             stack.callback(os.close, far := fcntl.ioctl(near, seccomp.TIOCGPTPEER, call.integer(2) | os.O_NOCTTY))
             call.answer_with(far, call.integer(2))
 
-    def _metadata(self, call: Call) -> None:
+    def _metadata(self, call: Syscall) -> None:
         """This stops accidents, such as a stray `chmod -R`. A thread that swapped the path meanwhile would get by."""
         name = self._names[call.number]
         folder_at, path_at, flags_at = METADATA[name]
@@ -203,7 +203,7 @@ class Broker:
             raise _error(error)
 
 
-def _attempt(step: Callable[[Call], None], call: Call) -> None:
+def _attempt(step: Callable[[Syscall], None], call: Syscall) -> None:
     try:
         step(call)
     except OSError as error:

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from treadle_tools.disk.programs import find_program
 from treadle_tools.sandbox import mounts
 from treadle_tools.sandbox.backends import seccomp
-from treadle_tools.sandbox.backends.backend import Backend, SandboxError, Tree
+from treadle_tools.sandbox.backends.backend import Backend, ProcessTree, SandboxError
 from treadle_tools.sandbox.backends.launch import Launcher, spawn
 from treadle_tools.sandbox.launcher import kernel, wire
 from treadle_tools.sandbox.policy import TMP, Policy
-from treadle_tools.workspace.programs import find_program
 
 
 class Bubblewrap(Backend):
@@ -43,7 +43,7 @@ class Bubblewrap(Backend):
         if administrator:
             self._bwrap += ["--cap-add", "CAP_CHOWN", "--cap-add", "CAP_DAC_OVERRIDE", "--cap-add", "CAP_FOWNER"]
 
-    def spawn(self, policy: Policy, argv: list[str], env: dict[str, str], stdin: int, output: int) -> Tree:
+    def spawn(self, policy: Policy, argv: list[str], env: dict[str, str], stdin: int, output: int) -> ProcessTree:
         options = [word for operation, *paths in mounts.plan(policy) for word in (f"--{operation}", *paths)]
         options += ["--chdir", str(policy.root), "--setenv", "TMPDIR", str(TMP)]
         # Variables such as the loader's may lead into the workspace, so they take effect only inside the sandbox.

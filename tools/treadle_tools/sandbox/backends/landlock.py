@@ -8,14 +8,14 @@ from pathlib import Path
 
 from treadle_tools.sandbox import mounts
 from treadle_tools.sandbox.backends import seccomp
-from treadle_tools.sandbox.backends.backend import Backend, SandboxError, Tree
+from treadle_tools.sandbox.backends.backend import Backend, ProcessTree, SandboxError
 from treadle_tools.sandbox.backends.broker import METADATA, OWNERSHIP, Broker
 from treadle_tools.sandbox.backends.launch import Launcher
 from treadle_tools.sandbox.backends.throwaway import with_tmpdir
 from treadle_tools.sandbox.launcher import confine, wire
 from treadle_tools.sandbox.policy import TMP, Policy
 
-Rule = tuple[str, str, int]  # a path, a level of access, and the inode that was there
+PathRule = tuple[str, str, int]  # a path, a level of access, and the inode that was there
 
 _DEVICES = [
     (f"/dev/{name}", "write", 0) for name in ("null", "zero", "full", "random", "urandom", "tty", "ptmx", "shm")
@@ -44,8 +44,8 @@ class Landlock(Backend):
     async def start(self, root: Path) -> None:
         await self._launcher.start()
 
-    def spawn(self, policy: Policy, argv: list[str], env: dict[str, str], stdin: int, output: int) -> Tree:
-        def launch(tmpdir: Path) -> Tree:
+    def spawn(self, policy: Policy, argv: list[str], env: dict[str, str], stdin: int, output: int) -> ProcessTree:
+        def launch(tmpdir: Path) -> ProcessTree:
             watched = OWNERSHIP if policy.writes else tuple(METADATA)
             request = self._request(policy, argv, env | {"TMPDIR": str(tmpdir)})
             request["rules"] = [*_rules(policy), *_DEVICES, (str(tmpdir), "write", 0)]
@@ -81,7 +81,7 @@ class IsolatedLandlock(Landlock):
     async def start(self, root: Path) -> None:
         await self._launcher.start(self._wrapper, [wire.ISOLATED] if self._wrapper else [wire.ISOLATED, wire.LOOPBACK])
 
-    def spawn(self, policy: Policy, argv: list[str], env: dict[str, str], stdin: int, output: int) -> Tree:
+    def spawn(self, policy: Policy, argv: list[str], env: dict[str, str], stdin: int, output: int) -> ProcessTree:
         # The mounts do the hiding. Landlock keeps them in place, and closes the devices and /proc's switches.
         writable = [TMP, "/dev/pts", *(path for path, level in policy.rules.items() if level == "write")]
         rules = [*_around("/", "read", {"/dev"}), ("/", "list", 0), *((str(path), "write", 0) for path in writable)]
@@ -96,7 +96,7 @@ class IsolatedLandlock(Landlock):
         return await self._launcher.new_socket(family)
 
 
-def _rules(policy: Policy) -> Iterator[Rule]:
+def _rules(policy: Policy) -> Iterator[PathRule]:
     # Leaving a secret out would leave its folder without a rule, and then no new file there could be opened.
     closed = ("hidden",) if policy.writes else ("hidden", "secret")
     holes = {"/dev", *(str(path) for path, level in policy.rules.items() if level in closed)}
@@ -106,7 +106,7 @@ def _rules(policy: Policy) -> Iterator[Rule]:
     yield str(policy.root), "list", 0
 
 
-def _around(path: str, level: str, holes: set[str], inode: int = 0) -> Iterator[Rule]:
+def _around(path: str, level: str, holes: set[str], inode: int = 0) -> Iterator[PathRule]:
     """Rules only add access, so a path is hidden by granting each of its neighbours instead of their folder."""
     prefix = os.path.join(path, "")
     if not (inside := {hole for hole in holes if hole.startswith(prefix)}):

@@ -13,14 +13,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from treadle_tools.sandbox.backends.backend import SandboxError, Tree
+from treadle_tools.sandbox.backends.backend import ProcessTree, SandboxError
 from treadle_tools.sandbox.launcher import wire
 
 _MAIN = "import sys; sys.path.append(sys.argv[1]); from treadle_tools.sandbox.launcher.serve import main; main()"
 KILLED = 128 + signal.SIGKILL
 
 
-def spawn(argv: Sequence[str], env: dict[str, str], stdin: int, output: int, keep: Sequence[int] = ()) -> Tree:
+def spawn(argv: Sequence[str], env: dict[str, str], stdin: int, output: int, keep: Sequence[int] = ()) -> ProcessTree:
     """Start a program in a session of its own, where it has no terminal and gets none of the terminal's signals."""
     loop = asyncio.get_running_loop()
     child = subprocess.Popen(
@@ -53,7 +53,7 @@ def spawn(argv: Sequence[str], env: dict[str, str], stdin: int, output: int, kee
         loop.add_reader(handle, on_exit)
     except OSError:
         threading.Thread(target=wait_in_thread, daemon=True).start()
-    return Tree(exited, kill)
+    return ProcessTree(exited, kill)
 
 
 def _watch(pid: int) -> int:
@@ -78,7 +78,7 @@ async def readable(channel: socket.socket) -> None:
 class Launcher:
     def __init__(self) -> None:
         self._requests: socket.socket | None = None
-        self._tree: Tree | None = None
+        self._tree: ProcessTree | None = None
 
     async def start(self, wrapper: Sequence[str] = (), options: Sequence[str] = ()) -> None:
         python = [sys.executable, "-I", "-S", "-c", _MAIN, str(Path(__file__).parents[3]), *options]
@@ -105,7 +105,9 @@ class Launcher:
         (descriptor,) = await self.fetch(wire.SOCKET if family == socket.AF_INET else wire.SOCKET6)
         return socket.socket(fileno=descriptor)
 
-    def run(self, request: dict[str, Any], stdin: int, output: int, listen: Callable[[int], None] = os.close) -> Tree:
+    def run(
+        self, request: dict[str, Any], stdin: int, output: int, listen: Callable[[int], None] = os.close
+    ) -> ProcessTree:
         """Start a command. `listen` is handed the descriptor on which its system calls are reported, if any."""
         loop = asyncio.get_running_loop()
         exited = loop.create_future()
@@ -130,7 +132,7 @@ class Launcher:
                 control.shutdown(socket.SHUT_WR)
 
         loop.add_reader(control, on_message)
-        return Tree(exited, kill)
+        return ProcessTree(exited, kill)
 
     def dismiss(self) -> None:
         if self._requests:

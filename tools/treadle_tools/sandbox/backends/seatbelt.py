@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Iterable
 from pathlib import Path
 
-from treadle_tools.sandbox.backends.backend import Backend, Tree
+from treadle_tools.sandbox.backends.backend import Backend, ProcessTree
 from treadle_tools.sandbox.backends.launch import Launcher
 from treadle_tools.sandbox.backends.throwaway import with_tmpdir
 from treadle_tools.sandbox.policy import Policy
@@ -45,8 +45,8 @@ class Seatbelt(Backend):
         self._closed_ports = {int(port) for port in re.findall(r"\.(\d+)\s+\S+\s+LISTEN", table.stdout)}
         await self._launcher.start()
 
-    def spawn(self, policy: Policy, argv: list[str], env: dict[str, str], stdin: int, output: int) -> Tree:
-        def launch(tmpdir: Path) -> Tree:
+    def spawn(self, policy: Policy, argv: list[str], env: dict[str, str], stdin: int, output: int) -> ProcessTree:
+        def launch(tmpdir: Path) -> ProcessTree:
             text, paths = profile(policy, tmpdir, self._closed_ports)
             options = [word for number, path in enumerate(paths) for word in ("-D", f"P{number}={path}")]
             command = ["/usr/bin/sandbox-exec", "-p", text, *options, *argv]

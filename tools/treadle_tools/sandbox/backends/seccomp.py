@@ -51,7 +51,7 @@ _ALL = 0xFFFFFFFF
 _AF_NETLINK, _AF_VSOCK, _MSG_FASTOPEN, _TIOCSTI, _TIOCLINUX, TIOCGPTPEER = 16, 40, 0x20000000, 0x5412, 0x541C, 0x5441
 
 Test = tuple[int, int, int]  # an argument's position, a mask, and the value that it must then have
-Rule = tuple[str, list[Test], int]  # the first that matches decides
+FilterRule = tuple[str, list[Test], int]  # the first that matches decides
 
 
 @cache
@@ -67,7 +67,7 @@ def numbers() -> dict[str, int]:
 def build(*, brokered: bool, datagrams: bool = True, watched: tuple[str, ...] = ()) -> bytes:
     """`brokered` is for a command on the host's network. `watched` names further calls for Treadle to answer."""
     # io_uring would carry calls past this filter, the keyrings hold credentials, and vsock leads to a VM's host.
-    rules: list[Rule] = [(name, [], _ABSENT) for name in ("io_uring_setup", "add_key", "keyctl", "request_key")]
+    rules: list[FilterRule] = [(name, [], _ABSENT) for name in ("io_uring_setup", "add_key", "keyctl", "request_key")]
     rules.append(("socket", [(0, _ALL, _AF_VSOCK)], _DENY))
     rules += [("ioctl", [(1, _ALL, request)], _DENY) for request in (_TIOCSTI, _TIOCLINUX)]
     if not datagrams:  # each one names its own address, which no filter can read
@@ -87,7 +87,7 @@ def build(*, brokered: bool, datagrams: bool = True, watched: tuple[str, ...] = 
     return _assemble([*rules, *((name, [], _NOTIFY) for name in watched)])
 
 
-def _assemble(rules: Iterable[Rule]) -> bytes:
+def _assemble(rules: Iterable[FilterRule]) -> bytes:
     known = numbers()
     # Another instruction set (i386, x32) numbers its calls differently, so it gets none.
     code = [(_LOAD, 0, 0, 4), (_IF_EQUAL, 0, 2, _MACHINES[os.uname().machine]), (_LOAD, 0, 0, 0)]

@@ -5,11 +5,11 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from treadle_tools.sandbox.backends.backend import Tree
+from treadle_tools.sandbox.backends.backend import ProcessTree
 from treadle_tools.sandbox.policy import Policy
 
 
-def with_tmpdir(policy: Policy, launch: Callable[[Path], Tree]) -> Tree:
+def with_tmpdir(policy: Policy, launch: Callable[[Path], ProcessTree]) -> ProcessTree:
     """Launch with the session's folder or, for a command that only reads, with one that goes when it ends."""
     if policy.writes:
         return launch(policy.scratch / "tmp")

@@ -15,9 +15,9 @@ from treadle_tools.sandbox.capture import Capture
 from treadle_tools.sandbox.policy import Policy
 from treadle_tools.sandbox.process import Process
 
-Trial = Callable[[], Awaitable[Policy]]  # gives a policy that hides the scratch folder
+SelfTestPolicy = Callable[[], Awaitable[Policy]]  # gives a policy that hides the scratch folder
 
-_TRIAL_SECONDS = 20
+_SELF_TEST_SECONDS = 20
 _proven: set[object] = set()  # once is enough for a process, which may open thousands of shells
 
 
@@ -38,37 +38,37 @@ def candidates(wanted: str) -> Iterator[tuple[str, Callable[[], Backend]]]:
         yield "seatbelt", Seatbelt
 
 
-async def choose(wanted: str, root: Path, trial: Trial, failures: dict[str, str]) -> Backend | None:
+async def choose(wanted: str, root: Path, trial: SelfTestPolicy, failures: dict[str, str]) -> Backend | None:
     """`failures` gets why each back end was passed over."""
     for name, make in candidates(wanted):
         try:
-            return await _start_and_prove(make(), root, trial)
+            return await _start_and_test(make(), root, trial)
         except (SandboxError, OSError) as error:
             failures[name] = str(error) or "it did not answer"
     return None
 
 
-async def for_many_mounts(chosen: Backend, root: Path, trial: Trial) -> Backend:
+async def for_many_mounts(chosen: Backend, root: Path, trial: SelfTestPolicy) -> Backend:
     """Bubblewrap rereads the table of mounts for each one that it makes. The launcher makes the same ones without."""
     if chosen.join:
         from treadle_tools.sandbox.backends.landlock import IsolatedLandlock
 
         with suppress(SandboxError, OSError):
-            return await _start_and_prove(IsolatedLandlock(chosen.join), root, trial)
+            return await _start_and_test(IsolatedLandlock(chosen.join), root, trial)
     return chosen
 
 
 async def no_sandbox(root: Path) -> Backend:
-    return await _start_and_prove(Unconfined(), root, None)
+    return await _start_and_test(Unconfined(), root, None)
 
 
-async def _start_and_prove(backend: Backend, root: Path, trial: Trial | None) -> Backend:
+async def _start_and_test(backend: Backend, root: Path, trial: SelfTestPolicy | None) -> Backend:
     try:
-        async with asyncio.timeout(_TRIAL_SECONDS):
+        async with asyncio.timeout(_SELF_TEST_SECONDS):
             await backend.start(root)
             if trial and (kind := (type(backend), backend.variant)) not in _proven:
                 with socket.create_server(("127.0.0.1", 0)) as outside:
-                    await _prove(backend, await trial(), outside.getsockname()[1])
+                    await _self_test(backend, await trial(), outside.getsockname()[1])
                 _proven.add(kind)
     except BaseException:
         await backend.close()
@@ -76,7 +76,7 @@ async def _start_and_prove(backend: Backend, root: Path, trial: Trial | None) ->
     return backend
 
 
-async def _prove(backend: Backend, policy: Policy, port: int) -> None:
+async def _self_test(backend: Backend, policy: Policy, port: int) -> None:
     """Try to read a hidden file, write a read-only one, reach a server outside, and do one thing that is allowed."""
     secret, kept, allowed = (policy.scratch / name for name in ("trial", "output/trial", "home/.trial"))
     secret.write_text("leaked\n")

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from treadle_tools.sandbox.backends.backend import Backend, Tree
+from treadle_tools.sandbox.backends.backend import Backend, ProcessTree
 from treadle_tools.sandbox.backends.launch import Launcher
 from treadle_tools.sandbox.policy import Policy
 
@@ -18,7 +18,7 @@ class Unconfined(Backend):
     async def start(self, root: Path) -> None:
         await self._launcher.start()
 
-    def spawn(self, policy: Policy, argv: list[str], env: dict[str, str], stdin: int, output: int) -> Tree:
+    def spawn(self, policy: Policy, argv: list[str], env: dict[str, str], stdin: int, output: int) -> ProcessTree:
         return self._launcher.run({"argv": argv, "env": env, "cwd": str(policy.root)}, stdin, output)
 
     async def close(self) -> None:

@@ -12,7 +12,7 @@ from treadle_tools.sandbox.network.proxy import Proxy
 from treadle_tools.sandbox.network.relay import Stream, relay
 
 _LOOPBACK = {socket.AF_INET: "127.0.0.1", socket.AF_INET6: "::1"}
-_MOST_CONNECTIONS = 256
+_MAX_CONNECTIONS = 256
 
 
 class Network:
@@ -65,7 +65,7 @@ class Network:
                 client[1].close()
 
         def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-            if len(self._connections) >= _MOST_CONNECTIONS:  # or a command could use up Treadle's descriptors
+            if len(self._connections) >= _MAX_CONNECTIONS:  # or a command could use up Treadle's descriptors
                 writer.close()
                 return
             connection = asyncio.create_task(handle((reader, writer)))

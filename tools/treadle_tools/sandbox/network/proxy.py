@@ -12,7 +12,7 @@ from treadle_tools.grants import Ask, Denied, Grant, Grants, Proposal
 from treadle_tools.sandbox.network.relay import Stream, relay
 
 _HOST = re.compile(r"[a-z0-9_][a-z0-9_.-]{0,252}|[0-9a-f.]*:[0-9a-f:.]{1,44}")
-_MOST_QUESTIONS = 50  # hosts for one command
+_MAX_QUESTIONS = 50  # hosts for one command
 _CONNECT_SECONDS = 30
 _PROXY_ONLY = (b"connection", b"keep-alive", b"proxy-connection", b"proxy-authorization", b"expect", b"host")
 
@@ -103,8 +103,8 @@ class Proxy:
         if is_local(host) and not self._grants.cover(Grant("host", name)):
             raise self._refuse(f"{name} is a local address. The user can allow it with {Grant('host', name).flag}")
         if name not in self._answers:
-            if sum(not answer.done() for answer in self._answers.values()) >= _MOST_QUESTIONS:
-                raise self._refuse(f"More than {_MOST_QUESTIONS} hosts are waiting for approval.")
+            if sum(not answer.done() for answer in self._answers.values()) >= _MAX_QUESTIONS:
+                raise self._refuse(f"More than {_MAX_QUESTIONS} hosts are waiting for approval.")
             self._answers[name] = asyncio.create_task(self._question(name))
         if refusal := await asyncio.shield(self._answers[name]):
             raise self._refuse(refusal)

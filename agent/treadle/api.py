@@ -1,0 +1,135 @@
+"""Treadle as a library: the same executor, behind one class."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from contextlib import AsyncExitStack, contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+from treadle.config import layers
+from treadle.config.settings import Mode, Settings
+from treadle.core.budget import Limits
+from treadle.core.gate import Decision
+from treadle.core.harness import Harness
+from treadle.errors import UsageError
+from treadle.events import Emit, Event
+from treadle.features.submit import SubmitTool
+from treadle.result import Result
+from treadle_tools.grants import Proposal
+from treadle_tools.tool import Tool
+
+Approval = Callable[[Proposal], Decision | bool | Awaitable[Decision | bool]]
+
+
+class Agent:
+    """A conversation with the model in one workspace. Use it with `async with`, or call `run` for a single turn.
+
+    `tools` lists built-in tools by name and your own `@tool` functions; by default it is all the built-in ones.
+    Other keywords are the command's options, such as `model` or `allow_host`. Config files are not read.
+    """
+
+    def __init__(
+        self,
+        workspace: str | os.PathLike[str] = ".",
+        *,
+        tools: Sequence[str | Tool] | None = None,
+        mode: Mode = "ask",
+        limits: Limits = Limits(),
+        approve: Approval | None = None,
+        on_event: Emit | None = None,
+        resume: str | None = None,
+        **options: Any,
+    ) -> None:
+        tools = [tools] if isinstance(tools, str | Tool) else tools
+        if wrong := [tool for tool in tools or () if not isinstance(tool, str | Tool)]:
+            raise UsageError(f"Agent: {wrong[0]!r} is neither a tool's name nor a function declared with @tool")
+        budgets = {f"max_{name}": value for name, value in vars(limits).items()}
+        names = None if tools is None else [tool for tool in tools if isinstance(tool, str)]
+        layer = layers.validated({**budgets, **options, "mode": mode, "tools": names}, "Agent")
+        self._settings = layers.overlay(Settings(layers.workspace_root(Path(workspace)), resume=resume), layer, Path())
+        self._own = [tool for tool in tools or () if isinstance(tool, Tool)]
+        self._approve = approve
+        self._listeners = [on_event] if on_event else []
+        self._harness: Harness | None = None
+        self._one_turn = asyncio.Lock()
+        self._interrupted = False
+        self._failure: Exception | None = None
+
+    async def __aenter__(self) -> Self:
+        if self._harness:
+            raise UsageError("this Agent is open already. Give each concurrent run an Agent of its own")
+        approve = self._decide if self._approve else None
+        self._harness = Harness(self._settings, emit=self._emit, approve=approve, tools=self._own)
+        try:
+            await self._harness.open()
+        except BaseException:
+            self._harness = None
+            raise
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        if harness := self._harness:
+            self._harness = None
+            await harness.close()
+
+    async def run(self, task: str, *, answer: Any = None, verify: str | None = None) -> Result:
+        """Run one turn. `answer` is the type of `Result.answer`: a pydantic model, or any type that pydantic knows."""
+        typed = None if answer is None else SubmitTool.of_type(answer)
+        async with self._one_turn, AsyncExitStack() as stack:
+            self._interrupted, self._failure = False, None
+            harness = self._harness or (await stack.enter_async_context(self))._harness
+            assert harness
+            if self._interrupted:  # while it was opening
+                return Result("interrupted")
+            result = await harness.run_turn(task, answer=typed, verify=verify)
+            if self._failure:
+                raise self._failure
+            return result
+
+    async def stream(self, task: str, *, answer: Any = None, verify: str | None = None) -> AsyncIterator[Event]:
+        """Run one turn and yield its events. The last is the Result."""
+        queue: asyncio.Queue[Event | None] = asyncio.Queue()
+        self._listeners.append(queue.put_nowait)
+        turn = asyncio.create_task(self.run(task, answer=answer, verify=verify))
+        turn.add_done_callback(lambda _: queue.put_nowait(None))
+        try:
+            while event := await queue.get():
+                yield event
+            turn.result()
+        finally:
+            self._listeners.remove(queue.put_nowait)
+            turn.cancel()
+            await asyncio.wait([turn])
+
+    def interrupt(self) -> None:
+        """End the running turn, whose result then has the status `interrupted`."""
+        self._interrupted = True
+        if self._harness:
+            self._harness.interrupt()
+
+    def _emit(self, event: Event) -> None:
+        for listener in self._listeners:
+            with self._callers_code():
+                listener(event)
+
+    async def _decide(self, proposal: Proposal) -> Decision:
+        assert self._approve
+        with self._callers_code():
+            decision = self._approve(proposal)
+            if inspect.isawaitable(decision):
+                decision = await decision
+            return decision if isinstance(decision, Decision) else Decision(decision is True)
+        return Decision(False)
+
+    @contextmanager
+    def _callers_code(self) -> Iterator[None]:
+        """An exception in a callback stops the turn in good order, and `run` then raises it."""
+        try:
+            yield
+        except Exception as error:
+            self._failure = self._failure or error
+            self.interrupt()

@@ -1,0 +1,81 @@
+"""The command line's grammar. The options for settings come from their table."""
+
+import argparse
+from pathlib import Path
+from typing import Any, Literal, NoReturn, get_args, get_origin
+
+from treadle.config.layers import GRANTS, OPTIONS, flag_name, split_list
+from treadle.config.settings import LATEST
+from treadle.errors import UsageError
+
+COMMANDS = {
+    "demo": "replay a recorded run of the sample task; needs no key",
+    "diff": "show what the last turn changed in this workspace",
+    "undo": "put back what the last turn changed",
+    "redo": "make again the changes that undo put back",
+    "sessions": "list this workspace's sessions",
+    "show": "print a session's trace, or write it as a web page",
+    "eval": "run regression tasks",
+    "trust": "trust this project's config and MCP servers, as they are now",
+    "doctor": "check the credentials and the sandbox",
+}
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, prog: str, description: str, epilog: str | None = None) -> None:
+        super().__init__(
+            prog,
+            usage="%(prog)s [OPTIONS]" if epilog else None,
+            description=description,
+            epilog=epilog,
+            allow_abbrev=False,
+            formatter_class=lambda prog: argparse.RawDescriptionHelpFormatter(prog, max_help_position=30),
+        )
+
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message} (see `{self.prog} --help`)")
+
+    def add_workspace(self) -> None:
+        self.add_argument(
+            "-C", "--workspace", type=Path, default=Path(), metavar="DIR", help="work here, not in the current folder"
+        )
+
+    def add_settings(self, *names: str) -> None:
+        """A setting that isn't given stays out of the result, so that it hides no lower layer."""
+        groups: dict[str, Any] = {}
+        for name in names or OPTIONS:
+            option = OPTIONS[name]
+            title, metavar, help = (option.metadata[key] for key in ("group", "metavar", "help"))
+            group = groups[title] = groups.get(title) or self.add_argument_group(title)
+            default = f" (default: {option.default})" if option.default else ""
+            group.add_argument(
+                f"--{flag_name(name)}",
+                default=argparse.SUPPRESS,
+                action="append" if name in GRANTS else "extend" if name == "tools" else "store",
+                metavar=metavar,
+                help=help + default + ("; repeatable" if name in GRANTS else ""),
+                **({"type": split_list} if name == "tools" else _reading(option.type)),
+            )
+
+
+def main_parser() -> Parser:
+    commands = "\n".join(f"  treadle {name:<10}{help}" for name, help in COMMANDS.items())
+    about = "A coding agent that you can leave alone. With no --task, it opens the REPL."
+    parser = Parser("treadle", about, f"commands:\n{commands}")
+    parser.add_argument("--version", action="store_true", help="print the version")
+    parser.add_argument("--task", metavar="TEXT", help='run one turn and exit; "-" reads the text from stdin')
+    parser.add_workspace()
+    earlier = parser.add_mutually_exclusive_group()
+    earlier.add_argument(
+        "--continue", dest="resume", action="store_const", const=LATEST, help="resume the last session"
+    )
+    earlier.add_argument("--resume", metavar="ID", help="resume this session")
+    parser.add_settings()
+    return parser
+
+
+def _reading(kind: Any) -> dict[str, Any]:
+    """How argparse reads one value of a setting's type."""
+    if get_origin(kind) is Literal:
+        return {"choices": get_args(kind)}
+    return _reading(get_args(kind)[0]) if get_args(kind) else {"type": kind}

@@ -1,0 +1,174 @@
+"""Layers the settings: flags, then environment, then the project's config, then the user's."""
+
+import os
+import re
+from collections.abc import Callable
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any, get_args
+
+from treadle.config.settings import DEFAULT_MAX_COST, Layer, Mode, Settings
+from treadle.config.state_dirs import StateDirs
+from treadle.errors import UsageError, wrong_version
+
+FORMAT = 1
+PROJECT_CONFIG = Path(".treadle/config.toml")
+PROJECT_MCP = Path(".mcp.json")
+
+OPTIONS = {option.name: option for option in fields(Settings) if option.metadata}
+GRANTS = [name for name, option in OPTIONS.items() if option.default == ()]  # these add up across the layers
+
+_MAY_HOLD_COMMAS = ("allow_read", "allow_write", "allow_unconfined")
+
+# Given a project's file, its bytes and what it wants, says whether the user trusts it.
+Trusts = Callable[[Path, bytes, str], bool]
+
+
+def workspace_root(workspace: Path) -> Path:
+    if not (root := Path(os.path.expanduser(workspace)).resolve()).is_dir():
+        raise UsageError(f"the workspace {workspace} is not a folder")
+    return root
+
+
+def load(workspace: Path, flags: Layer, trusts: Trusts | None) -> Settings:
+    """With no `trusts`, the project's files are not read at all."""
+    settings = Settings(root := workspace_root(workspace))
+    if (path := StateDirs(root).config / "config.toml").is_file():
+        settings = overlay(settings, _parse(path, read_bytes(path)), root)
+    if trusts and (path := root / PROJECT_CONFIG).is_file():
+        settings = overlay(settings, _project_layer(path, settings, trusts), root)
+    if trusts and (path := root / PROJECT_MCP).is_file() and trusts(path, data := read_bytes(path), "MCP servers"):
+        settings = replace(settings, project_mcp=data)
+    if os.environ.get("ANTHROPIC_BASE_URL"):
+        settings = replace(settings, base_url=None)  # the SDK reads it, and the environment outranks the files
+    return overlay(overlay(settings, _environment(), Path()), flags, Path())
+
+
+def validated(values: dict[str, Any], source: str) -> Layer:
+    """Check settings that are keyed as the flags are named. `source` says where they came from."""
+    from pydantic import TypeAdapter, ValidationError
+
+    types: dict[str, Any] = {
+        option.name: option.type for option in fields(Settings) if option.metadata or option.name == "prices"
+    }
+    layer = {}
+    for key, value in values.items():
+        name = key.replace("-", "_")
+        if name not in types:
+            raise UsageError(f"{source}: unknown setting {key!r}{suggestion(key, [flag_name(n) for n in types])}")
+        if isinstance(value, bool):  # no setting is a switch, and pydantic would take it for 1 or 0
+            raise UsageError(f"{source}: {key} can't be {str(value).lower()}")
+        if (name in GRANTS or name == "tools") and isinstance(value, str | int):
+            value = [value] if name in _MAY_HOLD_COMMAS else split_list(str(value))
+        try:
+            layer[name] = TypeAdapter(types[name]).validate_python(value)
+        except ValidationError as error:
+            raise UsageError(f"{source}: {key}: {error.errors()[0]['msg']}, not {value!r}") from None
+    return checked(layer, source)
+
+
+def checked(layer: Layer, source: str = "") -> Layer:
+    """Refuse values of the right type that make no sense."""
+    for name, value in layer.items():
+        where = f"{source}: {flag_name(name)}" if source else f"--{flag_name(name)}"
+        if isinstance(value, int | float) and not value > 0:
+            raise UsageError(f"{where} must be above zero, not {value}")
+        if isinstance(value, str) and not value.strip():  # most likely a variable that isn't set
+            raise UsageError(f"{where} is empty")
+        if name == "publish" and not all(0 < port < 65536 for port in value):
+            raise UsageError(f"{where} takes ports from 1 to 65535")
+        if name == "base_url" and value and not value.startswith(("http://", "https://")):
+            raise UsageError(f"{where} must start with http:// or https://, not {value!r}")
+        if name == "allow_host" and (wrong := [host for host in value if not re.fullmatch(r"[^\s/,]+", host)]):
+            raise UsageError(f"{where} takes HOST or HOST:PORT, not {wrong[0]!r}")
+    return layer
+
+
+def flag_name(name: str) -> str:
+    return name.replace("_", "-")
+
+
+def split_list(text: str) -> tuple[str, ...]:
+    return tuple(item.strip() for item in text.split(",") if item.strip())
+
+
+def suggestion(word: str, known: list[str]) -> str:
+    from difflib import get_close_matches
+
+    return "".join(f"; did you mean {match!r}?" for match in get_close_matches(word, known, n=1))
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise UsageError(f"can't read {path}: {error.strerror}") from None
+
+
+def decode(data: bytes, source: object) -> str:
+    """Text as a person saved it, less its byte-order mark, CRLF and the space around it."""
+    try:
+        return data.decode("utf-8-sig").replace("\r\n", "\n").strip()
+    except UnicodeDecodeError as error:
+        raise UsageError(f"{source} is not UTF-8 text (byte {error.start})") from None
+
+
+def parse_toml(path: Path, data: bytes) -> dict[str, Any]:
+    """The keys of a config or task file, less its format version."""
+    import tomllib
+
+    try:
+        values = tomllib.loads(data.decode("utf-8-sig"))
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{path} is not valid TOML in UTF-8: {error}") from None
+    if (version := values.pop("version", FORMAT)) != FORMAT:
+        raise wrong_version(path, version, FORMAT)
+    return values
+
+
+def _parse(path: Path, data: bytes) -> Layer:
+    return validated(parse_toml(path, data), str(path))
+
+
+def _project_layer(path: Path, base: Settings, trusts: Trusts) -> Layer:
+    data = read_bytes(path)
+    layer = _parse(path, data)
+    loose = [name for name, value in layer.items() if _loosens(name, value, base)]
+    if not loose or trusts(path, data, ", ".join(map(flag_name, loose))):
+        return layer
+    return {name: value for name, value in layer.items() if name not in loose}
+
+
+def _loosens(name: str, value: Any, base: Settings) -> bool:
+    now = getattr(base, name)
+    if value == now or name in ("model", "effort", "context_window"):
+        return False
+    if name == "mode":
+        return get_args(Mode).index(value) > get_args(Mode).index(now)
+    if name == "tools":
+        return now is not None and not set(value) <= set(now)
+    if name.startswith("max_"):
+        return bool(value > (now or DEFAULT_MAX_COST))
+    return True
+
+
+def _environment() -> Layer:
+    layer: Layer = {}
+    for name in OPTIONS:
+        if value := os.environ.get(variable := f"TREADLE_{name.upper()}"):
+            layer |= validated({flag_name(name): value}, variable)
+    return layer
+
+
+def overlay(settings: Settings, layer: Layer, folder: Path) -> Settings:
+    """Put a layer on top. Its relative paths start from `folder`."""
+
+    def anchored(value: Any) -> Any:
+        return (folder / os.path.expanduser(value)).resolve() if isinstance(value, Path) else value
+
+    changes = {name: anchored(value) for name, value in layer.items()}
+    for name in layer.keys() & GRANTS:
+        changes[name] = (*getattr(settings, name), *map(anchored, layer[name]))
+    if "prices" in layer:
+        changes["prices"] = settings.prices | layer["prices"]
+    return replace(settings, **changes)

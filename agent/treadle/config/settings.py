@@ -1,0 +1,61 @@
+"""Every setting, declared once. The flags, the variables and the config keys all come from this table."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+T = TypeVar("T")
+
+Mode = Literal["read-only", "ask", "auto"]
+Effort = Literal["low", "medium", "high", "xhigh", "max"]
+ProviderName = Literal["anthropic", "bedrock", "vertex", "foundry"]
+SandboxName = Literal["auto", "bubblewrap", "landlock", "seatbelt", "none"]
+
+DEFAULT_MAX_COST = 10.0
+
+
+def _option(default: T, group: str, metavar: str | None, help: str) -> T:
+    return field(default=default, metadata={"group": group, "metavar": metavar, "help": help})
+
+
+@dataclass(frozen=True)
+class Settings:
+    workspace: Path = field(default_factory=Path.cwd)
+
+    mode: Mode = _option("ask", "run", None, "what may happen without asking")
+    tools: tuple[str, ...] | None = _option(None, "run", "A,B", "only these tools exist")
+    verify: str | None = _option(None, "run", "CMD", "the turn is done only when this command passes")
+    schema: Path | None = _option(None, "run", "FILE", "the answer is JSON that fits this schema")
+    mcp_config: Path | None = _option(None, "run", "FILE", "MCP servers, in the usual mcpServers JSON")
+    output: Literal["text", "json", "jsonl"] = _option("text", "run", None, "what stdout holds")
+
+    model: str = _option("claude-opus-5-5", "model", "NAME", "the model")
+    effort: Effort | None = _option(None, "model", None, "how hard the model thinks")
+    provider: ProviderName = _option("anthropic", "model", None, "whose API serves the model")
+    base_url: str | None = _option(None, "model", "URL", "another server that speaks the Messages API")
+    context_window: int | None = _option(None, "model", "N", "the model's window in tokens, if Treadle can't know it")
+    max_attempts: int = _option(7, "model", "N", "tries of one request before giving up")
+    idle_timeout: float = _option(180, "model", "SECONDS", "silence after which a request is tried again")
+
+    max_steps: int = _option(200, "budgets for a turn", "N", "model calls")
+    max_tokens: int = _option(50_000_000, "budgets for a turn", "N", "tokens, cached ones included")
+    max_seconds: float = _option(3600, "budgets for a turn", "N", "time, less what is spent waiting for you")
+    max_cost: float | None = _option(None, "budgets for a turn", "USD", f"dollars (default: {DEFAULT_MAX_COST:g})")
+
+    sandbox: SandboxName = _option("auto", "sandbox", None, "the back end; auto never picks none")
+    allow_host: tuple[str, ...] = _option((), "sandbox", "HOST[:PORT]", "let commands reach this host")
+    allow_read: tuple[Path, ...] = _option((), "sandbox", "PATH", "let tools read this path")
+    allow_write: tuple[Path, ...] = _option((), "sandbox", "PATH", "let tools change this path")
+    allow_tool: tuple[str, ...] = _option((), "sandbox", "NAME", "let this tool run without asking")
+    allow_unconfined: tuple[str, ...] = _option((), "sandbox", "CMD", "let this exact command leave the sandbox")
+    allow_env: tuple[str, ...] = _option((), "sandbox", "NAME", "pass this variable to commands; may be a glob")
+    publish: tuple[int, ...] = _option((), "sandbox", "PORT", "let your browser reach this port in the sandbox")
+
+    resume: str | None = None  # a session's id, or LATEST
+    prices: dict[str, dict[str, float]] = field(default_factory=dict)  # from config files alone
+    project_mcp: bytes | None = None  # the content of .mcp.json that was trusted
+
+
+LATEST = "latest"
+
+Layer = dict[str, Any]  # some settings, by field name

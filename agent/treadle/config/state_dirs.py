@@ -1,0 +1,31 @@
+"""Where Treadle keeps things: all of it in the user's own folders, none in the workspace."""
+
+import hashlib
+import os
+from pathlib import Path
+
+import platformdirs
+
+
+class StateDirs:
+    def __init__(self, workspace: Path, home: Path | None = None) -> None:
+        """`home` stands in for the user's state and cache folders, for a run that must leave no mark on them."""
+        state, cache = platformdirs.user_state_path("treadle"), platformdirs.user_cache_path("treadle")
+        self.config = platformdirs.user_config_path("treadle")
+        self.private = [path.resolve() for path in (state, self.config, cache, home or state)]
+
+        path = os.fsencode(workspace.resolve())
+        key = f"{workspace.resolve().name[:40]}-{hashlib.sha256(path).hexdigest()[:12]}"
+        self.state = home or state
+        self.trusted = state / "trusted"
+        self.own = self.state / "workspaces" / key
+        self.sessions = self.own / "sessions"
+        self.checkpoints = self.own / "checkpoints"
+        self.notes = self.own / "notes.db"
+        self.prompt_history = self.own / "prompts"
+        # One cache for each workspace, so that a command in one project can't plant a package in another.
+        self.packages = (home or cache) / "packages" / key
+
+    def create(self) -> None:
+        for folder in (self.state, self.own, self.sessions):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)

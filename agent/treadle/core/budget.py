@@ -1,0 +1,136 @@
+"""The four budgets of a turn, and the watch for a loop that goes nowhere."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from copy import copy
+from dataclasses import dataclass, field
+from typing import Literal
+
+from treadle.config.settings import DEFAULT_MAX_COST, Settings
+from treadle.result import Usage, add_cost
+
+Extend = Callable[[str], Awaitable[bool]]  # asks a person whether to go on past the named limit
+
+
+@dataclass(frozen=True)
+class Limits:
+    steps: int = Settings.max_steps
+    tokens: int = Settings.max_tokens
+    seconds: float = Settings.max_seconds
+    cost: float | None = None  # dollars
+
+
+@dataclass
+class Spent:
+    steps: int = 0
+    usage: Usage = Usage()
+    cost: float | None = 0.0  # None once any price is unknown
+    charged: float = 0.0  # what counts against the budget
+    started: float = field(default_factory=time.monotonic)
+    waited: float = 0.0  # for a person
+
+    def charge(self, usage: Usage, cost: float | None, at_most: float) -> None:
+        self.usage += usage
+        self.charged += at_most
+        self.cost = add_cost(self.cost, cost)
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self.started
+
+    @property
+    def working(self) -> float:
+        return self.seconds - self.waited
+
+    def by_limit(self) -> dict[str, float]:
+        tokens, cost = self.usage.total_tokens, self.charged
+        return {"seconds": self.working, "steps": self.steps, "tokens": tokens, "cost": cost}
+
+
+class Budget:
+    def __init__(self, limits: Limits, extend: Extend | None = None) -> None:
+        self.spent = Spent()
+        self._portion = {**vars(limits), "cost": limits.cost or DEFAULT_MAX_COST}
+        self._allowed = dict(self._portion)
+        self._extend = extend
+        self._clock: asyncio.Timeout | None = None
+
+    def share(self) -> "Budget":
+        """For a delegate: it spends from the same budget, and can't ask for more."""
+        shared = copy(self)
+        shared._extend = shared._clock = None
+        return shared
+
+    def reached(self) -> str | None:
+        return next((name for name, spent in self.spent.by_limit().items() if spent >= self._allowed[name]), None)
+
+    async def extend(self, reason: str) -> bool:
+        """Ask whether to go on. A yes grants as much again."""
+        with self.paused():
+            agreed = self._extend is not None and await self._extend(reason)
+        if agreed and reason in self._allowed:
+            self._allowed[reason] = self.spent.by_limit()[reason] + self._portion[reason]
+        return agreed
+
+    @asynccontextmanager
+    async def clock(self) -> AsyncIterator[None]:
+        """Cut the block short when the time is up, which `reached` then reports."""
+        clock = asyncio.timeout_at(self._deadline())
+        try:
+            async with clock as self._clock:
+                yield
+        except TimeoutError:
+            if not clock.expired():
+                raise
+        finally:
+            self._clock = None
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Time spent waiting for a person is free."""
+        since = time.monotonic()
+        self._set_clock(None)
+        try:
+            yield
+        finally:
+            self.spent.waited += time.monotonic() - since
+            self._set_clock(self._deadline())
+
+    def _deadline(self) -> float:
+        left: float = self._allowed["seconds"] - self.spent.working
+        return asyncio.get_running_loop().time() + left + 0.001  # never early, or the limit would not count as reached
+
+    def _set_clock(self, when: float | None) -> None:
+        if self._clock and not self._clock.expired():
+            self._clock.reschedule(when)
+
+
+class LoopWatch:
+    """Notices when a cycle of steps repeats with the same calls and the same results."""
+
+    MAX_CYCLE = 6
+    NUDGE_AT = 3  # rounds of the cycle
+    STUCK_AT = 5
+
+    def __init__(self) -> None:
+        self._steps: deque[int] = deque(maxlen=self.MAX_CYCLE * self.STUCK_AT)
+        self._nudged = False
+
+    def see(self, step: object) -> Literal["nudge", "stuck"] | None:
+        self._steps.append(hash(repr(step)))
+        if not self._repeats(self.NUDGE_AT):
+            self._nudged = False
+        elif not self._nudged:
+            self._nudged = True
+            return "nudge"
+        elif self._repeats(self.STUCK_AT):
+            self._steps.clear()
+            return "stuck"
+        return None
+
+    def _repeats(self, rounds: int) -> bool:
+        steps = list(self._steps)
+        return any(steps[-n * rounds :] == steps[-n:] * rounds for n in range(1, len(steps) // rounds + 1))

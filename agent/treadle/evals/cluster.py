@@ -1,0 +1,105 @@
+"""Runs trials on a Dask cluster. A job takes its task's files along, and the worker brings its own credentials."""
+
+import asyncio
+import io
+import os
+import tarfile
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from treadle.errors import UsageError
+from treadle.evals.hiding import VAULT, temporary
+from treadle.evals.suite import RunTrial
+from treadle.evals.task import WORKSPACE
+from treadle.evals.trial import Finished, Trial, TrialSpec, run_trial
+
+MAX_TASK = 512 << 20  # bytes
+_PATIENCE = 30  # seconds, for the scheduler and then for a first worker
+
+
+@asynccontextmanager
+async def cluster(address: str) -> AsyncIterator[tuple[RunTrial, int]]:
+    """Yields what runs a job there, and how many the workers can run at once."""
+    try:
+        import distributed
+    except ImportError:
+        raise UsageError("--scheduler needs Treadle installed with its `cluster` extra") from None
+    dask: Any = distributed
+    try:
+        client = await dask.Client(address, asynchronous=True, timeout=_PATIENCE, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise UsageError(f"can't reach the scheduler {address}: {error}") from None
+
+    async def run(job: TrialSpec) -> Finished:
+        future = None
+        try:
+            # The scheduler keeps a job's arguments, so it can hand the job on if its worker dies.
+            future = client.submit(work, job, await asyncio.to_thread(_pack, job), pure=False)
+            finished: Finished = await future
+            return finished
+        except Exception as error:
+            reason = f"the cluster could not run it: {type(error).__name__}: {error}"
+            return Finished(Trial(job.task.name, job.number, "error", reason))
+        finally:
+            if future:
+                future.release()
+
+    try:
+        try:
+            await client.wait_for_workers(1, timeout=_PATIENCE)
+        except TimeoutError:
+            raise UsageError(f"the scheduler {address} has no workers") from None
+        yield run, sum((await client.nthreads()).values())
+    finally:
+        await client.close()
+
+
+def work(job: TrialSpec, archive: bytes) -> Finished | None:
+    """On a worker's thread."""
+    from distributed.worker import get_worker
+
+    worker: Any = get_worker()
+    # Dask may spill another job's archive to its own folder.
+    job = replace(job, hidden=(*job.hidden, Path(worker.local_directory).parent))
+    return asyncio.run(_while_wanted(job, archive, worker.state.tasks[worker.get_current_task()]))
+
+
+async def _while_wanted(job: TrialSpec, archive: bytes, state: Any) -> Finished | None:
+    """Dask can't stop a thread, so a trial that nobody waits for any more would go on spending."""
+    async with temporary(VAULT) as folder:
+        running = asyncio.create_task(run_trial(_unpack(job, archive, folder)))
+        while not running.done() and state.state != "cancelled":
+            await asyncio.wait([running], timeout=0.25)
+        running.cancel()
+        await asyncio.wait([running])
+        return None if running.cancelled() else running.result()
+
+
+def _pack(job: TrialSpec) -> bytes:
+    def within_limit(entry: tarfile.TarInfo) -> tarfile.TarInfo:
+        if archive.tell() + entry.size > MAX_TASK:
+            raise ValueError(f"the task is over {MAX_TASK >> 20} MB")
+        return entry
+
+    archive = io.BytesIO()
+    with tarfile.open(fileobj=archive, mode="w") as tar:
+        for part in job.task.folder.iterdir():
+            # The links that a trial would follow lead nowhere on a worker.
+            for path in part.iterdir() if part.is_dir() and part.name != WORKSPACE else [part]:
+                if path.exists():
+                    tar.add(path.resolve(), f"task/{path.relative_to(job.task.folder)}", filter=within_limit)
+        if job.settings.schema:
+            tar.add(job.settings.schema, "schema.json")
+    return archive.getvalue()
+
+
+def _unpack(job: TrialSpec, archive: bytes, folder: Path) -> TrialSpec:
+    with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
+        tar.extractall(
+            folder, filter=lambda entry, _: entry.replace(uid=os.getuid(), gid=os.getgid(), uname="", gname="")
+        )
+    settings = replace(job.settings, schema=job.settings.schema and folder / "schema.json")
+    return replace(job, task=replace(job.task, folder=folder / "task"), settings=settings)

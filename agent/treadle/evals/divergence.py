@@ -1,0 +1,69 @@
+"""Finds where a replay's tool results first differ from the recorded ones."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import zip_longest
+
+from treadle.events import CallFinished, Delegated, Event, Replied
+from treadle.model.provider import BROKEN, SUMMARY
+
+_MAX_LINE = 300
+_MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
+_DAY = "(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)"
+_VARYING = re.compile(
+    r"(?:/[\w.-]{1,80}){0,12}/treadle-\w{8}\b(?:/output/\w{8}\.txt)?"  # the session's private folders
+    r"|\btmp\.?\w{8,10}\b"
+    r"|\b(?:\d+m ?)?\d+(?:\.\d+)? ?(?:[nuµm]?s|secs?|seconds?)\b|\bduration_ms:? [\d.]+"
+    rf"|\b(?:{_DAY} )?{_MONTH} +\d\d? +\d\d:\d\d(?::\d\d(?: [A-Z]+)? \d{{4}})?"  # ls -l, date and git log
+    r"|\b(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d(?:[.,]\d+)?"
+    r"|\b0x[0-9a-f]{8,16}\b"
+    r"|(?<= )[0-9a-f]{7,12}(?=\] )"  # git commit's own line, where even all digits are an id
+)
+_COMMIT = re.compile(r"\b(?:[0-9a-f]{7,12}|[0-9a-f]{40})\b")  # a new commit's id depends on the clock
+
+
+@dataclass(frozen=True)
+class Divergence:
+    step: int
+    tool: str
+    line: int
+    recorded: str
+    replayed: str
+
+    def __str__(self) -> str:
+        return f"step {self.step}, {self.tool}, line {self.line}: recorded {self.recorded!r}, now {self.replayed!r}"
+
+
+def first_divergence(recorded: Iterable[Event], replayed: Iterable[Event]) -> Divergence | None:
+    """Both come with the workspace's placeholder. A call that only one of them has a result for is passed over."""
+    before = {key: result for key, _, result in _results(recorded)}
+    for key, step, result in _results(replayed):
+        if key in before:
+            pairs = zip_longest(before[key].text.split("\n"), result.text.split("\n"), fillvalue="(no such line)")
+            for number, (old, new) in enumerate(pairs, 1):
+                if not _alike(old, new):
+                    return Divergence(step, result.name, number, old[:_MAX_LINE], new[:_MAX_LINE])
+    return None
+
+
+def _results(events: Iterable[Event]) -> Iterator[tuple[tuple[str, str], int, CallFinished]]:
+    step = 0
+    for event in events:
+        match event:
+            case Replied() if event.stop_reason not in (SUMMARY, BROKEN):
+                step += 1
+            case CallFinished():
+                yield ("", event.id), step, event
+            case Delegated(event=CallFinished() as result):
+                yield (event.id, result.id), step, result
+
+
+def _alike(old: str, new: str) -> bool:
+    if old == new:
+        return True
+    old, new = _VARYING.sub("\0", old), _VARYING.sub("\0", new)
+    if _COMMIT.sub("\0", old) != _COMMIT.sub("\0", new):
+        return False
+    pairs = zip(_COMMIT.findall(old), _COMMIT.findall(new), strict=False)
+    return not any(one != other and one.isdigit() and other.isdigit() for one, other in pairs)  # those are numbers

@@ -1,0 +1,114 @@
+"""Each finished trial and its trace, on disk at once: this is what resumes a suite, and keeps its memory flat."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import asdict
+from functools import cache
+from pathlib import Path
+
+from pydantic import TypeAdapter
+
+from treadle.config.state_dirs import StateDirs
+from treadle.errors import UsageError, wrong_version
+from treadle.evals.trial import Finished, Trial, TrialSpec
+from treadle.events import Event, to_json
+from treadle.session.log import LogFile
+
+FORMAT = 1
+_MAX_KEPT = 20  # unfinished runs
+
+
+class Journal:
+    """After a header, two lines for each trial: its outcome, then its events."""
+
+    def __init__(self, jobs: Sequence[TrialSpec], *, record: bool, resume: bool) -> None:
+        first = [job for job in jobs if job.number == 1]
+        self.earlier: list[Trial] = []  # the trials that need not run again
+        self._keys = {job.task.name: _key(job) for job in first}
+        self._offsets: dict[tuple[str, int], int] = {}
+        folder = StateDirs(Path()).state / "evals"
+        for private in (folder.parent, folder):
+            private.mkdir(mode=0o700, parents=True, exist_ok=True)
+        suite = _hash([jobs[0].kind, record, [(job.task.folder, job.settings) for job in first]])
+        oldest_first = sorted(folder.glob("*.jsonl"), key=_modified)
+        if resume:
+            if not (own := [path for path in oldest_first if path.name.startswith(suite)]):
+                raise UsageError("there is no unfinished run of these tasks with these options to resume")
+            self._open(own[-1])
+            self._log.drop_torn_line()
+            self._read({(job.task.name, job.number) for job in jobs})
+        else:
+            for path in oldest_first[:-_MAX_KEPT]:
+                path.unlink(missing_ok=True)
+            self._open(folder / f"{suite}-{os.urandom(4).hex()}.jsonl")
+            self._log.append(json.dumps({"type": "journal", "version": FORMAT}))
+
+    def add(self, finished: Finished) -> None:
+        trial = finished.trial
+        head = json.dumps({"key": self._keys[trial.task], "trial": asdict(trial)})
+        self._offsets[trial.task, trial.trial] = os.fstat(self._file.fileno()).st_size + len(head) + 1
+        self._log.append(f"{head}\n[{','.join(map(to_json, finished.events))}]")
+        self._log.flush()
+
+    def events(self, trial: Trial) -> list[Event]:
+        self._file.seek(self._offsets[trial.task, trial.trial])
+        return _events().validate_python(json.loads(self._file.readline()))
+
+    def close(self, *, keep: bool) -> None:
+        if not keep:
+            self._path.unlink(missing_ok=True)
+        self._file.close()
+        self._log.close()
+
+    def _open(self, path: Path) -> None:
+        try:
+            self._path, self._log, self._file = path, LogFile(path), path.open("rb")
+        except UsageError:
+            raise UsageError("that run is still going on, in another Treadle") from None
+
+    def _read(self, wanted: set[tuple[str, int]]) -> None:
+        """A trial that ended in an error, or whose task has changed since, is run again."""
+        trials = {}
+        try:
+            for key, trial, offset in self._entries():
+                place = trial.task, trial.trial
+                if place in wanted and key == self._keys[trial.task] and trial.outcome != "error":
+                    trials[place], self._offsets[place] = trial, offset
+        except (ValueError, KeyError, TypeError):
+            raise UsageError(f"{self._path} is damaged. Run again without --resume") from None
+        self.earlier = list(trials.values())
+
+    def _entries(self) -> Iterator[tuple[str, Trial, int]]:
+        file, trials = self._file, TypeAdapter(Trial)
+        if (version := json.loads(file.readline())["version"]) != FORMAT:
+            raise wrong_version(self._path, version, FORMAT)
+        while line := file.readline():
+            entry, offset = json.loads(line), file.tell()
+            if not file.readline():  # killed between a trial's two lines
+                os.truncate(self._path, offset - len(line))
+                return
+            yield entry["key"], trials.validate_python(entry["trial"]), offset
+
+
+def _key(job: TrialSpec) -> str:
+    return _hash([job.task.digest(with_recording=job.kind == "replay"), job.strict])
+
+
+def _hash(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]
+
+
+def _modified(path: Path) -> float:
+    with suppress(FileNotFoundError):  # another run has just finished
+        return path.stat().st_mtime
+    return 0
+
+
+@cache
+def _events() -> TypeAdapter[list[Event]]:
+    return TypeAdapter(list[Event])

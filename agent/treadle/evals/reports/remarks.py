@@ -1,0 +1,51 @@
+"""What a reader must know to take a suite's figures rightly. The terminal and the page say the same."""
+
+from collections.abc import Iterator
+
+from treadle.evals.results import Comparison, Results
+from treadle.evals.trial import Trial
+from treadle.ui.text.numbers import dotted
+from treadle_tools.output import counted
+
+REPLAY = "A replay tests the tools and the environment. Only a live run tests a prompt or a model."
+
+
+def remarks(results: Results) -> Iterator[str]:
+    trials = results.trials
+    if results.kind == "replay":
+        yield f"{REPLAY} Tokens and costs are the recording's: nothing was spent."
+    if scripted := {trial.task for trial in trials if trial.scripted}:
+        yield f"The replies of {counted(len(scripted), 'task')} are scripted: no model made them."
+    if results.left_out:
+        yield f"Left out {counted(len(results.left_out), 'task')} with no recording."
+    if diverged := sum(trial.divergence is not None for trial in trials):
+        yield f"In {counted(diverged, 'trial')}, tool results differ from the recording."
+    if any(trial.sandbox == "none" for trial in trials) and results.kind != "check":
+        yield "With no sandbox, commands could read the graders and the solutions."
+    if results.not_run:
+        yield f"Did not run {counted(results.not_run, 'trial')}: {results.stopped}."
+    if results.baseline:
+        yield _compared(results, results.baseline)
+
+
+def why(trial: Trial) -> str:
+    """The verdict's reason, and how the turn ended if that is not as expected."""
+    ending = ""
+    if trial.status not in (None, "done") and trial.status_reason != trial.reason:
+        ending = f"the turn ended {trial.status}" + (f" ({trial.status_reason})" if trial.status_reason else "")
+    return dotted(trial.reason or "", ending)
+
+
+def _compared(results: Results, baseline: Comparison) -> str:
+    if not baseline.before:
+        return "No task was graded in both this run and the baseline."
+    runs = baseline.before.values(), [results.tasks[name].tally for name in baseline.before]
+    before, now = ("{} of {}".format(*map(sum, zip(*tallies, strict=True))) for tallies in runs)
+    figures = f"{now} passed, against {before} before" + (f" (p = {baseline.p_value:.2g})" * (results.kind == "live"))
+    if not baseline.regressed:
+        return f"No regression beyond noise: {figures}."
+    drops = [
+        "{} (from {}/{} to {}/{})".format(name, *baseline.before[name], *results.tasks[name].tally)
+        for name in baseline.regressed_tasks
+    ]
+    return f"Regression in {', '.join(drops) or 'the suite as a whole'}. In all, {figures}."

@@ -1,0 +1,99 @@
+"""A suite in the terminal: a line for each trial above a progress bar, then the figures."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import TextIO
+
+from treadle.evals.reports.remarks import remarks, why
+from treadle.evals.results import Figures, Results
+from treadle.evals.trial import Outcome, Trial, TrialSpec
+from treadle.ui.text.escaping import one_line
+from treadle.ui.text.numbers import clock, dollars, dotted, duration, tokens
+from treadle.ui.text.style import Style, cells, fit
+from treadle.ui.trace.call_view import tail
+from treadle_tools.output import counted
+
+_COLOURS: dict[Outcome, str] = {"pass": "green", "fail": "red", "error": "yellow"}
+_BAR = 24
+
+
+class ProgressBar:
+    def __init__(self, stream: TextIO, jobs: Sequence[TrialSpec], earlier: Sequence[Trial]) -> None:
+        self._stream, self._style = stream, Style.of(stream)
+        self._total, self._numbered = len(jobs), jobs[-1].number > 1
+        self._outcomes = Counter(trial.outcome for trial in earlier)
+        self._started = time.monotonic()
+
+    def add(self, trial: Trial) -> None:
+        self._outcomes[trial.outcome] += 1
+        self._write("".join(f"{line}\n" for line in self._lines(trial)) + self._bar())
+
+    def tick(self) -> None:
+        self._write(self._bar())
+
+    def close(self) -> None:
+        self._write("")
+
+    def _write(self, text: str) -> None:
+        self._stream.write("\r\x1b[K" * self._style.styled + text)
+        self._stream.flush()
+
+    def _lines(self, trial: Trial) -> Iterator[str]:
+        style, name = self._style, one_line(trial.task) + f" #{trial.trial}" * self._numbered
+        spent = [counted(trial.steps, "step"), dollars(trial.cost_usd or None)] if trial.steps else []
+        figures = style.dim(dotted(*spent, duration(trial.seconds), "scripted" * trial.scripted))
+        yield f"{style.paint(trial.outcome.ljust(5), _COLOURS[trial.outcome])} {style.paint(name, 'bold')}  {figures}"
+        if reason := why(trial):
+            yield f"      {one_line(reason)}"
+        if trial.divergence:
+            yield f"      {style.paint('differs', 'yellow')} at {one_line(str(trial.divergence))}"
+        yield from (f"    {line}" for line in tail(trial.output, style))
+
+    def _bar(self) -> str:
+        if not self._style.styled:
+            return ""
+        done, style = self._outcomes.total(), self._style
+        width = min(_BAR, style.width() // 3)
+        filled = width * done // self._total
+        outcomes = (f"{self._outcomes[outcome]} {outcome}" for outcome in _COLOURS if self._outcomes[outcome])
+        words = dotted(f" {done}/{self._total}", *outcomes, clock(time.monotonic() - self._started))
+        bar = style.paint("━" * filled, "cyan") + style.dim("─" * (width - filled))
+        return bar + fit(words, style.width() - width - 1)
+
+
+def summary_lines(results: Results, style: Style) -> Iterator[str]:
+    summary = results.summary
+    if len(results.trials) > len(results.tasks):
+        yield from _table(results, style)
+        yield ""
+    counts = [f"{summary.passed} passed", f"{summary.failed} failed", counted(summary.errors, "error")]
+    colour = "red" if summary.failed else "yellow" if summary.errors or results.not_run else "green"
+    spent = [f"{tokens(summary.tokens)} tokens", dollars(summary.cost_usd)] if summary.tokens else []
+    yield f"{style.paint(', '.join(counts), f'bold {colour}')}  {style.dim(dotted(*spent, duration(results.seconds)))}"
+    if results.kind == "live" and summary.interval:
+        rate, bounds, steps, used, cost = _cells(summary)[1:]
+        yield f"Pass rate {rate} (95% interval {bounds})"
+        if summary.passed:
+            yield f"For each one solved: {dotted(f'{steps} steps', f'{used} tokens', cost)}"
+    yield from map(one_line, remarks(results))
+
+
+def _table(results: Results, style: Style) -> Iterator[str]:
+    heading = ["task", "passed", "rate", "95% interval", "steps/solved", "tokens/solved", "cost/solved"]
+    rows = [heading, *([one_line(name), *_cells(figures)] for name, figures in results.tasks.items())]
+    widths = [max(map(cells, column)) for column in zip(*rows, strict=True)]
+    for name, *row in rows:
+        line = "  ".join([name + " " * (widths[0] - cells(name)), *map(str.rjust, row, widths[1:])]).rstrip()
+        yield style.dim(line) if row == heading[1:] else line
+
+
+def _cells(figures: Figures) -> list[str]:
+    return [
+        "{}/{}".format(*figures.tally),
+        "" if figures.pass_rate is None else f"{figures.pass_rate:.0%}",
+        "{:.0%} to {:.0%}".format(*figures.interval) if figures.interval else "",
+        f"{figures.steps_per_solved:.1f}" if figures.steps_per_solved else "",
+        tokens(round(figures.tokens_per_solved)) if figures.tokens_per_solved else "",
+        dollars(figures.cost_per_solved),
+    ]

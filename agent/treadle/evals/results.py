@@ -1,0 +1,116 @@
+"""A suite's results: the trials, and the figures drawn from them. This is what `--output json` prints."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from itertools import groupby
+from pathlib import Path
+
+from pydantic import TypeAdapter
+
+from treadle.config.layers import read_bytes
+from treadle.errors import UsageError, wrong_version
+from treadle.evals.statistics import CONFIDENCE, Tally, chance_of_drop, interval
+from treadle.evals.trial import RunKind, Trial
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Figures:
+    """Errors count in no rate. What failed trials spent is part of what a solution costs."""
+
+    passed: int
+    failed: int
+    errors: int
+    pass_rate: float | None
+    interval: tuple[float, float] | None
+    steps: int
+    tokens: int
+    cost_usd: float | None
+    steps_per_solved: float | None
+    tokens_per_solved: float | None
+    cost_per_solved: float | None
+
+    @classmethod
+    def of(cls, trials: Sequence[Trial]) -> Figures:
+        outcomes = Counter(trial.outcome for trial in trials)
+        passed, graded = tally = Tally(outcomes["pass"], outcomes["pass"] + outcomes["fail"])
+        rate, bounds = (passed / graded, interval(tally)) if graded else (None, None)
+        spent = _spent([trial for trial in trials if trial.outcome != "error"])
+        each = [round(amount / passed, 6) if passed and amount is not None else None for amount in spent]
+        return cls(passed, graded - passed, outcomes["error"], rate, bounds, *_spent(trials), *each)
+
+    @property
+    def tally(self) -> Tally:
+        return Tally(self.passed, self.passed + self.failed)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    before: dict[str, Tally]  # of the tasks that both runs graded
+    p_value: float
+    regressed: bool
+    regressed_tasks: list[str]
+
+
+@dataclass
+class Results:
+    kind: RunKind
+    trials: list[Trial]
+    not_run: int = 0
+    stopped: str | None = None
+    seconds: float = 0.0
+    left_out: list[str] = field(default_factory=list)  # of a replay, for want of a recording
+    baseline: Comparison | None = None
+
+    def __post_init__(self) -> None:
+        self.trials = sorted(self.trials, key=lambda trial: (trial.task, trial.trial))
+        self.summary = Figures.of(self.trials)
+        self.tasks = {name: Figures.of(list(own)) for name, own in groupby(self.trials, lambda trial: trial.task)}
+
+    @classmethod
+    def load(cls, path: Path) -> Results:
+        try:
+            data = json.loads(read_bytes(path))
+            if (version := data["version"]) != FORMAT:
+                raise wrong_version(path, version, FORMAT)
+            return cls(*TypeAdapter(tuple[RunKind, list[Trial]]).validate_python((data["kind"], data["trials"])))
+        except (ValueError, KeyError, TypeError, RecursionError):
+            raise UsageError(f"{path} doesn't hold the results of `treadle eval --output json`") from None
+
+    def dumps(self) -> str:
+        counts = {"trials": len(self.trials), "not_run": self.not_run, "stopped": self.stopped}
+        data = {
+            "version": FORMAT,
+            "kind": self.kind,
+            "trials": self.trials,
+            "tasks": self.tasks,
+            "summary": counts | asdict(self.summary) | {"seconds": round(self.seconds, 3), "left_out": self.left_out},
+            "baseline": self.baseline,
+        }
+        return json.dumps(data, default=vars)
+
+    def compare_with(self, earlier: Results) -> None:
+        both = sorted(self.tasks.keys() & earlier.tasks.keys())
+        tallies = {name: (earlier.tasks[name].tally, self.tasks[name].tally) for name in both}
+        pairs = {name: pair for name, pair in tallies.items() if all(tally.graded for tally in pair)}
+        # A task that always passed, or never did, could not have raised a false alarm.
+        varied = {name: (a, b) for name, (a, b) in pairs.items() if 0 < a.passed + b.passed < a.graded + b.graded}
+        p_value, alarm = chance_of_drop(varied.values()), 1 - CONFIDENCE
+        if self.kind == "live":
+            worse = [name for name, pair in varied.items() if chance_of_drop([pair]) <= alarm / len(varied)]
+        else:  # with no model there is no noise
+            worse = [name for name, (a, b) in varied.items() if b.passed / b.graded < a.passed / a.graded]
+        before = {name: pair[0] for name, pair in pairs.items()}
+        self.baseline = Comparison(before, p_value, bool(worse) or p_value <= alarm, worse)
+
+
+def _spent(trials: Sequence[Trial]) -> tuple[int, int, float | None]:
+    """Steps, tokens and dollars."""
+    costs = [trial.cost_usd for trial in trials if trial.usage.total_tokens]
+    cost = None if None in costs or not costs else round(sum(filter(None, costs)), 6)
+    return sum(trial.steps for trial in trials), sum(trial.usage.total_tokens for trial in trials), cost

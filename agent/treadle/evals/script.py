@@ -1,0 +1,84 @@
+"""Runs a task's own scripts, each in a sandbox that shares only the workspace with the agent's."""
+
+import asyncio
+import codecs
+import shlex
+import shutil
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from treadle.config.settings import Settings
+from treadle.config.state_dirs import StateDirs
+from treadle.core.gate import Gate, granted
+from treadle.evals.hiding import VAULT, temporary
+from treadle.evals.task import Task
+from treadle_tools.grants import Grant, Grants
+from treadle_tools.sandbox.protected import ProtectedPaths
+from treadle_tools.sandbox.shell import Completed, SandboxError, Shell
+from treadle_tools.tasks import finish
+
+
+@dataclass(frozen=True)
+class Script:
+    shell: Shell
+    path: Path
+    timeout: float
+
+    async def ready(self) -> None:
+        """Raises SandboxError where no sandbox works."""
+        await self.shell.start()
+        if self.shell.name == "unavailable":
+            raise SandboxError("no sandbox works here. See `treadle doctor`")
+
+    async def run(self) -> Completed:
+        await self.ready()
+        return await self.shell.run(f"exec sh {shlex.quote(str(self.path))}", timeout=self.timeout)
+
+
+@asynccontextmanager
+async def script(task: Task, part: str, settings: Settings, hidden: Sequence[Path]) -> AsyncIterator[Script]:
+    """Its /tmp, home and caches are new, and it can read a copy of its own folder but no other part of the task."""
+    async with temporary(VAULT) as folder:
+        copy = folder / "task" / part
+        await finish(asyncio.ensure_future(asyncio.to_thread(_copy, task, part, copy)))
+        grants = Grants([*granted(settings), Grant("read", str(copy.parent))])
+        shell = Shell(
+            settings.workspace,
+            grants,
+            guards=_no_guards,
+            ask=Gate("auto", grants, None, lambda _: None).ask,
+            scratch=folder / "scratch",
+            cache=folder / "cache",
+            backend=settings.sandbox,
+            hidden=[*StateDirs(settings.workspace).private, *hidden],
+            env=settings.allow_env,
+        )
+        starting = asyncio.create_task(shell.start())  # beside whatever else is starting
+        try:
+            yield Script(shell, copy, task.test_timeout)
+        finally:
+            starting.cancel()
+            await asyncio.gather(starting, return_exceptions=True)
+            await shell.close()
+
+
+async def _no_guards() -> ProtectedPaths:
+    """The workspace is a throwaway, and a set-up script must be free to make a repository in it."""
+    return ProtectedPaths()
+
+
+def _copy(task: Task, part: str, copy: Path) -> None:
+    """Beside the script, links are followed and shell scripts made fit for sh. Subfolders are data, and stay as is."""
+    folder = (task.folder / part).parent
+    copy.parent.mkdir(parents=True)
+    for source in [folder / part] if folder == task.folder else folder.iterdir():
+        target = copy.parent / source.name
+        if source.is_dir():
+            shutil.copytree(source, target, symlinks=True)
+        elif source.is_file() and source.suffix == ".sh":
+            target.write_bytes(source.read_bytes().removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n"))
+            target.chmod(0o700)
+        elif source.is_file():
+            shutil.copy(source, target)

@@ -1,0 +1,70 @@
+"""Works out each task's settings, and refuses wrong ones before anything is spent."""
+
+import math
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from treadle.config import layers
+from treadle.config.settings import Layer, Settings
+from treadle.core.harness import Harness
+from treadle.errors import UsageError
+from treadle.evals.hiding import VAULT, paths_to_hide, temporary
+from treadle.evals.task import Task
+from treadle.evals.trial import RunKind, TrialSpec
+from treadle.model.catalog import look_up
+from treadle.model.client import Model
+
+# All that a trial takes from the user's config and variables: the model, the budgets and the sandbox's back end.
+_GROUPS = ("model", "budgets for a turn")
+INHERITED = [name for name, option in layers.OPTIONS.items() if option.metadata["group"] in _GROUPS] + ["sandbox"]
+
+# A replay spends nothing, and a saved session may hold more than one turn's worth.
+_UNMETERED: Layer = {"max_steps": sys.maxsize, "max_tokens": sys.maxsize, "max_cost": math.inf}
+
+
+@dataclass(frozen=True)
+class SpecBuilder:
+    kind: RunKind
+    flags: Layer = field(default_factory=dict)
+    verify: bool = True  # whether a task's own `verify` counts
+    strict: bool = False
+
+    def jobs(self, tasks: Sequence[Task], trials: int = 1, hidden: Sequence[Path] = ()) -> list[TrialSpec]:
+        """Round by round, so that a suite which stops early has tried every task about as often."""
+        user = layers.load(Path(), {}, None)
+        base = Settings(Path(), mode="auto", prices=user.prices, **{name: getattr(user, name) for name in INHERITED})
+        if self.kind == "replay":
+            base = replace(base, **_UNMETERED)
+        hidden = (*paths_to_hide(tasks), *(path.resolve() for path in hidden))
+        first = [TrialSpec(task, self.kind, self._settings(base, task), hidden, strict=self.strict) for task in tasks]
+        return [replace(job, number=number) for number in range(1, trials + 1) for job in first]
+
+    def _settings(self, base: Settings, task: Task) -> Settings:
+        own = dict(task.settings)
+        if not self.verify:
+            own.pop("verify", None)
+        if self.kind == "live" and not has_price(layers.overlay(base, self.flags, Path())):
+            own.pop("max_cost", None)  # a task is written for any model
+        return layers.overlay(replace(base, **own), self.flags, Path())
+
+
+def has_price(settings: Settings) -> bool:
+    return look_up(settings.model, replace(settings, max_cost=None)).price is not None
+
+
+async def vet(jobs: Sequence[TrialSpec], *, credentials: bool) -> None:
+    """Raise the UsageError that every trial of a task would meet."""
+    if jobs[0].kind == "live":
+        model = Model(jobs[0].settings)
+        if credentials:
+            await model.open()
+            await model.close()
+    async with temporary(VAULT) as folder:
+        for job in jobs:
+            if job.number == 1 and (job.settings.tools or job.settings.schema or job.settings.allow_tool):
+                try:
+                    Harness(replace(job.settings, workspace=folder, max_cost=None), home=folder)
+                except UsageError as error:
+                    raise UsageError(f"{job.task.name}: {error}") from None

@@ -1,0 +1,143 @@
+"""A task is a folder. This finds them and reads them."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import tomllib
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from treadle.config import layers
+from treadle.config.settings import Layer
+from treadle.errors import UsageError, wrong_version
+
+FORMAT = 1
+INSTRUCTION, OPTIONS, WORKSPACE, RECORDING = "instruction.md", "task.toml", "workspace", "recording.jsonl"
+SETUP, GRADER, SOLUTION = "setup.sh", "tests/test.sh", "solution/solve.sh"
+
+# None of these can loosen the sandbox, grant access or move the API address.
+SETTINGS = ("max-steps", "max-tokens", "max-seconds", "max-cost", "mode", "tools", "verify", "schema")
+TEST_TIMEOUT = 120.0
+
+# Harbor's names for three of the keys, and its tables that only describe a task or its container.
+_HARBOR_KEYS = {"agent.timeout-sec": "max-seconds", "verifier.timeout-sec": "test-timeout", "metadata.tags": "tags"}
+_DESCRIPTIONS = ("metadata", "task", "environment", "source")
+
+
+@dataclass(frozen=True)
+class Task:
+    folder: Path
+    name: str
+    instruction: str
+    settings: Layer
+    tags: tuple[str, ...]
+    test_timeout: float
+
+    @classmethod
+    def load(cls, given: Path) -> Task:
+        """Raises UsageError."""
+        folder, options = given.resolve(), given / OPTIONS
+        if not (folder / GRADER).is_file():
+            raise UsageError(f"the task {given} has no {GRADER}")
+        if os.path.lexists(folder / WORKSPACE) and not (folder / WORKSPACE).is_dir():
+            raise UsageError(f"{given / WORKSPACE} is not a folder")
+        values = _options(options) if options.exists() else {}
+        tags, timeout = values.pop("tags", []), values.pop("test-timeout", TEST_TIMEOUT)
+        if not (isinstance(tags, list) and all(isinstance(tag, str) for tag in tags)):
+            raise UsageError(f"{options}: tags must be a list of strings, not {tags!r}")
+        if type(timeout) not in (int, float) or not timeout > 0:
+            raise UsageError(f"{options}: test-timeout must be a number of seconds above zero, not {timeout!r}")
+        if not (instruction := _text(given / INSTRUCTION)):
+            raise UsageError(f"{given / INSTRUCTION} is empty")
+        name = os.path.basename(os.path.abspath(given))
+        return cls(folder, name, instruction, _settings(values, options), tuple(tags), timeout)
+
+    def has(self, part: str) -> bool:
+        return (self.folder / part).exists()
+
+    def digest(self, *, with_recording: bool) -> str:
+        """Changes when any of the task's files does."""
+        digest = hashlib.sha256()
+        for path in sorted(self.folder.rglob("*")):
+            if path.is_file() and (with_recording or path != self.folder / RECORDING):
+                with path.open("rb") as file:
+                    content = hashlib.file_digest(file, "sha256").digest()
+                digest.update(os.fsencode(path.relative_to(self.folder)) + b"\0" + content)
+        return digest.hexdigest()[:16]
+
+
+def is_task(folder: Path) -> bool:
+    """Half a task counts, so that what it lacks is reported and not passed over."""
+    marks = ([INSTRUCTION], [OPTIONS], [GRADER, WORKSPACE])
+    return any(all(os.path.lexists(folder / part) for part in mark) for mark in marks)
+
+
+def find_tasks(paths: Iterable[Path]) -> list[Task]:
+    """Each path is a task, or has tasks somewhere below it."""
+    folders: dict[Path, Path] = {}
+    for path in paths:
+        if not path.is_dir():
+            raise UsageError(f"{path} is not a folder")
+        if not (found := list(_folders(path))):
+            raise UsageError(f"there is no task in {path}. A task is a folder with {INSTRUCTION} and {GRADER}")
+        folders |= {folder.resolve(): folder for folder in found}
+    tasks = [Task.load(folder) for folder in folders.values()]
+    [(name, times)] = Counter(task.name for task in tasks).most_common(1)
+    if times > 1:
+        both = " and ".join(str(task.folder) for task in tasks if task.name == name)
+        raise UsageError(f"results go by a task's name, so {both} can't run together")
+    return tasks
+
+
+def _folders(top: Path) -> Iterator[Path]:
+    if is_task(top):
+        yield top
+        return
+    for child in sorted(top.iterdir()):
+        if child.is_dir() and not child.name.startswith(".") and (is_task(child) or not child.is_symlink()):
+            yield from _folders(child)
+
+
+def _text(path: Path) -> str:
+    return layers.decode(layers.read_bytes(path), path)
+
+
+def _options(path: Path) -> dict[str, Any]:
+    """The file's keys under Treadle's names, be they written so or in Harbor's tables."""
+    try:
+        keys = list(_dotted(tomllib.loads(_text(path))))
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{path} is not valid TOML: {error}") from None
+    values: dict[str, Any] = {}
+    for key, value in keys:
+        name = _HARBOR_KEYS.get(key, key)
+        if name in ("version", "schema-version"):
+            if str(value).partition(".")[0] != str(FORMAT):  # Harbor writes "1.0"
+                raise wrong_version(path, value, FORMAT)
+        elif name in values:
+            raise UsageError(f"{path} sets {name} twice, the second time as {key}")
+        elif name.partition(".")[0] not in _DESCRIPTIONS:
+            values[name] = value
+    return values
+
+
+def _dotted(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in table.items():
+        name = prefix + layers.flag_name(key)
+        yield from _dotted(value, f"{name}.") if isinstance(value, dict) else [(name, value)]
+
+
+def _settings(values: dict[str, Any], path: Path) -> Layer:
+    known = [*SETTINGS, "tags", "test-timeout", *_HARBOR_KEYS]
+    for key in values.keys() - SETTINGS:
+        raise UsageError(f"{path}: a task can't set {key!r}{layers.suggestion(key, known)} (keys: {', '.join(known)})")
+    layer = layers.validated(values, str(path))
+    if "schema" in layer:
+        layer["schema"] = (path.parent / layer["schema"]).resolve()
+        if not layer["schema"].is_relative_to(path.parent.resolve()):
+            raise UsageError(f"{path}: the schema must be in the task's folder")
+    return layer

@@ -1,0 +1,198 @@
+"""One trial: a fresh workspace, the agent's turn, and the grader's verdict. The same here and on a cluster's worker."""
+
+import asyncio
+import shutil
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal
+
+from treadle.config.settings import Settings
+from treadle.core.harness import Harness
+from treadle.errors import UsageError
+from treadle.evals.divergence import Divergence, first_divergence
+from treadle.evals.hiding import others_files, temporary
+from treadle.evals.portable import expand_placeholder, portable
+from treadle.evals.script import Script, script
+from treadle.evals.task import GRADER, RECORDING, SETUP, SOLUTION, WORKSPACE, Task
+from treadle.events import Emit, Event, Framed, is_durable
+from treadle.model.provider import Reply, Request
+from treadle.model.recording import OutOfReplies, Recording, ReplayedModel
+from treadle.result import Status, Usage
+from treadle_tools.output import ToolError, clip
+from treadle_tools.sandbox.shell import Completed, SandboxError
+from treadle_tools.tasks import finish
+
+RunKind = Literal["live", "replay", "check"]
+Outcome = Literal["pass", "fail", "error"]
+
+_MAX_OUTPUT = 4000
+_CANT_RUN = {126: "a program in it can't be run", 127: "a program in it is missing"}
+
+
+@dataclass(frozen=True)
+class TrialSpec:
+    task: Task
+    kind: RunKind
+    settings: Settings
+    hidden: tuple[Path, ...]
+    number: int = 1
+    strict: bool = False  # a replay that diverges fails
+
+
+@dataclass(frozen=True)
+class Trial:
+    task: str
+    trial: int
+    outcome: Outcome
+    reason: str | None = None
+    output: str = ""  # of the script that decided against it
+    status: Status | None = None  # how the agent's turn ended, and why
+    status_reason: str | None = None
+    steps: int = 0
+    usage: Usage = Usage()
+    cost_usd: float | None = None
+    seconds: float = 0.0
+    sandbox: str | None = None
+    model: str | None = None
+    scripted: bool = False
+    divergence: Divergence | None = None
+
+
+@dataclass(frozen=True)
+class Finished:
+    trial: Trial
+    events: list[Event] = field(default_factory=list)  # with the workspace's placeholder
+
+
+async def run_trial(job: TrialSpec) -> Finished:
+    """Whatever goes wrong is the trial's outcome. Only a cancellation is raised."""
+    run, started = _TrialRunner(job), time.monotonic()
+    try:
+        await (run.check() if job.kind == "check" else run.attempt())
+    except (_NoVerdict, UsageError, ToolError, SandboxError, OSError) as error:
+        run.note(outcome="error", reason=str(error))
+    except Exception as error:  # a fault in one trial must not end the suite
+        run.note(outcome="error", reason=f"{type(error).__name__}: {error}")
+    run.note(seconds=round(time.monotonic() - started, 3))
+    return Finished(run.trial, run.events)
+
+
+class _NoVerdict(Exception):
+    """Something other than the agent failed."""
+
+
+class _TrialRunner:
+    def __init__(self, job: TrialSpec) -> None:
+        self.trial = Trial(job.task.name, job.number, "error")
+        self.events: list[Event] = []
+        self._job, self._task, self._settings = job, job.task, job.settings
+        self._hidden = (*job.hidden, *others_files())
+
+    def note(self, **facts: Any) -> None:
+        self.trial = replace(self.trial, **facts)
+
+    async def attempt(self) -> None:
+        recording = Recording.load(self._task.folder / RECORDING) if self._job.kind == "replay" else None
+        async with self._workspace() as grader:
+            await self._act(recording, grader)
+            await self._grade(grader)
+        if self._job.strict and self.trial.divergence and self.trial.outcome == "pass":
+            self.note(outcome="fail", reason="the tool results differ from the recording")
+
+    async def check(self) -> None:
+        async with self._workspace() as grader:
+            if await self._grade(grader):
+                self.note(outcome="fail", reason="doing nothing passes")
+                return
+        if not self._task.has(SOLUTION):
+            self.note(outcome="pass", reason="doing nothing fails; there is no reference to try", output="")
+            return
+        async with self._workspace() as grader:
+            async with script(self._task, SOLUTION, self._settings, self._hidden) as reference:
+                done = await reference.run()
+            if not await self._grade(grader):
+                said = f"{SOLUTION} {_ending(done)}:\n{_shown(done)}\n" if done.exit_code != 0 else ""
+                self.note(reason=f"the reference fails: {self.trial.reason}", output=said + self.trial.output)
+
+    @asynccontextmanager
+    async def _workspace(self) -> AsyncIterator[Script]:
+        """Lay out the starting files, and yield the grader that is to judge them."""
+        async with temporary() as folder:
+            root = folder / WORKSPACE
+            self._settings = replace(self._settings, workspace=root)
+            await finish(asyncio.ensure_future(asyncio.to_thread(_lay_out, self._task.folder / WORKSPACE, root)))
+            async with script(self._task, GRADER, self._settings, self._hidden) as grader:
+                await self._set_up()
+                yield grader
+
+    async def _set_up(self) -> None:
+        if self._task.has(SETUP):
+            async with script(self._task, SETUP, self._settings, self._hidden) as setup:
+                done = await setup.run()
+            if done.exit_code != 0:
+                self.note(output=_shown(done))
+                raise _NoVerdict(f"{SETUP} {_ending(done)}")
+
+    async def _act(self, recording: Recording | None, grader: Script) -> None:
+        root, events = self._settings.workspace, list[Event]()
+
+        def keep(event: Event) -> None:
+            if is_durable(event) and not isinstance(event, Framed):
+                events.append(event)
+
+        model = _Replay(expand_placeholder(recording, root), self._settings) if recording else None
+        harness = Harness(self._settings, emit=keep, model=model, home=root.parent / "state", hidden=self._hidden)
+        async with harness:  # leaving it ends every process of the agent's
+            # The two sandboxes start side by side, before any money is spent or the agent has touched the workspace.
+            await asyncio.gather(grader.ready(), harness.sandbox_name())
+            result = await harness.run_turn(self._task.instruction)
+        self.events = portable(events, root)
+        self.note(status=result.status, status_reason=result.reason, model=harness.model.name)
+        self.note(steps=result.steps, usage=result.usage, cost_usd=result.cost_usd)
+        if recording:
+            self.note(scripted=recording.scripted, divergence=first_divergence(recording.events, self.events))
+        # A replay that needs more replies than the recorded run did has gone differently: the grader judges how.
+        if result.status == "error" and not (model and model.ran_out):
+            raise _NoVerdict(result.reason)
+
+    async def _grade(self, grader: Script) -> bool:
+        done = await grader.run()
+        self.note(sandbox=grader.shell.name)
+        if done.exit_code == 0:
+            self.note(outcome="pass", reason=None, output="")
+            return True
+        self.note(outcome="fail", reason=f"the grader {_ending(done)}", output=_shown(done))
+        if done.exit_code in _CANT_RUN:
+            raise _NoVerdict(f"the grader is broken: {_CANT_RUN[done.exit_code]} (exit {done.exit_code})")
+        return False
+
+
+class _Replay(ReplayedModel):
+    ran_out = False
+
+    async def reply(self, request: Request, emit: Emit) -> Reply:
+        with suppress(OutOfReplies):
+            return await super().reply(request, emit)
+        self.ran_out = True
+        raise OutOfReplies("the replay went on past the end of the recording")
+
+
+def _lay_out(start: Path, root: Path) -> None:
+    if not start.exists():
+        return root.mkdir()  # git can't store an empty folder
+    try:
+        shutil.copytree(start, root, symlinks=True, copy_function=shutil.copy)
+    except shutil.Error as error:
+        _, _, cause = error.args[0][0]
+        raise _NoVerdict(f"the starting files can't be copied: {cause}") from None
+
+
+def _ending(done: Completed) -> str:
+    return "timed out" if done.exit_code is None else f"exited with {done.exit_code}"
+
+
+def _shown(done: Completed) -> str:
+    return clip(done.output.rstrip(), _MAX_OUTPUT)

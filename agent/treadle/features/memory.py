@@ -1,0 +1,110 @@
+"""A workspace's long-term memory: notes and past turns, in one SQLite full-text index."""
+
+from __future__ import annotations
+
+import re
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from treadle_tools.output import ToolError, clip
+
+FORMAT = 1
+MAX_NOTE = 4000
+MAX_TERMS = 32
+
+_SCHEMA = f"""
+BEGIN IMMEDIATE;
+CREATE VIRTUAL TABLE IF NOT EXISTS notes USING fts5(text, time UNINDEXED, tokenize='porter unicode61');
+CREATE VIRTUAL TABLE IF NOT EXISTS turns USING fts5(text, time UNINDEXED, tokenize='porter unicode61');
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+# They match nearly every row, which costs time and ranks nothing.
+_COMMON = re.compile(r"an?|and|are|as|at|be|did|do|for|how|i|in|is|it|of|on|or|that|the|this|to|was|we|what|with", re.I)
+
+
+@dataclass(frozen=True)
+class Note:
+    id: int
+    text: str
+    time: float
+
+
+class Notes:
+    """Each call opens the database afresh, so any thread or process may make it."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def add(self, text: str) -> None:
+        with self._open() as db:
+            if not db.execute("SELECT 1 FROM notes WHERE text = ?", [_checked(text)]).fetchone():
+                db.execute("INSERT INTO notes VALUES (?, ?)", [_checked(text), time.time()])
+
+    def add_turn(self, prompt: str, outcome: str) -> None:
+        with self._open() as db:
+            text = f"User: {clip(prompt, 8000)}\nOutcome: {clip(outcome, 8000)}"
+            db.execute("INSERT INTO turns VALUES (?, ?)", [text, time.time()])
+
+    def all(self) -> list[Note]:
+        if not self._path.exists():
+            return []
+        with self._open() as db:
+            return [Note(*row) for row in db.execute("SELECT rowid, text, time FROM notes ORDER BY rowid")]
+
+    def any(self) -> bool:
+        try:
+            return bool(self.all())
+        except ToolError:
+            return False  # the session can go on without its notes, and `recall` names the fault
+
+    def edit(self, id: int, text: str) -> None:
+        self._change("UPDATE notes SET text = ? WHERE rowid = ?", _checked(text), id)
+
+    def delete(self, id: int) -> None:
+        self._change("DELETE FROM notes WHERE rowid = ?", id)
+
+    def search(self, query: str, limit: int = 6) -> tuple[list[Note], list[Note]]:
+        """The best notes, and passages of the best past turns."""
+        words = list(dict.fromkeys(re.findall(r"[^\W_]+", query)))
+        telling = [word for word in words if not _COMMON.fullmatch(word)] or words
+        if not telling:
+            return [], []
+        match = " OR ".join(f'"{word}"' for word in telling[:MAX_TERMS])  # quoted, so that no word is syntax
+        with self._open() as db:
+
+            def best(table: str, text: str) -> list[Note]:
+                sql = f"SELECT rowid, {text}, time FROM {table} WHERE {table} MATCH ? ORDER BY rank LIMIT ?"
+                return [Note(*row) for row in db.execute(sql, [match, limit])]
+
+            return best("notes", "text"), best("turns", "snippet(turns, 0, '', '', '…', 64)")
+
+    def _change(self, sql: str, *values: object) -> None:
+        with self._open() as db:
+            if not db.execute(sql, values).rowcount:
+                raise ToolError(f"There is no note {values[-1]}.")
+
+    @contextmanager
+    def _open(self) -> Iterator[sqlite3.Connection]:
+        try:
+            self._path.touch(mode=0o600)
+            with closing(sqlite3.connect(self._path, timeout=10)) as db, db:
+                version = db.execute("PRAGMA user_version").fetchone()[0]
+                if version > FORMAT:
+                    raise ToolError(f"{self._path} has format version {version}; this Treadle reads version {FORMAT}.")
+                db.execute("PRAGMA synchronous = OFF")  # still safe from a crash of the program
+                if not version:
+                    db.executescript(_SCHEMA)
+                yield db
+        except (sqlite3.Error, OSError) as error:
+            raise ToolError(f"Can't use the notes in {self._path}: {error}") from None
+
+
+def _checked(text: str) -> str:
+    if not 0 < len(text.strip()) <= MAX_NOTE:
+        raise ToolError(f"A note takes from 1 to {MAX_NOTE} characters.")
+    return text.strip()

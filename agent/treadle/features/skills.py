@@ -1,0 +1,75 @@
+"""Finds skills: folders with a SKILL.md, whose front matter gives a name and says when to use it."""
+
+import io
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from treadle_tools.files.files import Files
+
+FOLDERS = (".agents/skills", ".claude/skills")  # in the workspace, and in the home folder
+MAX_SKILL = 200_000  # bytes
+MAX_SKILLS = 200
+
+_FRONT_MATTER = re.compile(r"---[ \t]*\n(.*?)\n---[ \t]*(?:\n|\Z)(.*)", re.S)
+
+
+@dataclass(frozen=True)
+class Skill:
+    name: str
+    description: str
+    path: Path  # relative, if it is in the workspace
+    body: str
+
+    def prompt(self, arguments: str) -> str:
+        """What `/name arguments` says to the model."""
+        body = self.body.replace("$ARGUMENTS", arguments)
+        request = f"\n\n{arguments}" if arguments and body == self.body else ""
+        return f"Follow the skill {self.name}, whose files are in {self.path.parent}:\n\n{body}{request}"
+
+
+def find_skills(files: Files, home: Path | None, warn: Callable[[str], None]) -> dict[str, Skill]:
+    """By name. The project's take the place of the user's."""
+    skills = {}
+    for path, data in _skill_files(files, home):
+        try:
+            skill = _parse(path, text_of(data))
+            skills[skill.name] = skill
+        except ValueError as error:
+            warn(f"Skipped the skill {path}: {error}")
+    return skills
+
+
+def text_of(data: bytes) -> str:
+    """An instruction file's text, the same whichever editor saved it."""
+    return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", errors="replace").read().strip()
+
+
+def _skill_files(files: Files, home: Path | None) -> Iterator[tuple[Path, bytes]]:
+    for folder in FOLDERS if home and home != files.root else ():
+        for path in sorted((home or Path()).glob(f"{folder}/*/SKILL.md"))[:MAX_SKILLS]:
+            with suppress(OSError):
+                yield path, path.read_bytes()[:MAX_SKILL]
+    for folder in FOLDERS:
+        for path in sorted(files.root.glob(f"{folder}/*/SKILL.md"))[:MAX_SKILLS]:
+            relative = path.relative_to(files.root)
+            if data := files.read_inside(str(relative), MAX_SKILL):
+                yield relative, data
+
+
+def _parse(path: Path, text: str) -> Skill:
+    import yaml
+
+    if not (parts := _FRONT_MATTER.match(text)):
+        raise ValueError("it doesn't start with front matter between two --- lines")
+    try:
+        front = yaml.load(parts[1], yaml.BaseLoader)  # every value as plain text
+    except (yaml.YAMLError, RecursionError) as error:
+        raise ValueError(f"its front matter is not valid YAML ({' '.join(str(error).split())})") from None
+    if not isinstance(front, dict) or not isinstance(description := front.get("description"), str):
+        raise ValueError("its front matter has no description")
+    if not isinstance(name := front.get("name", path.parent.name), str) or not re.fullmatch(r"[\w-]{1,64}", name):
+        raise ValueError("its name must be one word of letters, digits and hyphens")
+    return Skill(name, " ".join(description.split())[:1024], path, parts[2].strip())

@@ -1,0 +1,95 @@
+"""A typed answer: the `submit` tool takes the fields of a JSON Schema or a pydantic model, and ends the turn."""
+
+import json
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from treadle.config.layers import read_bytes
+from treadle.errors import UsageError
+from treadle_tools.context import Context
+from treadle_tools.output import Output, ToolError
+from treadle_tools.tool import Arguments, Tool, explain
+
+HOW = "When you have the answer, hand it in by calling `submit`. An answer in prose doesn't count."
+
+
+class SubmitTool:
+    def __init__(self, schema: dict[str, Any], parse: Callable[[Any], Any]) -> None:
+        """`parse` returns the value, or raises ToolError to say how it misfits."""
+        self.submitted: list[Any] = []
+        self._parse = parse
+        # The API wants a plain object at the top of a tool's schema.
+        self._wrapped = schema.get("type") != "object" or any(key in schema for key in ("oneOf", "anyOf", "allOf"))
+        shown = _wrap(schema) if self._wrapped else schema
+        self.tool = Tool("submit", "Hand in the final answer. This ends your turn.", shown, self._submit)
+
+    @classmethod
+    def of_type(cls, kind: Any) -> "SubmitTool":
+        adapter = TypeAdapter(kind)
+
+        def parse(value: Any) -> Any:
+            try:
+                return adapter.validate_json(json.dumps(value))  # as JSON, so that strict models take dates and enums
+            except ValidationError as error:
+                raise ToolError(explain(error)) from None
+
+        return cls(adapter.json_schema(), parse)
+
+    @classmethod
+    def from_file(cls, path: Path) -> "SubmitTool":
+        from jsonschema import SchemaError, validators
+        from referencing import Registry
+        from referencing.exceptions import Unresolvable
+        from referencing.jsonschema import DRAFT202012
+
+        try:
+            schema = json.loads(read_bytes(path))
+            json.dumps(schema, allow_nan=False)
+            if not isinstance(schema, dict) or not isinstance(schema.get("$schema", ""), str):
+                raise SchemaError("it must be a JSON object, whose $schema is text")
+            kind = validators.validator_for(schema)
+            kind.check_schema(schema)
+            resolver = Registry[Any]().resolver_with_root(DRAFT202012.create_resource(schema))
+            for holder in _references(schema):
+                resolver.lookup(holder["$ref"])
+        except (ValueError, RecursionError) as error:
+            raise UsageError(f"{path} is not valid JSON: {error}") from None
+        except SchemaError as error:
+            raise UsageError(f"{path} is not a JSON Schema that Treadle can use: {error.message}") from None
+        except Unresolvable as error:
+            raise UsageError(f"{path} refers to {error.ref}, which is not in the file") from None
+        validator = kind(schema, registry=Registry(), format_checker=kind.FORMAT_CHECKER)
+
+        def parse(value: Any) -> Any:
+            if misfits := [f"{error.json_path}: {error.message}" for error in validator.iter_errors(value)]:
+                raise ToolError("; ".join(misfits[:10]))
+            return value
+
+        return cls(schema, parse)
+
+    async def _submit(self, arguments: Arguments, context: Context) -> Output:
+        try:
+            if self._wrapped and "answer" not in arguments:
+                raise ToolError("`answer` is missing")
+            self.submitted.append(self._parse(arguments["answer"] if self._wrapped else arguments))
+        except ToolError as misfit:
+            raise ToolError(f"That doesn't fit the schema ({misfit}). Mend it and submit again.") from None
+        return Output("Accepted.", summary="accepted")
+
+
+def _wrap(schema: dict[str, Any]) -> dict[str, Any]:
+    inner = json.loads(json.dumps({key: value for key, value in schema.items() if key not in ("$schema", "$id")}))
+    for holder in _references(inner):
+        if holder["$ref"] == "#" or holder["$ref"].startswith("#/"):
+            holder["$ref"] = f"#/properties/answer{holder['$ref'][1:]}"
+    return {"type": "object", "properties": {"answer": inner}, "required": ["answer"]}
+
+
+def _references(node: Any) -> Iterator[dict[str, Any]]:
+    if isinstance(node, dict) and isinstance(node.get("$ref"), str):
+        yield node
+    for child in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
+        yield from _references(child)

@@ -1,0 +1,62 @@
+"""Makes the SDK's client for a provider. Importing this loads the SDK, which is slow."""
+
+import os
+from typing import Any
+
+import anthropic
+import httpx2
+
+from treadle.config.settings import ProviderName, Settings
+from treadle.errors import UsageError
+
+NO_CREDENTIALS = (
+    "no credentials for the Anthropic API. Set ANTHROPIC_API_KEY (or ANTHROPIC_AUTH_TOKEN, or ANTHROPIC_PROFILE). "
+    "With no key, try `treadle demo`, or point --base-url at a local server."
+)
+_EXTRA_MODULES = {"bedrock": "botocore", "vertex": "google.auth"}
+
+
+def connect(settings: Settings) -> Any:
+    """The providers' clients share no public base class, but all have `post` and `close`."""
+    # A slow tool call outlasts the usual five seconds of keep-alive, and each step would pay for a new handshake.
+    limits = httpx2.Limits(keepalive_expiry=120)
+    try:
+        return _client(
+            settings.provider,
+            base_url=settings.base_url,
+            max_retries=0,  # Model has the one retry loop
+            timeout=httpx2.Timeout(settings.idle_timeout, connect=10),
+            http_client=anthropic.DefaultAsyncHttpxClient(limits=limits),
+            open_telemetry=False,
+        )
+    except (anthropic.AnthropicError, httpx2.InvalidURL, ValueError, OSError) as error:
+        raise UsageError(f"can't set up the {settings.provider} client: {error}") from None
+
+
+def describe_credentials(provider: ProviderName, base_url: str | None) -> tuple[bool, str]:
+    """Whether a client can be made, and in words. It sends no request."""
+    try:
+        client = connect(Settings(provider=provider, base_url=base_url))
+    except UsageError as error:
+        return False, str(error)
+    return True, f"set up for {client.base_url.scheme}://{client.base_url.netloc.decode()} (not tried)"
+
+
+def _client(provider: ProviderName, **options: Any) -> Any:
+    if module := _EXTRA_MODULES.get(provider):
+        try:
+            __import__(module)
+        except ImportError:
+            raise UsageError(f"--provider {provider} needs Treadle installed with its `{provider}` extra") from None
+    if provider == "bedrock":
+        return anthropic.AsyncAnthropicBedrock(**options)
+    if provider == "vertex":
+        return anthropic.AsyncAnthropicVertex(access_token=os.environ.get("CLOUDSDK_AUTH_ACCESS_TOKEN"), **options)
+    if provider == "foundry":
+        return anthropic.AsyncAnthropicFoundry(**options)
+    client = anthropic.AsyncAnthropic(**options)
+    if client.api_key or client.auth_token or client.credentials:
+        return client
+    if options["base_url"] or "authorization" in map(str.lower, client.default_headers):
+        return anthropic.AsyncAnthropic(api_key="none", **options)  # local servers want no key, but the SDK does
+    raise UsageError(NO_CREDENTIALS)

@@ -1,0 +1,69 @@
+"""Finds a workspace's sessions, reading no more than the first line of those that it shows."""
+
+import heapq
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from treadle.config.settings import LATEST
+from treadle.config.state_dirs import StateDirs
+from treadle.errors import UsageError
+
+_USED = "used"  # a hint only, so losing it in a race or a crash costs an old session its place in the list
+_LATELY = 100
+
+
+@dataclass(frozen=True)
+class SessionEntry:
+    id: str
+    updated: float
+    title: str
+
+
+def recent(dirs: StateDirs, limit: int = 20) -> list[SessionEntry]:
+    """The sessions last worked in, newest first. Ids sort by age, so only the youngest and the lately used are seen."""
+    ids = _ids(dirs)
+    candidates = {*sorted(ids)[-limit - _LATELY :], *set(_lately_used(dirs.sessions)).intersection(ids)}
+    stamped = [(_log(dirs, id).stat(), id) for id in candidates]
+    newest = heapq.nlargest(limit, [(stat.st_mtime, id) for stat, id in stamped if stat.st_size])
+    return [SessionEntry(id, updated, _title(_log(dirs, id))) for updated, id in newest]
+
+
+def note_use(folder: Path, id: str) -> None:
+    used = [other for other in _lately_used(folder) if other != id]
+    (folder / _USED).write_text("\n".join([*used[-_LATELY:], id]))
+
+
+def find(dirs: StateDirs, id: str) -> Path:
+    """The log of the session with this id, or with the only id that starts or ends so."""
+    if id == LATEST:
+        found = [entry.id for entry in recent(dirs, 1)]
+        if not found:
+            raise UsageError("this workspace has no session yet")
+    else:
+        found = [known for known in _ids(dirs) if id and (known.startswith(id) or known.endswith(id))]
+    if len(found) != 1:
+        raise UsageError(f"{len(found) or 'no'} sessions of this workspace match {id!r}; see `treadle sessions`")
+    return _log(dirs, found[0])
+
+
+def _ids(dirs: StateDirs) -> list[str]:
+    names = os.listdir(dirs.sessions) if dirs.sessions.is_dir() else []
+    return [name[:-6] for name in names if name.endswith(".jsonl")]
+
+
+def _log(dirs: StateDirs, id: str) -> Path:
+    return dirs.sessions / f"{id}.jsonl"
+
+
+def _lately_used(folder: Path) -> list[str]:
+    return (folder / _USED).read_text(errors="replace").split() if (folder / _USED).exists() else []
+
+
+def _title(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return str(json.loads(file.readline(10_000))["title"])
+    except (OSError, ValueError, KeyError, TypeError):
+        return "(damaged)"

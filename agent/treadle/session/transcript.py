@@ -1,0 +1,179 @@
+"""The messages that the model sees, folded from events. A live turn and a resumed log go through the same code."""
+
+import json
+import re
+from collections import Counter
+from typing import Any
+
+from treadle import events
+from treadle.events import Block, CallFinished, Event
+from treadle.model.provider import THINKING, Message, Request
+from treadle_tools.output import Image
+
+INTERRUPTED = "Interrupted: this call may have partly run. Check its effects before you repeat it."
+NOT_RUN = "Not run: the turn was interrupted first."
+REMOVED = "[Removed, because the API rejected it.]"
+
+CHARS_PER_TOKEN = 4
+IMAGE_TOKENS = 1600
+_PARTS = {"tool_use": "tool calls", "tool_result": "tool results", "thinking": "thinking", "image": "attached images"}
+
+
+class Transcript:
+    def __init__(self) -> None:
+        self.system = ""
+        self.tools: list[dict[str, Any]] = []
+        self.messages: list[Message] = []
+        self.words: list[str] = []  # all that the user has said, which compaction carries over
+        self.summary = ""  # the model's latest
+        self._sent = 0  # this many messages have been in a request, and never change again
+        self._calls: dict[str, Block] = {}  # of the last reply, until all are answered
+        self._started: set[str] = set()
+        self._results: dict[str, Block] = {}
+        self._ids: set[str] = set()
+        self._estimate = 0
+        self._undercount = 0  # how far the estimate fell short of the API's last count
+
+    @property
+    def tokens(self) -> int:
+        """About how large the next request is."""
+        return self._estimate + self._undercount
+
+    @property
+    def frame_tokens(self) -> int:
+        return estimate(self.system + json.dumps(self.tools))
+
+    def parts(self) -> dict[str, int]:
+        """What fills the window, in tokens, scaled to agree with the API's own count."""
+        parts = Counter({"system prompt": estimate(self.system), "tool definitions": estimate(json.dumps(self.tools))})
+        for message in self.messages:
+            for block in message["content"]:
+                words = "your messages and notes" if message["role"] == "user" else "the model's words"
+                parts[_PARTS.get(block["type"], words)] += estimate([block])
+        return {name: size * self.tokens // parts.total() for name, size in parts.items() if size}
+
+    def request(self) -> Request:
+        return Request(self.system, self.tools, list(self.messages))
+
+    def apply(self, event: Event) -> None:
+        match event:
+            case events.TurnStarted() | events.Told(by="user"):
+                self.words.append(event.text)
+                self._add("user", [text_block(event.text), *event.attachments])
+            case events.Told():
+                self._add("user", [text_block(_as_note(event.text)), *event.attachments])
+            case events.StepStarted():
+                self._sent = len(self.messages)
+            case events.Replied() if event.content:
+                self._add("assistant", event.content)
+                self._calls = {block["id"]: block for block in event.content if block["type"] == "tool_use"}
+                self._ids.update(self._calls)
+                self._undercount = max(0, event.usage.total_tokens - self._estimate)
+            case events.CallStarted():
+                self._started.add(event.id)
+            case CallFinished() if event.id in self._calls:
+                self._answer(event)
+            case events.Framed():
+                self.system, self.tools = event.system, event.tools
+                self._rewrite(self.messages)
+            case events.Compacted():
+                kept = self.messages[len(self.messages) - event.kept :]
+                self.summary, self._undercount = event.summary or self.summary, 0
+                self._rewrite([{"role": "user", "content": [text_block(event.opening)]}, *kept])
+            case events.Repaired():
+                self._rewrite(_without(self.messages, event.removed))
+
+    def last_said(self, *notes: str) -> str | None:
+        """Which of these notes the model was given last, if any."""
+        sent = {_as_note(note): note for note in notes}
+        texts = (block.get("text") for message in reversed(self.messages) for block in reversed(message["content"]))
+        return next((sent[text] for text in texts if text in sent), None)
+
+    def unanswered(self) -> list[CallFinished]:
+        """The results that a stopped step still owes. With them the history is valid again."""
+        return [
+            CallFinished(id, call["name"], INTERRUPTED, True, summary="interrupted")
+            if id in self._started
+            else CallFinished(id, call["name"], NOT_RUN, True, summary="not run")
+            for id, call in self._calls.items()
+            if id not in self._results
+        ]
+
+    def with_valid_ids(self, content: list[Block]) -> list[Block]:
+        """The content as it came, unless a call's id is one that the API would reject. Local servers reuse them."""
+        taken: set[str] = set()
+        blocks = []
+        for block in content:
+            if block["type"] == "tool_use":
+                id = re.sub(r"[^a-zA-Z0-9_-]", "_", block["id"])
+                while not id or id in self._ids or id in taken:
+                    id += f"_{len(self._ids) + len(taken)}"
+                taken.add(id)
+                block = block | {"id": id}
+            blocks.append(block)
+        return blocks
+
+    def _answer(self, event: CallFinished) -> None:
+        content = [text_block(event.text), *map(image_block, event.images)] if event.images else event.text
+        result: Block = {"type": "tool_result", "tool_use_id": event.id, "content": content}
+        self._results[event.id] = result | {"is_error": True} if event.is_error else result
+        if len(self._results) == len(self._calls):
+            self._add("user", [self._results[id] for id in self._calls])
+            self._calls, self._started, self._results = {}, set(), {}
+
+    def _add(self, role: str, content: list[Block]) -> None:
+        self._estimate += estimate(content)
+        if len(self.messages) > self._sent and self.messages[-1]["role"] == role == "user":
+            content = [*self.messages.pop()["content"], *content]
+        self.messages.append({"role": role, "content": content})
+
+    def _rewrite(self, messages: list[Message]) -> None:
+        """Thinking is signed over all that came before it, so none survives a change to the past."""
+        kept = [(m["role"], [block for block in m["content"] if block["type"] not in THINKING]) for m in messages]
+        self.messages, self._sent = [], 0
+        self._estimate = self.frame_tokens
+        for role, content in kept:
+            if content:
+                self._add(role, content)
+
+
+def _as_note(text: str) -> str:
+    # A note may quote a command's output, which must not be able to end the note and speak as the user.
+    return f"<treadle>\n{text.replace('</treadle>', '</ treadle>')}\n</treadle>"
+
+
+def text_block(text: str) -> Block:
+    return {"type": "text", "text": text}
+
+
+def image_block(image: Image) -> Block:
+    return {"type": "image", "source": {"type": "base64", "media_type": image.media_type, "data": image.data}}
+
+
+def estimate(content: list[Block] | str) -> int:
+    """Roughly how many tokens some content takes."""
+    if isinstance(content, str):
+        return len(content) // CHARS_PER_TOKEN
+    return sum(10 + _estimate_block(block) for block in content)
+
+
+def _estimate_block(block: Block) -> int:
+    if block["type"] == "image":
+        return IMAGE_TOKENS
+    if block["type"] == "tool_result":
+        return estimate(block["content"])
+    return estimate(str(block.get("text") or block.get("thinking") or block.get("input") or ""))
+
+
+def _without(messages: list[Message], places: list[tuple[int, int]]) -> list[Message]:
+    """Empty the blocks at these places, keeping each call paired with its result."""
+    messages = [{**message, "content": list(message["content"])} for message in messages]
+    for message, index in places:
+        content = messages[message]["content"]
+        if content[index]["type"] == "tool_result":
+            content[index] = content[index] | {"content": REMOVED}
+        elif content[index]["type"] == "tool_use":
+            content[index] = {"type": "tool_use", "id": content[index]["id"], "name": "removed", "input": {}}
+        elif content[index]["type"] not in THINKING:
+            content[index] = text_block(REMOVED)
+    return messages

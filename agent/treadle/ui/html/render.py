@@ -1,0 +1,75 @@
+"""Fills in a page's template. Everything is escaped, and the page's own policy forbids scripts and requests besides."""
+
+import json
+import re
+import time
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markdown_it import MarkdownIt
+from markupsafe import Markup
+
+from treadle.errors import UsageError
+from treadle.ui.text import numbers
+from treadle.ui.text.escaping import escape_controls, strip_controls
+from treadle.ui.trace.call_view import describe
+from treadle_tools.output import counted
+
+_HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)")
+
+
+def write_page(path: Path, template: str, **values: Any) -> None:
+    """The page is written as it is made, so a long one takes no more memory than a short one."""
+    try:
+        with path.open("w", encoding="utf-8", errors="replace") as file:
+            file.writelines(_environment().get_template(template).generate(values))
+    except OSError as error:
+        raise UsageError(f"can't write {path}: {error.strerror}") from None
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("treadle.ui.html"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    prose = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable("image")
+    environment.globals.update(describe=describe, dotted=numbers.dotted)
+    environment.filters.update(
+        counted=counted,
+        dollars=numbers.dollars,
+        duration=numbers.duration,
+        tokens=numbers.tokens,
+        traffic=numbers.traffic,
+        plain=strip_controls,
+        visible=lambda text: escape_controls(text.replace("\r\n", "\n")),
+        markdown=lambda text: Markup(prose.render(strip_controls(text))),
+        as_text=lambda value: value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False),
+        date=lambda seconds: time.strftime("%Y-%m-%d %H:%M", time.localtime(seconds)),
+        share=lambda part, whole=1: f"{100 * part / whole if whole else 0:.2f}%",
+        percent="{:.0%}".format,
+        diff_rows=_diff_rows,
+    )
+    return environment
+
+
+def _diff_rows(diff: str) -> Iterator[tuple[str, int | str, str]]:
+    """Each line's kind, its number in the file, and its text."""
+    old = new = 0
+    lines = diff.replace("\r\n", "\n").removesuffix("\n").split("\n")
+    for line in lines[2:] if diff.startswith("--- ") else lines:
+        if hunk := _HUNK.match(line):
+            if old or new:
+                yield "gap", "", "⋯"
+            old, new = int(hunk[1]), int(hunk[2])
+        elif kind := {"+": "added", "-": "removed", " ": "same"}.get(line[:1]):
+            yield kind, old if kind == "removed" else new, line
+            old, new = old + (kind != "added"), new + (kind != "removed")
+        else:
+            yield "gap", "", line

@@ -1,0 +1,85 @@
+"""Completes `/commands` and `@paths`, and finds the paths that a message attaches."""
+
+from __future__ import annotations
+
+import asyncio
+import heapq
+import os
+import re
+import time
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from treadle.ui import slash
+from treadle.ui.terminal.widgets.menu import Suggestion
+
+if TYPE_CHECKING:
+    from treadle.ui.terminal.repl import Repl
+
+_MENTION = re.compile(r'(?<![^\s(])@(?:"([^"\n]+)"|(\S+))')
+_BEING_TYPED = re.compile(r'(?<![^\s(])@(?:"([^"\n]*)|([^\s"]*))\Z')
+_MAX_PATH = 300
+_MAX_FILES = 500_000
+_MAX_SHOWN = 50
+_FRESH_SECONDS = 30
+
+
+def attachments(text: str, workspace: Path) -> list[str]:
+    """The `@paths` that exist. Any other `@word` is only a word, such as a decorator."""
+    found: list[str] = []
+    for quoted, bare in _MENTION.findall(text):
+        candidates = [quoted] if quoted else [bare, bare.rstrip(".,;:!?)'\"")]
+        real = (name for name in candidates if name and os.path.exists(workspace / os.path.expanduser(name)))
+        found += islice(real, 1)
+    return list(dict.fromkeys(found))
+
+
+def best_paths(paths: list[tuple[str, str]], typed: str) -> list[str]:
+    """`paths` pairs each one's lower case with itself. Files whose own name starts so come first, then short paths."""
+    typed = typed.lower()
+    matches = [pair for pair in paths if typed in pair[0]]
+    if not matches:  # the letters in order, with anything between
+        pattern = re.compile("".join(f"[^{re.escape(letter)}]*+{re.escape(letter)}" for letter in typed))
+        matches = [pair for pair in paths if pattern.match(pair[0])]
+
+    def rank(pair: tuple[str, str]) -> tuple[bool, int]:
+        return not (pair[0].startswith(typed) or f"/{typed}" in pair[0]), len(pair[0])
+
+    return [path for _, path in heapq.nsmallest(_MAX_SHOWN, matches, key=rank)]
+
+
+class Completions:
+    def __init__(self, repl: Repl) -> None:
+        self._repl = repl
+        self._paths: list[tuple[str, str]] = []
+        self._stale_at = 0.0
+
+    def forget(self) -> None:
+        """Files may have come or gone."""
+        self._stale_at = 0.0
+
+    async def suggest(self, text: str) -> list[Suggestion]:
+        if command := re.fullmatch(r"/([\w:-]*)(?: +([\w-]*))?", text):
+            return self._commands(command[1]) if command[2] is None else _choices(text, command[2])
+        if mention := _BEING_TYPED.search(text, max(len(text) - _MAX_PATH, 0)):
+            await self._repl.ready.wait()
+            paths = await asyncio.to_thread(self._files, mention[1] or mention[2] or "")
+            return [Suggestion(mention.start(), f'@"{path}"' if " " in path else f"@{path}") for path in paths]
+        return []
+
+    def _commands(self, typed: str) -> list[Suggestion]:
+        known = slash.summaries(self._repl)
+        names = sorted((name for name in known if name.startswith(typed)), key=lambda name: name != typed)
+        return [Suggestion(0, f"/{name}", known[name]) for name in names]
+
+    def _files(self, typed: str) -> list[str]:
+        if time.monotonic() >= self._stale_at:
+            self._paths = [(path.lower(), path) for path in islice(self._repl.harness.files.names(), _MAX_FILES)]
+            self._stale_at = time.monotonic() + _FRESH_SECONDS
+        return best_paths(self._paths, typed)
+
+
+def _choices(text: str, typed: str) -> list[Suggestion]:
+    choices = command.choices if (command := slash.find(text)) else ()
+    return [Suggestion(len(text) - len(typed), word) for word in choices if word.startswith(typed)]

@@ -1,0 +1,58 @@
+"""Takes keys and shows lines. It knows nothing of the agent: the two protocols here are the whole seam.
+
+There are two screens: `prompt` for a capable terminal, and `dumb` for one that can't move its cursor. The prompt draws
+on a `canvas`, binds its `keys`, and holds a `menu` of suggestions, the `history`, and one of three `questions`.
+"""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+
+@dataclass(frozen=True)
+class Option:
+    key: str
+    label: str
+
+
+class Owner(Protocol):
+    """What a screen tells of the keys, and asks in order to draw."""
+
+    def submit(self, text: str) -> None: ...
+
+    def interrupt(self) -> bool:
+        """Stop the work in hand. False if there was none."""
+
+    def cycle_mode(self) -> None: ...
+
+    def live(self) -> list[str]:
+        """The lines above the input, which change from moment to moment."""
+
+    def status(self) -> str: ...
+
+
+class Screen(Protocol):
+    """Lines are drawn already, and so must be safe to print. Each question gives None if it was dismissed."""
+
+    async def run(self) -> None:
+        """Take keys until the user quits, the terminal closes or `stop` is called."""
+
+    def stop(self) -> None: ...
+
+    def print(self, lines: list[str]) -> None: ...
+
+    def refresh(self) -> None: ...
+
+    def bell(self) -> None: ...
+
+    def offer(self, text: str) -> None:
+        """Give text that wasn't sent back to the user."""
+
+    async def choose(self, question: str, answers: list[Option], about: list[str]) -> str | None:
+        """Print `about`, then wait for the key of one answer."""
+
+    async def pick(self, question: str, options: list[str]) -> int | None: ...
+
+    async def enter(self, question: str, text: str = "") -> str | None: ...
+
+    async def edit(self, text: str, suffix: str) -> str | None:
+        """Open the user's editor."""

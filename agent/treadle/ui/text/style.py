@@ -1,0 +1,76 @@
+"""What a terminal can show, and the few styles drawn on it. Only its own 16 colours are used, so any theme suits."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TextIO
+
+from treadle.ui.text.escaping import strip_controls
+
+_WEIGHTS = {"bold": "1", "dim": "2", "italic": "3", "underline": "4", "reverse": "7", "strike": "9"}
+_COLOURS = {"red": "31", "green": "32", "yellow": "33", "blue": "34", "magenta": "35", "cyan": "36"}
+_ALL = _WEIGHTS | _COLOURS
+_PLAIN_WIDTH = 200  # where a log's long lines are cut
+
+
+@dataclass(frozen=True)
+class Style:
+    styled: bool = False  # takes escape sequences at all
+    colour: bool = False
+    width: Callable[[], int] = lambda: _PLAIN_WIDTH
+
+    @classmethod
+    def of(cls, stream: TextIO) -> "Style":
+        if not stream.isatty() or os.environ.get("TERM") in ("dumb", "unknown"):
+            return cls()
+
+        def width() -> int:
+            try:
+                return os.get_terminal_size(stream.fileno()).columns or 80
+            except OSError:  # the terminal was closed
+                return 80
+
+        return cls(True, not os.environ.get("NO_COLOR"), width)
+
+    def paint(self, text: str, attrs: str) -> str:
+        """`attrs` is words, such as "bold red"."""
+        if not (self.styled and text):
+            return text
+        known = _ALL if self.colour else _WEIGHTS
+        codes = ";".join(known[word] for word in attrs.split() if word in known)
+        return f"\x1b[{codes}m{text}\x1b[0m" if codes else text
+
+    def dim(self, text: str) -> str:
+        return self.paint(text, "dim")
+
+    def wrap(self, line: str, margin: str = "  ") -> list[str]:
+        """Break a drawn line between words, starting later rows with `margin`. A log's lines stay whole."""
+        if not self.styled:
+            return [line]
+        rows, used, width = [""], 0, self.width()
+        for word in re.findall(r" *[^ ]+", line):
+            if used and used + cells(strip_controls(word)) > width:
+                rows.append("")
+                word, used = margin + word.lstrip(" "), 0
+            rows[-1] += word
+            used += cells(strip_controls(word))
+        return rows
+
+
+def cells(text: str) -> int:
+    """The columns that unstyled text takes."""
+    if text.isascii():
+        return len(text)
+    return sum(2 if unicodedata.east_asian_width(c) in "WF" else not unicodedata.combining(c) for c in text)
+
+
+def fit(text: str, width: int) -> str:
+    """Cut unstyled text to `width` columns, marking the cut."""
+    if len(text) <= width and cells(text) <= width:
+        return text
+    text = text[: max(width - 1, 0)]
+    while text and (excess := cells(text) - width + 1) > 0:
+        text = text[: -((excess + 1) // 2)]
+    return text + "…"

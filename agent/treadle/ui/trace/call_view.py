@@ -1,0 +1,114 @@
+"""A tool call as the trace shows it: one line, then a glimpse of its diff or output."""
+
+import json
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
+
+from treadle.events import CallFinished
+from treadle.ui.text.escaping import escape_controls, one_line, strip_controls
+from treadle.ui.text.numbers import dotted, duration
+from treadle.ui.text.style import Style, cells, fit
+from treadle.ui.trace.diffs import diff_lines
+from treadle_tools.output import counted
+
+_BARE = ("command", "pattern", "path", "query", "task", "text")  # clear without their names
+_IN_THE_DIFF = ("content", "old_string", "new_string")
+_MAX_ARGUMENT = 500
+_DIFF_LINES = 24
+_OUTPUT_LINES = 4
+_LAST_LINE_ROWS = 3
+_LEAST_ROOM = 20  # columns for the arguments, below which the outcome may take a row of its own
+_KEPT_OUTPUT = 4000  # characters of a running command's output
+
+
+def describe(name: str, arguments: dict[str, Any]) -> str:
+    """A call's arguments in one line."""
+    hidden = _IN_THE_DIFF if name in ("write_file", "edit_file") else ()
+    bare = [str(arguments[key]) for key in _BARE if arguments.get(key) is not None]
+    named = [
+        f"{key}={value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
+        for key, value in arguments.items()
+        if key not in _BARE + hidden and value is not None
+    ]
+    return "  ".join(one_line(part[:_MAX_ARGUMENT]) for part in bare + named)
+
+
+@dataclass
+class Running:
+    """A call that has no result yet."""
+
+    name: str
+    arguments: dict[str, Any] = field(default_factory=dict)
+    indent: str = ""
+    output: str = ""
+
+    def add(self, text: str) -> None:
+        self.output = (self.output + text)[-_KEPT_OUTPUT:]
+
+    def line(self, style: Style) -> str:
+        name = one_line(self.name)
+        room = max(style.width() - cells(f"{self.indent}○ {name} ") - 1, 1)
+        words = f"{style.paint(name, 'bold')} {fit(describe(self.name, self.arguments), room)}"
+        return f"{self.indent}{style.paint('○', 'cyan')} {words}"
+
+
+def call_lines(call: CallFinished, arguments: dict[str, Any], style: Style, indent: str = "") -> list[str]:
+    """One line, unless the window is too narrow for it."""
+    name = one_line(call.name)
+    took = duration(call.seconds) if call.seconds and call.summary != "denied" else ""
+    figures = dotted(fit(one_line(call.summary), 100), took)
+    outcome = f" · {figures}" if figures else ""
+    room = style.width() - cells(f"{indent}✓ {name} ")
+    if room - cells(outcome) >= _LEAST_ROOM:
+        room -= cells(outcome)
+    mark = style.paint("✗", "red") if call.is_error else style.paint("✓", "green")
+    words = f"{style.paint(name, 'bold')} {fit(describe(call.name, arguments), room)}".rstrip()
+    return style.wrap(f"{indent}{mark} {words}{style.dim(outcome)}")
+
+
+def glimpse(call: CallFinished, style: Style, *, diff: bool = True) -> list[str]:
+    """The start of an edit, the end of a command's output, or why the call failed."""
+    if call.diff and diff:
+        lines = list(islice(diff_lines(call.diff, style), _DIFF_LINES + 1))
+        return lines if len(lines) <= _DIFF_LINES else [*lines[:-1], style.dim("    … the diff goes on")]
+    if call.name in ("run_shell", "job"):
+        said_already = f"[{call.summary.partition(',')[0]}]"
+        output = call.text.removeprefix("[no output]").removesuffix(said_already).strip("\n")
+        if not output.strip():
+            return []
+        # The last line often says what went wrong, so it gets more room than the others.
+        last = fit(_last_drawn(output.rpartition("\n")[2]), _LAST_LINE_ROWS * style.width())
+        return tail(output, style)[:-1] + [style.dim(row) for row in style.wrap(f"  │ {last}", "  │ ")]
+    if call.is_error:
+        lines = strip_controls(call.text[:600]).strip().split("\n")[:_OUTPUT_LINES]
+        return [style.dim(row) for line in lines for row in style.wrap(f"  {line}")]
+    return []
+
+
+def tail(output: str, style: Style, *, whole: bool = True) -> list[str]:
+    """The last lines of some output, each cut to the width. If it is `whole`, the others are counted."""
+    lines = output.strip("\n").rsplit("\n", _OUTPUT_LINES)
+    if earlier := lines[0].count("\n"):
+        lines[0] = f"… {counted(earlier + 1, 'earlier line')}" if whole else lines[0].rpartition("\n")[2]
+    width = style.width()
+    return [style.dim(fit(f"  │ {_last_drawn(line)}", width)) for line in lines if output.strip()]
+
+
+def _last_drawn(line: str) -> str:
+    """What a progress bar left on its line."""
+    return strip_controls(line.rstrip("\r").rpartition("\r")[2][:1000]).expandtabs(4)
+
+
+def in_full(call: CallFinished, arguments: dict[str, Any], style: Style) -> list[str]:
+    """All of a call: the arguments that its line may have cut, its diff and its output."""
+    lines = []
+    for key, value in arguments.items():
+        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        if (len(text) > 30 or "\n" in text) and not (call.diff and key in _IN_THE_DIFF):
+            lines += [style.dim(f"  {one_line(key)}:"), *escape_controls(text).split("\n")]
+    if lines:
+        lines.append(style.dim("  result:"))
+    if call.diff:
+        lines += diff_lines(call.diff, style)
+    return lines + strip_controls(call.text).rstrip("\n").split("\n")

@@ -1,0 +1,39 @@
+"""Prints the per-step trace to a stream, for `--task`, `demo` and `treadle show`."""
+
+from typing import TextIO
+
+from treadle import events
+from treadle.result import Result
+from treadle.ui.text.escaping import one_line
+from treadle.ui.text.style import Style, fit
+from treadle.ui.trace.call_view import describe
+from treadle.ui.trace.narrator import Narrator
+
+_CLEAR_LINE = "\r\x1b[K"
+
+
+class Trace:
+    """`full` shows each call's whole output."""
+
+    def __init__(self, stream: TextIO, *, full: bool = False) -> None:
+        self._stream = stream
+        self._style = Style.of(stream)
+        self._lines: list[str] = []
+        self._narrator = Narrator(self._style, self._lines.extend, headings=True, full=full)
+        self._waiting = ""  # the last line of a terminal, which the next write replaces
+
+    def __call__(self, event: events.Event) -> None:
+        self._narrator(event)
+        waiting = self._waiting_for() if self._style.styled and not isinstance(event, Result) else ""
+        if self._lines or waiting != self._waiting:
+            text = "".join(f"{line}\n" for line in self._lines)
+            self._stream.write((_CLEAR_LINE if self._waiting else "") + text + waiting)
+            self._stream.flush()
+            self._lines.clear()
+            self._waiting = waiting
+
+    def _waiting_for(self) -> str:
+        narrator = self._narrator
+        running = [f"{one_line(call.name)} {describe(call.name, call.arguments)}" for call in narrator.running.values()]
+        words = narrator.progress or (running[-1] if running else narrator.activity)
+        return self._style.dim(fit(f"… {words}", self._style.width() - 1)) if words else ""

@@ -1,0 +1,168 @@
+"""The one way that a tool changes a file: plan it, ask, check that the file is as it was, checkpoint, write."""
+
+import asyncio
+import os
+import stat
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from treadle_tools.context import Context
+from treadle_tools.disk import diff
+from treadle_tools.disk.atomic import replace_file
+from treadle_tools.disk.safe_path import open_parent
+from treadle_tools.files.document import Document
+from treadle_tools.files.guard import ResolvedPath
+from treadle_tools.grants import Grant, Proposal
+from treadle_tools.output import Output, ToolError, counted
+from treadle_tools.secrets.redactor import MARKER
+from treadle_tools.tasks import finish
+from treadle_tools.text import MAX_FILE, as_utf8, is_binary, replace_surrogates
+
+Transform = Callable[[bytes | None], bytes]  # from the file's content, or None if there is no file, to its new content
+_MAX_SHOWN = 8000  # characters of a diff that the model is shown
+
+
+@dataclass(frozen=True)
+class _Rewrite:
+    before: bytes | None
+    after: bytes
+    diff: str
+
+
+async def revise(context: Context, tool: str, path: str, plan: Transform, intent: str) -> Output:
+    """`intent` is what the model sent. It is all that a person can be shown of a guarded file that was never read."""
+    place = context.files.guard.locate(path)
+    if "~" in place.relative.split("/"):
+        raise ToolError("That would make a folder or file named ~. Give a path relative to the workspace.")
+    if path.endswith("/"):
+        raise ToolError("That path names a folder. Give a file's path; its folders are made as needed.")
+    return await _Revision(context, tool, place, plan).run(intent)
+
+
+@dataclass(frozen=True)
+class _Revision:
+    context: Context
+    tool: str
+    place: ResolvedPath
+    plan: Transform
+
+    async def run(self, intent: str) -> Output:
+        draft, theirs = await (self._agree_guarded(intent) if self.place.restriction else self._agree())
+        if draft.before == draft.after:
+            return Output(f"No change: {self.place.name} already holds exactly that.", summary="no change")
+        final = draft if theirs is None else await asyncio.to_thread(self._edited, draft, theirs)
+        async with self.context.checkpoints.track(self.place.path) as effect:
+            links = await finish(asyncio.ensure_future(asyncio.to_thread(self._commit, final)))
+        output = self._report(draft, final, links)
+        return replace(output, text="\n".join([output.text, *effect.notes]))
+
+    async def _agree(self) -> tuple[_Rewrite, str | None]:
+        draft = await asyncio.to_thread(lambda: self._draft(self._current()))
+        if draft.before == draft.after:
+            return draft, None
+        return draft, await self._ask(await self.context.checkpoints.protection(self.place.path), draft)
+
+    async def _agree_guarded(self, intent: str) -> tuple[_Rewrite, str | None]:
+        """Ask before touching the file, on the strength of what the model has already been allowed to read."""
+        known = self.context.files.seen.content(self.place.path)
+        if known is None:
+            theirs = await self._ask(self.place.restriction, replace_surrogates(intent))
+            return await asyncio.to_thread(lambda: self._draft(self._current())), theirs
+        draft = await asyncio.to_thread(self._draft, known)
+        theirs = await self._ask(self.place.restriction, draft)
+        await asyncio.to_thread(self._recheck, draft)
+        return draft, theirs
+
+    async def _ask(self, danger: str | None, change: _Rewrite | str) -> str | None:
+        title = f"{'Edit' if self.tool == 'edit_file' else 'Write'} {self.place.name}"
+        if danger:
+            title, grant = f"{title} ({danger})", self.context.files.guard.grant_for(self.place, "write")
+        else:
+            grant = Grant("auto")
+        if isinstance(change, str):
+            return await self.context.ask(Proposal(self.tool, "irreversible", title, grant, change))
+        text = Document(change.after).text
+        editable = (
+            text if replace_surrogates(text) == text else None
+        )  # an editor would spoil the bytes that aren't UTF-8
+        proposal = Proposal(
+            self.tool, "irreversible" if danger else "write", title, grant, change.diff, "diff", editable
+        )
+        return await self.context.ask(proposal)
+
+    def _current(self) -> bytes | None:
+        """The file's content, provided that the model has seen it."""
+        name, seen = self.place.name, self.context.files.seen
+        with self.place.explaining("write"):
+            try:
+                file = self.place.open()
+            except FileNotFoundError:
+                return None
+            with file:
+                status = os.fstat(file.fileno())
+                if status.st_size > MAX_FILE:
+                    raise ToolError(f"{name} is over {MAX_FILE >> 20} MB. Change it with run_shell.")
+                content = file.read()
+        if is_binary(as_utf8(content[:8000])):
+            raise ToolError(f"{name} is a binary file. Change or remove it with run_shell.")
+        if not status.st_mode & (stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH):
+            raise ToolError(f"{name} is marked read-only. If it is meant to change, chmod it with run_shell first.")
+        if self.place.path not in seen and content:
+            raise ToolError(
+                f"Not written: {name} exists and you haven't read it. Call read_file on it, then try again."
+            )
+        if self.place.path in seen and not seen.matches(self.place.path, content):
+            raise self._stale(seen.content(self.place.path), content)
+        return content
+
+    def _draft(self, before: bytes | None) -> _Rewrite:
+        try:
+            after = self.plan(before)
+        except ToolError as error:
+            raise ToolError(self._shown(str(error))) from None
+        if len(after) > MAX_FILE:
+            raise ToolError(f"The file would be over {MAX_FILE >> 20} MB. Make it with run_shell.")
+        marker = MARKER.encode()
+        if as_utf8(after).count(marker) > as_utf8(before or b"").count(marker):
+            raise ToolError(f"{MARKER} stands for a value that you can't see. Use edit_file on the text around it.")
+        return _Rewrite(before, after, diff.unified(self.place.name, before, after))
+
+    def _edited(self, draft: _Rewrite, theirs: str) -> _Rewrite:
+        after = Document(draft.after).encode(replace_surrogates(theirs).replace("\r\n", "\n"))
+        return _Rewrite(draft.before, after, diff.unified(self.place.name, draft.before, after))
+
+    def _recheck(self, draft: _Rewrite) -> None:
+        if (now := self._current()) != draft.before:
+            raise self._stale(draft.before, now)
+
+    def _commit(self, draft: _Rewrite) -> int:
+        self._recheck(draft)
+        with self.place.explaining("write"), open_parent(self.place.base, self.place.relative, create=True) as at:
+            links = replace_file(*at, draft.after)
+        self.context.files.seen.note(self.place.path, draft.after)
+        return links
+
+    def _stale(self, before: bytes | None, now: bytes | None) -> ToolError:
+        if now is None:
+            self.context.files.seen.forget(self.place.path)
+            return ToolError(f"Not written: {self.place.name} was deleted or moved just now. Check with list_files.")
+        message = f"Not written: {self.place.name} changed since you read it. Call read_file on it, then try again."
+        if before is not None and not self.place.restriction:
+            message += f" What changed:\n{self._shown(diff.unified(self.place.name, before, now))}"
+        return ToolError(message)
+
+    def _report(self, draft: _Rewrite, final: _Rewrite, links: int) -> Output:
+        summary = diff.tally(final.diff)
+        lines = final.after.count(b"\n") + (final.after[-1:] not in (b"", b"\n"))
+        name = self.place.name
+        text = f"Created {name} ({counted(lines, 'line')})." if final.before is None else f"Changed {name} ({summary})."
+        if links:
+            text += f" It was hard-linked: {counted(links, 'other name')} kept the old content."
+        if final.after != draft.after:
+            text += " The user edited your version before it was written. Their changes to it:\n"
+            text += self._shown(diff.unified(name, draft.after, final.after))
+        return Output(text, summary=summary, diff=self.context.files.redact(final.diff))
+
+    def _shown(self, text: str) -> str:
+        text = replace_surrogates(self.context.files.redact(text))
+        return text if len(text) <= _MAX_SHOWN else f"{text[:_MAX_SHOWN]}\n[Cut here. Use read_file to see the rest.]"

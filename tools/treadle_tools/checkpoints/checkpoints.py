@@ -1,0 +1,285 @@
+"""Checkpoints: saves the workspace around every step that can change it, and undoes turns.
+
+This is the side that runs on the loop. The work is in `undo/`, on one thread, which a quiet step never wakes.
+"""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+from treadle_tools.checkpoints import notices, untracked
+from treadle_tools.checkpoints.claims import HEARTBEAT_SECONDS, Claim, TurnRef, after_step
+from treadle_tools.checkpoints.effect import Effect
+from treadle_tools.checkpoints.keys import key_of, lineage, within
+from treadle_tools.checkpoints.layout import Layout
+from treadle_tools.checkpoints.plan import UndoPlan
+from treadle_tools.checkpoints.recorder import Recorder
+from treadle_tools.checkpoints.rules import guards_for, unsaved_paths
+from treadle_tools.checkpoints.store import DATABASE
+from treadle_tools.checkpoints.undo import UndoHistory
+from treadle_tools.grants import Grant, Grants
+from treadle_tools.output import ToolError
+from treadle_tools.sandbox.protected import ProtectedPaths
+from treadle_tools.tasks import finish
+
+__all__ = ["Checkpoints", "Effect"]
+
+MAX_STORE_BYTES = 2 * 2**30
+_PROGRESS_SECONDS = 0.5
+
+T = TypeVar("T")
+
+
+class Checkpoints:
+    """A failure of the store raises ToolError, except on the way out of a step or a turn, where it is a note."""
+
+    def __init__(
+        self,
+        root: Path,
+        store: Path,
+        grants: Grants,
+        *,
+        skip: Sequence[Path] = (),
+        obeyed: Sequence[Path] = (),
+        progress: Callable[[str], None] = lambda text: None,
+        max_bytes: int = MAX_STORE_BYTES,
+    ) -> None:
+        """`skip` names Treadle's own folders, and `obeyed` other files that it takes orders from.
+
+        `progress` hears of a slow first snapshot, and "" when it is over.
+        """
+        self._given = root, store, skip, max_bytes, obeyed
+        self._store, self._grants, self._progress = store, grants, progress
+        self._worker = ThreadPoolExecutor(1, "checkpoints")
+        self._work: set[asyncio.Future[Any]] = set()
+        self._baseline: asyncio.Future[None] | None = None
+        self._heartbeat: asyncio.Task[None] | None = None
+        self._turn, self._tracked = TurnRef(), False
+        self._job: Claim | None = None
+        self._last_command: Claim | None = None
+        self._guards = ProtectedPaths()
+        self._unsaved: list[Path] = []
+        self._basis: object = None  # what those two were worked out from
+        self._closed = False
+        self.failure: str | None = None  # why this turn's latest write was stopped, if it was
+        untracked.recall(root, store)  # now, before anything asks whether a file is secret
+
+    @cached_property
+    def _recorder(self) -> Recorder:
+        root, store, skip, max_bytes, obeyed = self._given
+        return Recorder(root.resolve(), store.absolute(), skip, max_bytes, obeyed)
+
+    def start(self) -> None:
+        """Begin the first snapshot in the background. If it fails, the first write tries again and says why."""
+        if self._baseline is None:
+            self._baseline = self._submit(self._recorder.settle)
+            timer = asyncio.get_running_loop().call_later(_PROGRESS_SECONDS, self._show_progress, True)
+            self._baseline.add_done_callback(lambda _: timer.cancel())
+
+    async def close(self) -> None:
+        if self._closed:
+            return
+        recorder = self._recorder
+        if self._heartbeat:
+            self._heartbeat.cancel()
+        if recorder.held():  # a background command's last changes still have to be judged
+            self._submit(recorder.settle, [])
+        else:
+            recorder.stop.set()
+        closing = self._submit(recorder.close, self._turn)
+        self._closed = True
+        try:
+            await finish(closing)
+        finally:
+            recorder.stop.set()
+            self._worker.shutdown()
+
+    def begin_turn(self, session: str, turn: int, prompt: str) -> None:
+        self.failure = None
+        self._turn, self._tracked, self._last_command = TurnRef(session, turn, prompt[:200]), False, None
+
+    async def end_turn(self) -> Effect:
+        """The turn's net effect."""
+        if not self._tracked:
+            return Effect()
+        return await finish(self._submit(self._recorder.end_turn, self._turn, self._last_command))
+
+    @asynccontextmanager
+    async def track(self, *paths: Path, trusted: bool = False) -> AsyncIterator[Effect]:
+        """Wrap anything that can change the workspace. The effect is filled in on the way out, however that comes.
+
+        A file tool gives the paths that it writes, and a command none. Whatever a command leaves for git or Treadle to
+        obey is reverted, unless it is `trusted`.
+        """
+        recorder, effect = self._recorder, Effect()
+        self.start()
+        keys = None
+        if paths:
+            await self._layout()
+            written = [key_of(recorder.root, os.path.realpath(path)) for path in paths]
+            keys = [above for key in written for above in lineage(key) if recorder.tree.covers(above)]
+            if not all(map(recorder.tree.covers, written)):
+                effect.notes.append("Undo doesn't cover files outside the workspace.")
+        claim = Claim(self._turn, "tool" if paths or trusted else "command", keys, self._grants.values("write"))
+        try:
+            since, self.failure = await self._enter(claim), None
+        except ToolError as error:
+            self.failure = str(error)
+            raise
+        self._tracked, self._last_command = True, self._last_command if paths else claim
+        self._keep_beating()
+        try:
+            yield effect
+        finally:
+            job = self._job = self._job and self._job_claim()
+            if paths or self._work or recorder.claim_if_settled(after_step(recorder.held(), claim, job), since) is None:
+                await finish(self._submit(recorder.leave, claim, since, effect, job))
+
+    async def guards(self) -> ProtectedPaths:
+        """What the sandbox must enforce. For a command that can write, ask inside `track`."""
+        recorder, layout = self._recorder, await self._layout()
+        basis = layout, recorder.unsaved, recorder.expendable, recorder.made, list(self._grants)
+        if basis != self._basis:
+            keys = (layout.large | recorder.unsaved) - recorder.expendable
+            self._unsaved = unsaved_paths(recorder.root, keys, self._grants)
+            self._basis, self._guards = basis, guards_for(layout, self._unsaved, recorder.made, self._grants)
+        return self._guards
+
+    async def protection(self, path: Path) -> str | None:
+        """Why a file tool needs a grant to write here, if it does. The path need not exist."""
+        recorder, layout = self._recorder, await self._layout()
+        if self._grants.cover(Grant("write", str(path))):
+            return None
+        key = key_of(recorder.root, path)
+        if why := layout.why_protected(key):
+            return why
+        if self._baseline:  # only then is it known what found no room
+            await asyncio.wait([self._baseline])
+        if key in recorder.expendable:
+            return None
+        if key in layout.large:
+            return "too large to save"
+        return "undo couldn't save it" if within(key, recorder.unsaved) else None
+
+    async def unsaved(self) -> list[Path]:
+        """The paths that undo could not bring back, less those with a grant."""
+        recorder = self._recorder
+        self.start()
+        if self._work or recorder.claim_if_settled(recorder.held()) is None:
+            await self._run(recorder.settle)
+        await self.guards()
+        return list(self._unsaved)
+
+    def jobs_running(self, running: bool) -> None:
+        """Say whether a background command may be writing between steps."""
+        if self._closed or running == (self._job is not None):
+            return
+        self._job = self._job_claim() if running else None
+        if self._baseline:
+            self._submit(self._recorder.set_job, self._job)
+            self._keep_beating()
+
+    async def plan_undo(self, session: str | None = None, back_to: int | None = None) -> UndoPlan | None:
+        """For the last turn that changed anything, or for all of a session's turns from `back_to` on."""
+        return await self._run(UndoHistory(self._recorder).plan_undo, session, back_to) if self._has_store() else None
+
+    async def plan_redo(self) -> UndoPlan | None:
+        return await self._run(UndoHistory(self._recorder).plan_redo) if self._has_store() else None
+
+    async def apply(self, plan: UndoPlan) -> UndoPlan:
+        """Check each path again, and return what was really done. Once begun, it finishes."""
+        return await finish(self._submit(UndoHistory(self._recorder).apply, plan))
+
+    async def diff(self, session: str | None = None) -> str:
+        """Of the last turn that changed anything, or of a whole session."""
+        return await self._run(UndoHistory(self._recorder).diff, session) if self._has_store() else ""
+
+    async def changed(self, session: str) -> list[str]:
+        return await self._run(UndoHistory(self._recorder).changed, session) if self._has_store() else []
+
+    async def export_start(self, session: str, destination: Path) -> None:
+        """Write out the workspace as it was before a session's first change, less secrets and what isn't saved."""
+        await finish(self._submit(UndoHistory(self._recorder).export_start, session, destination))
+
+    async def take_notices(self, session: str) -> list[str]:
+        """Words for the model about what any process has undone or redone in a session since the last call."""
+        return notices.take(self._store, session)
+
+    async def _enter(self, claim: Claim) -> int:
+        recorder = self._recorder
+        if claim.paths is None and not self._work:
+            since = recorder.claim_if_settled([*recorder.held(), claim])
+            if since is not None:
+                return since
+        try:
+            return await self._run(recorder.enter, claim)
+        except asyncio.CancelledError:
+            if not self._closed:
+                self._submit(recorder.withdraw, claim)
+            raise
+
+    async def _layout(self) -> Layout:
+        recorder = self._recorder
+        if recorder.tree.quiet() and (layout := recorder.layout) and layout.version == recorder.tree.version:
+            return layout
+        return await asyncio.to_thread(recorder.survey)  # not on the worker, which may be saving content
+
+    def _job_claim(self) -> Claim:
+        return Claim(self._turn, "job", None, self._grants.values("write"))
+
+    def _keep_beating(self) -> None:
+        if self._heartbeat is None or self._heartbeat.done():
+            self._heartbeat = asyncio.create_task(self._beat())
+
+    async def _beat(self) -> None:
+        """Show that we were alive at this time, and keep an eye on what background commands do between steps."""
+        recorder, rest = self._recorder, 0
+        while self._job or recorder.held() or self._work:
+            await asyncio.sleep(HEARTBEAT_SECONDS)
+            held = [claim for claim in recorder.held() if not claim.died]
+            if held:
+                with suppress(OSError):
+                    recorder.claims.beat()
+            rest -= 1
+            if rest <= 0 and not self._work and [claim.how for claim in held] == ["job"] and not recorder.tree.quiet():
+                rest = 4 if recorder.tree.is_watched() else 100
+                self._submit(recorder.patrol)
+
+    def _show_progress(self, first: bool) -> None:
+        assert self._baseline
+        if self._baseline.done():
+            return
+        if first:
+            self._baseline.add_done_callback(lambda _: self._progress(""))
+        update = self._recorder.update
+        self._progress(
+            f"Taking the first checkpoint: {update.files_seen:,} files" if update else "Listing the workspace"
+        )
+        asyncio.get_running_loop().call_later(_PROGRESS_SECONDS, self._show_progress, False)
+
+    def _has_store(self) -> bool:
+        return os.path.exists(self._store / DATABASE)
+
+    def _submit(self, function: Callable[..., T], *arguments: object) -> asyncio.Future[T]:
+        if self._closed:
+            raise ToolError("The session is closed.")
+        future = asyncio.get_running_loop().run_in_executor(self._worker, function, *arguments)
+        self._work.add(future)
+        future.add_done_callback(self._retire)
+        return future
+
+    def _retire(self, future: asyncio.Future[Any]) -> None:
+        self._work.discard(future)
+        if not future.cancelled():
+            future.exception()  # nobody may be waiting, and whatever failed is tried again by the next step
+
+    async def _run(self, function: Callable[..., T], *arguments: object) -> T:
+        """A cancelled caller leaves at once, and the work goes on."""
+        future = self._submit(function, *arguments)
+        await asyncio.wait([future])
+        return future.result()

@@ -1,0 +1,166 @@
+"""Finds the changes of a command that the user's own git, or Treadle, would later take orders from.
+
+Read-only mounts stop most of these beforehand, but not on every tier, and never for a path that is yet to exist.
+"""
+
+import os
+import re
+from collections.abc import Collection
+from dataclasses import replace
+
+from treadle_tools.checkpoints.changes import Change
+from treadle_tools.checkpoints.git_dirs import GIT_DIR_PARTS, pointer_target
+from treadle_tools.checkpoints.keys import join, key_of, lineage, split, within
+from treadle_tools.checkpoints.layout import CONFIGS, TREADLE_OBEYS, Layout
+from treadle_tools.checkpoints.rebuildable import may_be_rebuildable
+from treadle_tools.checkpoints.snapshot import Snapshot
+from treadle_tools.checkpoints.state import CHUNKS, State, is_dir, is_file, is_link, is_unsaved
+from treadle_tools.checkpoints.store import CHUNK_BYTES, Store
+from treadle_tools.checkpoints.tree import Pending
+from treadle_tools.git import config, index
+
+_EXEC_LINE = re.compile(r"\s*(x|exec)\s")
+
+
+def refused_configs(layout: Layout, pending: Pending) -> list[str]:
+    """Git drafts its config as config.lock. If a draft never took the config's place, the sandbox stopped it."""
+    touched = {folder: pending.named.get(folder, ()) for folder in sorted(layout.git_dirs)}
+    return [join(key, "config") for key, names in touched.items() if "config.lock" in names and "config" not in names]
+
+
+class GitGuard:
+    def __init__(self, store: Store, earlier: Layout, now: Layout, changes: dict[str, Change]) -> None:
+        self._store, self._earlier, self._now, self._changes = store, earlier, now, changes
+        # Moving a repository carries its hooks and config along, and they are no worse for it.
+        self._moved = {
+            (split(path)[1], change.before)
+            for path, change in changes.items()
+            if change.after is None and change.git_dir and within(path, earlier.controls)
+        }
+
+    def repairs(self, granted: Collection[str]) -> list[Change]:
+        """The steps that make the changes safe."""
+        steps = {}
+        for path, change in self._changes.items():
+            if (safe := self._safe_state(change)) != change.after:
+                if is_file(safe) and is_unsaved(safe):
+                    safe = None
+                steps[path] = replace(change, before=change.after, after=safe)
+        for path, step in list(steps.items()):  # a folder can't give way while it has anything in it
+            if is_dir(step.before) and not is_dir(step.after):
+                for inner, state in Snapshot(self._store).below(path).items():
+                    steps[inner] = Change(inner, step.git_dir, state, None)
+        root = self._now.root
+        return [step for path, step in steps.items() if not any((root / path).is_relative_to(g) for g in granted)]
+
+    def _safe_state(self, change: Change) -> State | None:
+        path, before, after = change.path, change.before, change.after
+        folder, name = split(path)
+        if self._earlier.why_sealed(path):
+            # Without a hook git runs less, but without its settings Treadle allows more.
+            return before if after or self._earlier.why_sealed(path) == TREADLE_OBEYS else None
+        if after is None:
+            return None
+        if is_link(after) and (path in self._earlier.pinned or name.lower() == ".git"):
+            return before
+        if name.lower() == ".git":
+            return after if is_dir(after) or self._is_safe_pointer(path) else before
+        if before is None and name in GIT_DIR_PARTS and self._wakes_danger(folder):
+            return None
+        if not change.git_dir or is_dir(after) or (name, after) in self._moved:
+            return after
+        return self._safe_in_git_dir(change, after)
+
+    def _safe_in_git_dir(self, change: Change, after: State) -> State | None:
+        path, before = change.path, change.before
+        folder, name = split(path)
+        name = name.lower()
+        for above, part in map(split, lineage(path)):
+            if part.lower() == "hooks" and above in self._now.git_dirs:
+                return after if name.endswith(".sample") and is_file(after) else before
+        if is_link(after):
+            return before
+        if name == "git-rebase-todo":
+            return self._without_new_commands(before, after)
+        if folder not in self._now.git_dirs:
+            return after
+        if name in CONFIGS:
+            return self._safe_config(folder, before, after)
+        if name == "commondir":
+            return after if self._text(after) in ("../..", "../..\n") and self._is_worktree(folder) else before
+        if name == "index" or name.startswith("sharedindex."):
+            return before if self._hides_a_repository(before, after) else after
+        return after
+
+    def _is_worktree(self, git_dir: str) -> bool:
+        common, worktrees = split(split(git_dir)[0])
+        return worktrees == "worktrees" and common in self._now.git_dirs
+
+    def _is_safe_pointer(self, path: str) -> bool:
+        """It must lead straight to where git keeps submodules and worktrees, which this guard sees."""
+        root = self._now.root
+        if not (target := pointer_target(root / path)) or "\0" in str(target):
+            return False
+        key = key_of(root, target)
+        if key not in self._now.git_dirs or key != key_of(root, os.path.realpath(target)):
+            return False
+        return key.startswith("/") or ".git" in key.split("/") or self._is_worktree(key)
+
+    def _wakes_danger(self, folder: str) -> bool:
+        """Whether a folder has just become a repository, with hooks or config that were put there beforehand."""
+        if folder in self._earlier.git_dirs or folder not in self._now.git_dirs:
+            return False
+        snapshot = Snapshot(self._store)
+        found = {key: snapshot.state(key) for key in (join(folder, name) for name in (*CONFIGS, "commondir", "hooks"))}
+        return any(
+            self._safe_in_git_dir(Change(key, folder, None, state), state) != state
+            for key, state in (found | snapshot.below(join(folder, "hooks"))).items()
+            if state and not is_dir(state) and not (key in self._changes and self._changes[key].before is None)
+        )
+
+    def _safe_config(self, git_dir: str, before: State | None, after: State) -> State | None:
+        settings, known = self._settings(after), set(self._settings(before) or ())
+        if settings is None:
+            return before
+        safe = [setting for setting in settings if setting in known or self._is_harmless(git_dir, setting)]
+        if safe == settings:
+            return after
+        return before or self._with_text(after, config.format_settings(safe))
+
+    def _is_harmless(self, git_dir: str, setting: config.Setting) -> bool:
+        if setting[0] != "core.worktree":
+            return config.is_harmless(setting)
+        # A submodule's working tree. Anywhere else, a checkout would write there.
+        key = key_of(self._now.root, os.path.realpath(self._now.root / git_dir / setting[1]))
+        return not key.startswith("/") and not within(key, self._now.git_dirs) and not self._now.why_sealed(key)
+
+    def _without_new_commands(self, before: State | None, after: State) -> State | None:
+        if (text := self._text(after)) is None:
+            return before
+        lines, known = text.split("\n"), set((self._text(before) or "").split("\n"))
+        safe = [line for line in lines if line in known or not _EXEC_LINE.match(line)]
+        return after if safe == lines else self._with_text(after, "\n".join(safe))
+
+    def _hides_a_repository(self, before: State | None, after: State) -> bool:
+        """`git status` enters a staged repository and obeys its config, which is unseen inside a rebuildable tree."""
+
+        def hidden(state: State | None) -> set[bytes]:
+            links = index.gitlinks(self._store.content(state, index.MAX_INDEX_BYTES) or b"")
+            return {link for link in links if any(map(may_be_rebuildable, os.fsdecode(link).split("/")))}
+
+        return bool((links := hidden(after)) and links - hidden(before))
+
+    def _settings(self, state: State | None) -> list[config.Setting] | None:
+        try:
+            return None if (text := self._text(state)) is None else config.parse_settings(text)
+        except ValueError:
+            return None
+
+    def _text(self, state: State | None) -> str | None:
+        content = self._store.content(state, config.MAX_CONFIG_BYTES)
+        return None if content is None else os.fsdecode(content)
+
+    def _with_text(self, state: State, text: str) -> State:
+        data = os.fsencode(text)
+        digests = (self._store.put(data[start : start + CHUNK_BYTES]) for start in range(0, len(data), CHUNK_BYTES))
+        return replace(state, ref=CHUNKS + b"".join(digests))

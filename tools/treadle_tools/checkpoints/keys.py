@@ -1,0 +1,52 @@
+"""Names for tracked paths. A key is relative to the workspace, or absolute in a git folder outside it."""
+
+import os
+from collections.abc import Container, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+
+from treadle_tools.disk.safe_path import open_parent
+
+ROOT = "."
+
+
+def split(key: str) -> tuple[str, str]:
+    """The folder and the name. The workspace's own folder is the empty string."""
+    if key == ROOT:
+        return "", ROOT
+    folder, slash, name = key.rpartition("/")
+    return folder or slash or ROOT, name
+
+
+def join(folder: str, name: str) -> str:
+    return name if folder in (ROOT, "") else f"{folder.rstrip('/')}/{name}"
+
+
+def lineage(key: str) -> Iterator[str]:
+    """The key, then each folder above it."""
+    while key not in ("", "/"):
+        yield key
+        key = split(key)[0]
+
+
+def within(key: str, folders: Container[str]) -> bool:
+    return any(above in folders for above in lineage(key))
+
+
+def parents_first(key: str) -> str:
+    """A sort key."""
+    return "" if key == ROOT else key
+
+
+def key_of(root: Path, path: str | Path) -> str:
+    text, top = os.path.normpath(path), str(root)
+    return ROOT if text == top else text.removeprefix(top + "/")
+
+
+def parent_of(root: Path, key: str, *, create: bool = False) -> AbstractContextManager[tuple[int | None, str]]:
+    """The open folder that holds the key, and the name in it, reached without following a link."""
+    if key == ROOT:
+        return nullcontext((None, str(root)))
+    if key.startswith("/"):
+        return open_parent(Path("/"), key[1:], create=create)
+    return open_parent(root, key, create=create)

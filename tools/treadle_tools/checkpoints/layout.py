@@ -1,0 +1,88 @@
+"""Which paths the user's git, or Treadle itself, would take orders from."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from treadle_tools.checkpoints.git_dirs import GIT_DIR_PARTS, git_dir_around, is_git_dir, pointer_target
+from treadle_tools.checkpoints.keys import join, key_of, lineage, split
+from treadle_tools.checkpoints.tree import FileTree
+from treadle_tools.git.config import read_settings
+
+SETTINGS = ".treadle"
+CONFIGS = ("config", "config.worktree")
+GIT_RUNS = "git runs or obeys this file"
+TREADLE_OBEYS = "it holds Treadle's own settings"
+
+
+class Layout:
+    """The tree's guarded paths at one version. Make it with the tree's lock held; read it from anywhere."""
+
+    def __init__(self, tree: FileTree, obeyed: Iterable[Path]) -> None:
+        self.root, self.version = tree.root, tree.version
+        self.git_dirs = frozenset({*tree.git_dirs, *tree.outer})
+        self.pointers = frozenset(tree.pointers)
+        self.secrets, self.large = frozenset(tree.secrets), frozenset(tree.large)
+        # Hooks and config in git's folders, whose changes are judged by what they say.
+        self.controls = {join(folder, name) for folder in self.git_dirs for name in (*CONFIGS, "hooks", "commondir")}
+        # Paths that no command may write at all, and why.
+        self.sealed = dict.fromkeys(self._both_names(self.root / SETTINGS), TREADLE_OBEYS)
+        self.sealed |= {key: TREADLE_OBEYS for path in obeyed if tree.covers(key := key_of(self.root, path))}
+        for path in self._named_by_git():
+            for key in self._both_names(path):
+                if tree.covers(key) and key not in self.controls and not self.root.is_relative_to(self.root / key):
+                    self.sealed.setdefault(key, GIT_RUNS)
+        targets = {key_of(self.root, target) for key in self.pointers if (target := pointer_target(self.root / key))}
+        heeded = {*self.controls, *self.sealed, *self.pointers}
+        # A symbolic link in place of one of these would lead git somewhere unguarded.
+        self.pinned = {above for key in heeded | targets for above in lineage(key)}
+        tree.heed(heeded)
+
+    def why_sealed(self, key: str) -> str | None:
+        for above in lineage(key):
+            if why := self.sealed.get(above) or self.sealed.get(above.lower()):
+                return why
+        return None
+
+    def why_protected(self, key: str) -> str | None:
+        """For a path that a file tool is about to write, which may not exist yet."""
+        if why := self.why_sealed(key):
+            return why
+        if around := git_dir_around(key, self.git_dirs):
+            parts = key.removeprefix(around).lower().strip("/").split("/")
+            orders = parts[-1] in ("", ".git", "commondir", "index", "git-rebase-todo", *CONFIGS) or "hooks" in parts
+            return GIT_RUNS if orders and parts[0] not in ("refs", "logs") else None
+        for folder, name in map(split, lineage(key)):
+            if name in GIT_DIR_PARTS and is_git_dir(str(self.root / folder), adding=name):
+                return "it would make its folder a git repository"
+        return None
+
+    def _both_names(self, path: Path) -> set[str]:
+        return {key_of(self.root, path), key_of(self.root, os.path.realpath(path))}
+
+    def _named_by_git(self) -> Iterator[Path]:
+        """Hooks and config that live outside git's folders."""
+        home = Path(os.path.expanduser("~"))
+        personal = [home / ".gitconfig", Path(os.environ.get("XDG_CONFIG_HOME") or home / ".config") / "git/config"]
+        configs = personal + [self.root / folder / name for folder in self.git_dirs for name in CONFIGS]
+        hooks = [self.root / folder / "hooks" for folder in self.git_dirs]
+        # A relative hooks path starts from the top of a working tree, whose config may be in any of these folders.
+        tops = {(self.root / key).parent for key in self.git_dirs | self.pointers if split(key)[1] == ".git"}
+        seen = set()
+        for config in configs:  # grows as includes turn up
+            if (real := os.path.realpath(config)) in seen:
+                continue
+            seen.add(real)
+            yield config
+            own = [config.parents[1]] if config.parent.name == ".git" else tops
+            worktrees = [(self.root / key).parent for key in self.pointers]
+            for name, value in read_settings(config):
+                if name.startswith(("include.", "includeif.")) and name.endswith(".path"):
+                    configs.append(config.parent / os.path.expanduser(value))
+                elif name == "core.hookspath" or (name == "core.fsmonitor" and "/" in value):
+                    hooks += [top / os.path.expanduser(value) for top in (*own, *worktrees)]
+        for folder in hooks:
+            yield folder.parent if folder.parts[-2:] == (".husky", "_") else folder  # husky's stubs run their parent's
+            with suppress(OSError), os.scandir(folder) as entries:
+                yield from [Path(os.path.realpath(entry)) for entry in entries if entry.is_symlink()]

@@ -1,0 +1,72 @@
+"""What the model is told of the guarding. Words that no result can carry wait in files, which any process can leave."""
+
+import hashlib
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from treadle_tools.checkpoints.effect import some
+from treadle_tools.text import escape_newlines
+
+
+def reverted(paths: list[str], between_steps: bool, kept_in: Path | None, failed: list[str]) -> str:
+    note = (
+        f"Reverted the change to {some(paths)}{', made while a background command ran' if between_steps else ''}: "
+        "git or Treadle would take orders from there, outside the sandbox. If it is needed, make it with "
+        "write_file or edit_file, which ask the user."
+    )
+    note += f" The reverted version is in {kept_in}." if kept_in else ""
+    return note + (f" Tell the user: reverting failed for {some(failed)}." if failed else "")
+
+
+def config_refused(config: str) -> str:
+    return (
+        f"The sandbox keeps {escape_newlines(config)} read-only, so git saved no setting, whatever it printed. "
+        "A branch that it created, renamed or deleted is so all the same, but has no upstream: name the remote branch "
+        'when you need it. If a setting is needed, as for a remote or a submodule, use access "unconfined", which asks '
+        "the user."
+    )
+
+
+def unlocked(folders: list[str]) -> str:
+    return f"Made {some(folders)} readable by its owner again: undo has to see into every folder."
+
+
+class PendingNotices:
+    """Words for the model that wait for the next tool result."""
+
+    def __init__(self, store: Path) -> None:
+        self._store = store
+        self.waiting: list[str] = []
+
+    def take(self) -> list[str]:
+        notes, self.waiting = self.waiting, []
+        return notes
+
+    def post(self, session: str) -> list[str]:
+        """For when no result is left to carry them: they come with the session's next turn."""
+        for note in self.waiting:
+            post(self._store, session, note)
+        return self.take()
+
+
+def post(store: Path, session: str, text: str) -> None:
+    with suppress(OSError):  # a full disk must not fail an undo that worked
+        folder = _folder(store, session)
+        folder.mkdir(parents=True, exist_ok=True)
+        draft = folder / f"{time.time_ns()}.draft"
+        draft.write_text(text, "utf-8", "replace")
+        draft.rename(draft.with_suffix(".txt"))
+
+
+def take(store: Path, session: str) -> list[str]:
+    texts = []
+    with suppress(OSError):
+        for path in sorted(_folder(store, session).glob("*.txt")):
+            texts.append(path.read_text("utf-8"))
+            path.unlink()
+    return texts
+
+
+def _folder(store: Path, session: str) -> Path:
+    return store / "notices" / hashlib.sha256(session.encode()).hexdigest()[:24]

@@ -1,0 +1,299 @@
+"""Keeps the store in step with the workspace, and takes back what a command must not leave behind."""
+
+import sqlite3
+import threading
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from treadle_tools.checkpoints import notices
+from treadle_tools.checkpoints.changes import Change, ChangeLog, net
+from treadle_tools.checkpoints.claims import Claim, Claims, TurnRef, after_step
+from treadle_tools.checkpoints.effect import Effect, significant
+from treadle_tools.checkpoints.git_guard import GitGuard, refused_configs
+from treadle_tools.checkpoints.layout import Layout
+from treadle_tools.checkpoints.prune import tidy
+from treadle_tools.checkpoints.restore import copy_out, let_owner_read, restore
+from treadle_tools.checkpoints.snapshot import Snapshot, Update
+from treadle_tools.checkpoints.state import LOCKED, State, is_dir, is_file, is_unsaved
+from treadle_tools.checkpoints.store import Store, explain_failure, is_disk_full
+from treadle_tools.checkpoints.tree import FileTree, Pending
+from treadle_tools.checkpoints.untracked import Untracked
+from treadle_tools.output import ToolError
+
+
+class Recorder:
+    """For one thread at a time, except `survey`."""
+
+    store: Store
+    log: ChangeLog
+    claims: Claims
+
+    def __init__(self, root: Path, folder: Path, skip: Sequence[Path], max_bytes: int, obeyed: Sequence[Path]) -> None:
+        self._obeyed = obeyed
+        self.root, self.folder, self._max_bytes = root, folder, max_bytes
+        self.stop = threading.Event()
+        self.tree = FileTree(root, [*skip, folder], self.stop)
+        self.layout: Layout | None = None
+        self.is_open = False
+        self.update: Update | None = None  # the pass in progress
+        self.unsaved: frozenset[str] = frozenset()
+        self.expendable: frozenset[str] = frozenset()  # unsaved files whose state before this turn is saved
+        self.made: frozenset[str] = frozenset()  # the git folders that our own commands created
+        self.settled: Layout | None = None  # the layout when the last changes were judged
+        self._judged = 0  # the last change that the git guard has had its chance at
+        self._git_dirs: set[str] = set()  # deleted ones too
+        self._notes = notices.PendingNotices(folder)
+        self._untracked = Untracked(root, folder)
+
+    def survey(self) -> Layout:
+        with self.tree.lock:
+            self.tree.refresh()
+            if self.layout is None or self.layout.version != self.tree.version:
+                self.layout = Layout(self.tree, self._obeyed)
+            return self.layout
+
+    @contextmanager
+    def using_store(self) -> Iterator[None]:
+        try:
+            if self.is_open and self.store.was_deleted():
+                self._close_store()
+                with self.tree.lock:
+                    self.tree.forget_all()
+            if not self.is_open:
+                self._open_store()
+            with self.store.locked():
+                yield
+        except (OSError, sqlite3.Error) as error:
+            raise ToolError(explain_failure(self.folder, error)) from error
+
+    def _open_store(self) -> None:
+        self.store = Store(self.folder, self.stop)
+        try:
+            with self.store.locked():
+                self.log = ChangeLog(self.store)
+                self._judged, self.unsaved = self.log.last(), Snapshot(self.store).unsaved()
+                self.claims = Claims(self.folder)
+        except BaseException:
+            self.store.close()
+            raise
+        self.is_open = True
+        self.recheck(self.unsaved)  # there may be room for them by now
+
+    def close(self, turn: TurnRef) -> None:
+        self._notes.post(turn.session)
+        self._untracked.release()
+        self._close_store()
+        self.tree.close()
+
+    def _close_store(self) -> None:
+        if self.is_open:
+            self.is_open, self.settled = False, None
+            self.claims.close()
+            self.store.close()
+
+    def claim_if_settled(self, claims: list[Claim], since: int | None = None) -> int | None:
+        """The quick way into or out of a step, for when nothing has changed: a few system calls, no database."""
+        if (
+            self.settled is None
+            or self._notes.waiting
+            or since not in (None, self._judged)
+            or not self.store.try_lock()
+        ):
+            return None
+        try:
+            unfinished = any(claim.died for claim in self.claims.mine)
+            if unfinished or not self.tree.quiet() or self.tree.pending or self.store.was_deleted():
+                return None
+            self.claims.set(claims)
+        except OSError:
+            return None
+        finally:
+            self.store.unlock()
+        return self._judged
+
+    def held(self) -> list[Claim]:
+        return self.claims.mine if self.is_open else []
+
+    def enter(self, claim: Claim) -> int:
+        """Save whatever has changed, then claim what changes next. Returns the position in the log."""
+        if not self.root.is_dir():
+            raise ToolError(f"The workspace {self.root} no longer exists.")
+        with self.using_store():
+            self.recheck(claim.paths or ())
+            began = time.monotonic()
+            self.sync()
+            if time.monotonic() - began > 0.05:  # long enough for the user to have saved a file meanwhile
+                self.sync()
+            self.store.keep_spare()
+            self.claims.set([*self.claims.mine, claim])
+            return self._judged
+
+    def leave(self, claim: Claim, since: int, effect: Effect, job: Claim | None) -> None:
+        try:
+            with self.using_store():
+                self.sync(at_any_cost=True)
+                self.claims.set(after_step(self.claims.mine, claim, job))
+                changes = self.net_changes(claim.turn, since + 1)
+                effect.add(self.root, changes)
+        except ToolError as error:
+            # The claim stays, so these changes are recorded and judged as soon as that can be done.
+            if self.is_open:
+                self.claims.mine = [replace(c, died=time.time_ns()) if c is claim else c for c in self.claims.mine]
+            effect.notes.append(f"What this step changed isn't recorded yet. {error}")
+        else:
+            self.made |= {c.path for c in changes if c.before is None and c.path in self._git_dirs}
+            self.expendable |= {c.path for c in changes if is_unsaved(c.after) and not is_unsaved(c.before)}
+        effect.notes += self._notes.take()
+
+    def settle(self, keep: Iterable[Claim] | None = None) -> None:
+        """Bring everything up to date, and then hold only the claims in `keep`, if given."""
+        with self.using_store():
+            self.sync(at_any_cost=keep is not None)
+            if keep is not None:
+                self.claims.set(list(keep))
+
+    def withdraw(self, claim: Claim) -> None:
+        """For a step that was cancelled before it began."""
+        if claim in self.held():
+            with self.using_store():
+                self.claims.set([held for held in self.claims.mine if held is not claim])
+
+    def set_job(self, job: Claim | None) -> None:
+        with self.using_store():
+            steps = [claim for claim in self.claims.mine if claim.how != "job"]
+            if not steps and not job:
+                self.sync(at_any_cost=True)
+            self.claims.set([*steps, job] if job else steps)
+
+    def patrol(self) -> None:
+        """Judge a background command's changes now if they are near anything guarded. The rest can wait."""
+        if self.survey() is not self.settled:
+            self.settle()
+
+    def end_turn(self, turn: TurnRef, last_command: Claim | None) -> Effect:
+        effect = Effect()
+        try:
+            with self.using_store():
+                if last_command and self.tree.is_watched() and self.tree.is_small():
+                    # A write through a hard link that is removed again raises no event for the name that stays.
+                    self.sync(at_any_cost=True)
+                    self.tree.distrust()
+                    self.sync(at_any_cost=True, extra=[last_command])
+                elif self.claims.mine:
+                    self.sync(at_any_cost=True)
+                effect.add(self.root, self.net_changes(turn))
+                self.log.extend(turn)
+                tidy(self.store, self._max_bytes)
+        except ToolError as error:
+            effect.notes.append(str(error))
+        self.expendable = frozenset()
+        effect.notes += self._notes.post(turn.session)
+        return effect
+
+    def net_changes(self, turn: TurnRef, since: int = 0) -> list[Change]:
+        changes = self.log.of(self.log.entries("key = ?", turn.key), since)
+        return significant(self.store, net(change for change in changes if not change.doubtful).values())
+
+    def recheck(self, keys: Iterable[str]) -> None:
+        with self.tree.lock:
+            self.tree.pending.name(*keys)
+
+    def sync(self, at_any_cost: bool = False, extra: Iterable[Claim] = ()) -> None:
+        """Record every change under its claim. `at_any_cost` gives up on saving content if the disk is full."""
+        mine = [*self.claims.mine, *extra]
+        claims = [*mine, *self.claims.others()]
+        self.recheck(key for claim in claims for key in claim.paths or ())
+        layout = self.survey()
+        if any(claim.how == "command" for claim in self.claims.mine):
+            while self._unlock_folders():
+                layout = self.survey()
+            with self.tree.lock:
+                self._notes.waiting += map(notices.config_refused, refused_configs(layout, self.tree.pending))
+        self._untracked.note(layout.secrets)
+        self._record(None, claims, at_any_cost)
+        for claim in {claim.turn: claim for claim in claims if claim.how in ("command", "job")}.values():
+            if claim.died or claim in mine:  # a live process judges its own, once the command is over
+                self._guard(claim, layout)
+        self.claims.bury()
+        if any(claim.died for claim in self.claims.mine):
+            self.claims.set([claim for claim in self.claims.mine if not claim.died])
+        self._judged, self.settled = self.log.last(), self.layout
+
+    def write(self, steps: list[Change], claim: Claim | None, checked_at: int | None = None) -> dict[str, OSError]:
+        """Change the workspace ourselves, and record that under `claim`."""
+        failures = restore(self.store, self.root, steps, checked_at)
+        self.survey()
+        pending = Pending()
+        pending.name(*(step.path for step in steps))
+        self._record(pending, [claim] if claim else [], at_any_cost=True)
+        return failures
+
+    def keep(self, entry: int, states: dict[str, State]) -> Path | None:
+        """Put versions that can't go in the workspace where the user can fetch them."""
+        files = {key: state for key, state in states.items() if is_file(state) and self.store.has(state)}
+        folder = self.folder / "kept" / str(entry)
+        with suppress(OSError):
+            if files and len(copy_out(self.store, folder, files)) < len(files):
+                return folder
+        return None
+
+    def _record(self, pending: Pending | None, claims: list[Claim], at_any_cost: bool) -> None:
+        with self.tree.lock:
+            if pending is None:
+                pending, self.tree.pending = self.tree.pending, Pending()
+            self._git_dirs |= self.tree.git_dirs
+            closed = dict(self.tree.closed)
+        if not pending:
+            return
+
+        def run(max_bytes: int) -> None:
+            self.update = Update(self.store, self.tree, self._git_dirs, closed, self.stop)
+            with self.store.transaction():
+                self.update.run(pending, claims, max_bytes)
+            if self.store.others_wrote() or self.update.met_unsaved:
+                self.unsaved = self.update.unsaved()
+
+        try:
+            try:
+                run(self._max_bytes)
+            except (OSError, sqlite3.Error) as error:
+                if not at_any_cost or not is_disk_full(error):
+                    raise
+                self.store.free_spare()
+                run(0)
+                self.recheck(self.unsaved)
+        except BaseException:
+            with self.tree.lock:
+                self.tree.pending.take_back(pending)
+            raise
+        finally:
+            self.update = None
+
+    def _unlock_folders(self) -> bool:
+        """A folder that its owner can't read would hide its changes from undo and from the git guard."""
+        with self.tree.lock:
+            locked = [key for key, why in self.tree.closed.items() if why == LOCKED and key not in self.unsaved]
+        opened = [key for key in locked if let_owner_read(self.root / key)]
+        if opened:
+            self._notes.waiting.append(notices.unlocked(opened))
+        return bool(opened)
+
+    def _guard(self, claim: Claim, layout: Layout) -> None:
+        entries = self.log.entries("key = ?", claim.turn.key)
+        changes = net(c for c in self.log.of(entries, self._judged + 1) if c.how in ("command", "job"))
+        steps = GitGuard(self.store, self.settled or layout, layout, changes).repairs(claim.granted)
+        if not steps:
+            return
+        # Between steps the change may have been the user's, so a copy is kept, and undo stays out of it.
+        unsure = {step.path: step.before for step in steps if step.how == "job" and step.before}
+        kept_in = self.keep(entries[-1].id, unsure)
+        failures = self.write(steps, None if unsure else Claim(claim.turn, "tool"))
+        paths = sorted(step.path for step in steps if not is_dir(step.before or step.after)) or [steps[0].path]
+        note = notices.reverted(paths, bool(unsure), kept_in, sorted(failures))
+        if claim in self.claims.mine:
+            self._notes.waiting.append(note)
+        else:
+            notices.post(self.folder, claim.turn.session, note)

@@ -1,0 +1,284 @@
+"""The store's copy of the workspace. Bringing it up to date saves new content and logs each difference."""
+
+import os
+import stat
+import threading
+import time
+from contextlib import ExitStack
+
+from treadle_tools.checkpoints.changes import Change, ChangeLog
+from treadle_tools.checkpoints.claims import Claim, TurnRef, claimant
+from treadle_tools.checkpoints.git_dirs import git_dir_around
+from treadle_tools.checkpoints.keys import ROOT, join, parent_of, parents_first, split, within
+from treadle_tools.checkpoints.layout import SETTINGS
+from treadle_tools.checkpoints.prune import make_room
+from treadle_tools.checkpoints.state import CHUNKS, UNSAVED, State, is_dir, is_unsaved, pack, stamp, unpack
+from treadle_tools.checkpoints.store import CHUNK_BYTES, Store
+from treadle_tools.checkpoints.tree import MAX_FILE_BYTES, FileTree, Pending, Stopped
+
+LINK_OVER_BYTES = 16 * 2**20  # smaller git objects are copied, which also survives an overwrite in place
+MAX_SAVING_SECONDS = 60  # for the workspace as found; what a step changes is saved however long that takes
+_COMMIT_BYTES = 8 * 2**20
+_SMALL_BYTES = 16 * 2**10  # the spare room on a full disk takes a few such files
+_UNREACHABLE = (FileNotFoundError, NotADirectoryError, PermissionError)
+
+_Row = tuple[int, bytes]  # stamp and packed state
+
+
+class Snapshot:
+    """Reads the store's copy."""
+
+    def __init__(self, store: Store) -> None:
+        self._db = store.db
+
+    def row(self, key: str) -> _Row | None:
+        query = "SELECT stamp, state FROM files WHERE folder = ? AND name = ?"
+        row: _Row | None = self._db.execute(query, _columns(key)).fetchone()
+        return row
+
+    def state(self, key: str) -> State | None:
+        row = self.row(key)
+        return unpack(row[1]) if row else None
+
+    def rows(self, folder: str) -> dict[str, _Row]:
+        rows = self._db.execute("SELECT name, stamp, state FROM files WHERE folder = ?", (os.fsencode(folder),))
+        return {os.fsdecode(name): (stamp, state) for name, stamp, state in rows}
+
+    def below(self, top: str) -> dict[str, State]:
+        found, folders = {}, [top]
+        while folders:
+            folder = folders.pop()
+            for name, (_, packed) in self.rows(folder).items():
+                if state := unpack(packed):
+                    found[key := join(folder, name)] = state
+                    folders += [key] * is_dir(state)
+        return found
+
+    def unsaved(self) -> frozenset[str]:
+        rows = self._db.execute("SELECT folder, name FROM files WHERE unsaved")
+        return frozenset(join(os.fsdecode(folder), os.fsdecode(name)) for folder, name in rows)
+
+
+class Update(Snapshot):
+    """One pass over what is pending, to be run in a transaction. `closed` is the tree's, as of that moment."""
+
+    def __init__(
+        self, store: Store, tree: FileTree, git_dirs: set[str], closed: dict[str, bytes], stop: threading.Event
+    ) -> None:
+        super().__init__(store)
+        self.files_seen = 0
+        self.met_unsaved = False
+        self._store, self._log, self._tree, self._stop = store, ChangeLog(store), tree, stop
+        self._git_dirs, self._closed = git_dirs, closed
+        self._entries: dict[TurnRef, int] = {}
+        self._adopted: set[str] = set()  # folders seen into for the first time, whose content nobody just made
+        self._pruned = False
+        self._deadline = time.monotonic() + MAX_SAVING_SECONDS
+
+    def run(self, pending: Pending, claims: list[Claim], max_bytes: int) -> None:
+        """With `max_bytes` 0, changes are logged but next to no content is saved."""
+        self._claims, self._max_bytes = claims, max_bytes
+        self._logging = not self._log.is_empty()
+        self._used = self._committed = self._store.used()
+        for folder in self._order(pending):
+            names = pending.named.get(folder, set())
+            mark = pending.whole.get(folder)
+            if mark is not None and (not mark or mark != self._mark(folder)):
+                self._check_whole(folder, mark, names)
+            elif names:
+                self._check_names(folder, names)
+            # A first snapshot that is cut short keeps what it has. Claimed changes are recorded all or not at all.
+            if not claims and self._used - self._committed > _COMMIT_BYTES:
+                self._db.commit()
+                self._db.execute("BEGIN")
+                self._committed = self._used
+
+    def _order(self, pending: Pending) -> list[str]:
+        """Parents first, and light trees before heavy ones: if room or time runs out, data is what goes unsaved."""
+        folders = sorted({*pending.whole, *pending.named}, key=parents_first)
+        weights = {folder: self._tree.size(folder) for folder in folders}
+        for folder in reversed(folders):
+            if (parent := split(folder)[0]) in weights and parent != folder:
+                weights[parent] += weights[folder]
+        ranks: dict[str, tuple[tuple[int, str], ...]] = {}
+        for folder in folders:
+            above = ranks.get(split(folder)[0])
+            ranks[folder] = ((0, parents_first(folder)),) if above is None else (*above, (weights[folder], folder))
+        return sorted(folders, key=ranks.__getitem__)
+
+    def _mark(self, folder: str) -> int | None:
+        row = self._db.execute("SELECT mark FROM folders WHERE folder = ?", (os.fsencode(folder),)).fetchone()
+        return int(row[0]) if row else None
+
+    def _check_whole(self, folder: str, mark: int, named: set[str]) -> None:
+        with ExitStack() as stack:
+            try:
+                parent, name = stack.enter_context(parent_of(self._tree.root, folder))
+            except _UNREACHABLE:
+                return  # gone again; its parent will be pending
+            state = self._check(folder, parent, name, self.row(folder), True)
+            if not state or not is_dir(state) or state.ref:
+                return
+            try:
+                fd = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
+            except _UNREACHABLE:
+                return
+            stack.callback(os.close, fd)
+            rows = self.rows(folder)
+            for name in {*os.listdir(fd), *rows}:
+                self._check(join(folder, name), fd, name, rows.get(name), name in named)
+        self._db.execute("INSERT OR REPLACE INTO folders VALUES (?, ?)", (os.fsencode(folder), mark))
+
+    def _check_names(self, folder: str, names: set[str]) -> None:
+        with ExitStack() as stack:
+            try:
+                fd, first = stack.enter_context(parent_of(self._tree.root, join(folder, next(iter(names)))))
+            except _UNREACHABLE:
+                if not os.path.lexists(self._tree.root / folder):
+                    for key in (join(folder, name) for name in names):
+                        self._record(key, self.state(key), None, None)
+                return
+            for name in names:
+                key = join(folder, name)
+                self._check(key, fd, first if key == ROOT else name, self.row(key), True)
+
+    def _check(self, key: str, folder: int | None, name: str, row: _Row | None, reread: bool) -> State | None:
+        """Compare one path with its row. The result is reliable only for a folder."""
+        if self._stop.is_set():
+            raise Stopped
+        if self._tree.skips(key):
+            return None
+        self.files_seen += 1
+        try:
+            status = os.lstat(name, dir_fd=folder)
+            mark = 0 if stat.S_ISDIR(status.st_mode) else stamp(status)
+            if row and mark and mark == row[0] and not reread:
+                return None
+        except FileNotFoundError:
+            self._record(key, unpack(row[1]) if row else None, None, None)
+            return None
+        except PermissionError:
+            return None  # its folder has just been locked, and will be pending
+        before = unpack(row[1]) if row else None
+        after = self._read(key, folder, name, status, before)
+        self.met_unsaved |= is_unsaved(before) or is_unsaved(after)
+        if before and after and is_unsaved(before) and before == State(status.st_mode, _identity(status)) != after:
+            self._log.fill_in(key, before, after)
+        elif before != after:
+            self._record(key, before, after, status.st_ctime_ns)
+        if after and (row is None or row != (mark, pack(after))):
+            # A locked folder that belongs to someone else is as safe from a command as it is from us.
+            unsaved = is_unsaved(after) and not (is_dir(after) and after.uid != os.geteuid())
+            values = (*_columns(key), mark, pack(after), unsaved)
+            self._db.execute("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?)", values)
+            self._used += 100
+        return after
+
+    def _read(
+        self, key: str, folder: int | None, name: str, status: os.stat_result, before: State | None
+    ) -> State | None:
+        ref = b""
+        if stat.S_ISREG(status.st_mode):
+            ref = self._save(key, folder, name, status, before) or _identity(status)
+        elif stat.S_ISDIR(status.st_mode):
+            ref = self._closed.get(key, b"")
+        elif stat.S_ISLNK(status.st_mode):
+            try:
+                ref = os.fsencode(os.readlink(name, dir_fd=folder))
+            except OSError:
+                return None
+        elif not stat.S_ISFIFO(status.st_mode):
+            return None  # sockets and devices hold nothing
+        return State(status.st_mode, ref, status.st_uid, status.st_gid)
+
+    def _save(
+        self, key: str, folder: int | None, name: str, status: os.stat_result, before: State | None
+    ) -> bytes | None:
+        size = status.st_size
+        in_git = size > LINK_OVER_BYTES and git_dir_around(key, self._git_dirs)
+        if in_git and "/objects/" in f"/{key}" and (linked := self._store.link(folder, name, status)):
+            return linked
+        as_found = not self._claims
+        if size and as_found and (before is None or is_unsaved(before)) and time.monotonic() > self._deadline:
+            return None
+        if (size > MAX_FILE_BYTES and not in_git) or not self._has_room(size, as_found and before is None):
+            return None
+        try:
+            fd = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+        except OSError:
+            return None
+        try:
+            ref = CHUNKS
+            # A file that is still growing is pending again, so its size a moment ago is enough.
+            while size > 0 and (chunk := os.read(fd, min(size, CHUNK_BYTES))):
+                if self._stop.is_set():
+                    raise Stopped
+                ref += self._store.put(chunk)
+                size -= len(chunk)
+                self._used += len(chunk)
+        except OSError:
+            return None
+        finally:
+            os.close(fd)
+        return ref
+
+    def _has_room(self, size: int, newly_found: bool) -> bool:
+        """The workspace as found may fill three quarters of the store, which leaves room for changes to it."""
+        if not self._max_bytes:
+            return size <= _SMALL_BYTES and self._used - self._committed < 8 * _SMALL_BYTES
+        limit = self._max_bytes * 3 // 4 if newly_found else self._max_bytes
+        if self._used + size > limit and size <= limit and not self._pruned:
+            self._pruned = True
+            make_room(self._store, min(limit - size, self._max_bytes * 5 // 8))
+            self._used = self._committed = self._store.used()
+            self._entries.clear()
+        return self._used + size <= limit or not size
+
+    def _record(self, key: str, before: State | None, after: State | None, changed_at: int | None) -> None:
+        if before is None and after is None:
+            return
+        if is_dir(before) and not is_dir(after):
+            for inner, state in self.below(key).items():
+                self._forget(inner, state)
+                self._add(inner, state, None, None)
+        if before and (after is None or is_dir(before)):
+            self._forget(key, before)
+        if before is None and key.startswith("/") and not self._tree.covers(split(key)[0]):
+            self._adopted.add(key)
+        self._add(key, before, after, changed_at)
+        if before and after and is_dir(before) and is_dir(after) and before.ref != after.ref:
+            if not after.ref:
+                self._adopted.add(key)
+            elif not before.ref:  # a last look at what was saved here, in case it was source after all
+                for folder, name in map(split, self.below(key)):
+                    self._check_names(folder, {name})
+
+    def _forget(self, key: str, state: State) -> None:
+        self.met_unsaved |= is_unsaved(state)
+        self._db.execute("DELETE FROM files WHERE folder = ? AND name = ?", _columns(key))
+        if is_dir(state):
+            self._db.execute("DELETE FROM folders WHERE folder = ?", (os.fsencode(key),))
+
+    def _add(self, key: str, before: State | None, after: State | None, changed_at: int | None) -> None:
+        owner = claimant(self._claims, key, changed_at)
+        # The sandbox makes an empty settings folder to mount over.
+        mount_point = key == SETTINGS and (before is None or after is None) and is_dir(before or after)
+        adopted = self._adopted and within(key, self._adopted)
+        if owner and owner[0].kind == "turn" and (adopted or (mount_point and owner[1] != "tool")):
+            owner = None
+        if owner or self._logging:
+            change = Change(key, git_dir_around(key, self._git_dirs), before, after)
+            if owner:
+                turn, change.how = owner
+                change.turn = self._entries[turn] = self._entries.get(turn) or self._log.entry_for(turn)
+                self._logging = True
+            self._log.add(change)
+
+
+def _columns(key: str) -> tuple[bytes, bytes]:
+    folder, name = split(key)
+    return os.fsencode(folder), os.fsencode(name)
+
+
+def _identity(status: os.stat_result) -> bytes:
+    return UNSAVED + f"{status.st_ino}-{status.st_size}-{status.st_mtime_ns}".encode()

@@ -1,0 +1,135 @@
+"""Unified diffs from a file's real bytes. difflib is quadratic on long files, so lines are aligned here."""
+
+import io
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
+from typing import NamedTuple
+
+from treadle_tools.text import as_utf8, escape_newlines, is_binary
+
+_CONTEXT = 3
+Lines = Sequence[Hashable]
+
+
+class LineChange(NamedTuple):
+    """The old lines from `start` to `end` became the new ones from `new_start` to `new_end`."""
+
+    start: int
+    end: int
+    new_start: int
+    new_end: int
+
+
+def unified(path: str, before: bytes | None, after: bytes | None) -> str:
+    """The whole diff, as git would show it. None stands for a file that doesn't exist."""
+    if before == after:
+        return ""
+    old_name = "/dev/null" if before is None else f"a/{escape_newlines(path).lstrip('/')}"
+    new_name = "/dev/null" if after is None else f"b/{escape_newlines(path).lstrip('/')}"
+    before, after = as_utf8(before or b""), as_utf8(after or b"")
+    if is_binary(before) or is_binary(after):
+        return f"Binary files {old_name} and {new_name} differ\n"
+    old, new = io.BytesIO(before).readlines(), io.BytesIO(after).readlines()
+    hunks: list[list[LineChange]] = []
+    for change in changes(old, new):
+        if not hunks or change.start - hunks[-1][-1].end > 2 * _CONTEXT:
+            hunks.append([])
+        hunks[-1].append(change)
+    body = b"".join(part for hunk in hunks for part in _hunk(hunk, old, new))
+    return f"--- {old_name}\n+++ {new_name}\n{body.decode(errors='backslashreplace')}"
+
+
+def tally(diff: str) -> str:
+    """Lines added and removed: "+3 -1"."""
+    if diff.startswith("Binary"):
+        return "binary"
+    body = diff.partition("\n@@")[2]
+    return "+{} -{}".format(body.count("\n+"), body.count("\n-"))
+
+
+def changes(old: Lines, new: Lines) -> Iterator[LineChange]:
+    """What differs, in order. Lines found once on each side anchor the alignment, as in a patience diff."""
+    whole = _trimmed(old, new, 0, len(old), 0, len(new))
+    start, new_start = whole.start, whole.new_start
+    for end, new_end in (*_anchors(old, new, whole), (whole.end, whole.new_end)):
+        if start < end or new_start < new_end:
+            yield from _between_anchors(old, new, _trimmed(old, new, start, end, new_start, new_end))
+        start, new_start = end + 1, new_end + 1
+
+
+def _trimmed(old: Lines, new: Lines, start: int, end: int, new_start: int, new_end: int) -> LineChange:
+    while start < end and new_start < new_end and old[start] == new[new_start]:
+        start, new_start = start + 1, new_start + 1
+    while start < end and new_start < new_end and old[end - 1] == new[new_end - 1]:
+        end, new_end = end - 1, new_end - 1
+    return LineChange(start, end, new_start, new_end)
+
+
+def _anchors(old: Lines, new: Lines, span: LineChange) -> list[tuple[int, int]]:
+    """The longest chain of lines that occur once on each side and in the same order."""
+    old_counts, new_counts = Counter(old[span.start : span.end]), Counter(new[span.new_start : span.new_end])
+    places = {new[j]: j for j in range(span.new_start, span.new_end) if old_counts.get(new[j]) == 1}
+    ends: list[int] = []  # for each length of chain, the lowest new line that one ends on
+    links: dict[int, tuple[int, int]] = {}  # new line: its old line, and the new line before it in the chain
+    for i in range(span.start, span.end):
+        if (j := places.get(old[i])) is not None and new_counts[old[i]] == 1:
+            length = bisect_left(ends, j)
+            ends[length : length + 1] = [j]
+            links[j] = (i, ends[length - 1] if length else -1)
+    chain, last = [], ends[-1] if ends else -1
+    while last >= 0:
+        chain.append((links[last][0], last))
+        last = links[last][1]
+    return chain[::-1]
+
+
+def _between_anchors(old: Lines, new: Lines, span: LineChange) -> Iterator[LineChange]:
+    i, end, j, new_end = span
+    while i < end or j < new_end:
+        if i < end and j < new_end and old[i] == new[j]:
+            i, j = i + 1, j + 1
+        else:
+            next_i, next_j = _next_agreement(old, new, i, end, j, new_end)
+            yield LineChange(i, next_i, j, next_j)
+            i, j = next_i, next_j
+
+
+def _next_agreement(old: Lines, new: Lines, i: int, end: int, j: int, new_end: int) -> tuple[int, int]:
+    """The nearest pair of equal lines. Looking costs only as much as the lines that it passes over."""
+    old_seen: dict[Hashable, int] = {}
+    new_seen: dict[Hashable, int] = {}
+    if i < end and j < new_end:
+        for step in range(max(end - i, new_end - j)):
+            if i + step < end:
+                old_seen.setdefault(old[i + step], i + step)
+            if j + step < new_end:
+                new_seen.setdefault(new[j + step], j + step)
+                if new[j + step] in old_seen:
+                    return old_seen[new[j + step]], j + step
+            if i + step < end and old[i + step] in new_seen:
+                return i + step, new_seen[old[i + step]]
+    return end, new_end
+
+
+def _hunk(hunk: list[LineChange], old: list[bytes], new: list[bytes]) -> Iterator[bytes]:
+    first, last = hunk[0], hunk[-1]
+    lead, trail = min(_CONTEXT, first.start), min(_CONTEXT, len(old) - last.end)
+    at = first.start - lead
+    yield f"@@ -{_range(at, last.end + trail)} +{_range(first.new_start - lead, last.new_end + trail)} @@\n".encode()
+    for change in hunk:
+        yield _marked(b" ", old[at : change.start])
+        yield _marked(b"-", old[change.start : change.end])
+        yield _marked(b"+", new[change.new_start : change.new_end])
+        at = change.end
+    yield _marked(b" ", old[at : at + trail])
+
+
+def _range(start: int, end: int) -> str:
+    return str(end) if end - start == 1 else f"{start + (end > start)},{end - start}"
+
+
+def _marked(mark: bytes, lines: list[bytes]) -> bytes:
+    if not lines:
+        return b""
+    return mark + mark.join(lines) + (b"" if lines[-1].endswith(b"\n") else b"\n\\ No newline at end of file\n")

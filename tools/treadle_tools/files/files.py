@@ -1,0 +1,114 @@
+"""The workspace as one conversation may use it: what is guarded, what was read, and what must not be shown."""
+
+import copy
+import os
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from treadle_tools.disk.safe_path import open_parent, read_start
+from treadle_tools.files import reading
+from treadle_tools.files.guard import PathGuard, ResolvedPath
+from treadle_tools.files.search.browse import Browser
+from treadle_tools.files.search.listing import listing
+from treadle_tools.files.seen import Seen
+from treadle_tools.grants import Grant, Grants
+from treadle_tools.output import Output, ToolError
+from treadle_tools.secrets.redactor import Redactor
+from treadle_tools.secrets.secrets import is_secret
+from treadle_tools.tasks import Deadline, interruptible
+from treadle_tools.text import MAX_LINES, ascii_punctuation
+
+
+class Files:
+    """`readable` folders can be read without asking. `hidden` ones are guarded even inside the workspace."""
+
+    def __init__(
+        self, root: Path, grants: Grants, *, readable: Sequence[Path] = (), hidden: Sequence[Path] = ()
+    ) -> None:
+        self.root = root
+        self.guard = PathGuard(root, grants, readable, hidden)
+        self.seen = Seen()
+        self._scrubber = Redactor(grants)
+
+    def fork(self) -> "Files":
+        """The same rules, for a conversation that has read nothing yet."""
+        fork = copy.copy(self)
+        fork.seen = Seen()
+        return fork
+
+    def redact(self, text: str, secret_files: Iterable[Path] = ()) -> str:
+        """Hide the values in these files, in any given before, and in the environment's secret variables."""
+        return self._scrubber.redact(text, secret_files)
+
+    async def read(self, place: ResolvedPath, offset: int = 1, limit: int = MAX_LINES) -> Output:
+        """Read a place that the gate has allowed. A folder gives its listing."""
+        return await interruptible(lambda check: self._read(place, offset, limit, check))
+
+    async def attach(self, path: str) -> Output:
+        """Read a path that the user named, which may be anywhere but may not be a secret file."""
+        place = self.guard.locate(path)
+        if place.restriction == "a secret file" and not self.guard.may_read(place):
+            flag = Grant("read", str(place.path)).flag
+            raise ToolError(f"{place.name} is a secret file. To share it, grant {flag}")
+        return await self.read(place)
+
+    def read_inside(self, relative: str, limit: int) -> bytes | None:
+        """The first `limit` bytes of an unguarded regular file in the workspace, or None."""
+        with suppress(ToolError):
+            if not (place := self.guard.locate(relative)).restriction:
+                return read_start(place.base, place.relative, limit)
+        return None
+
+    def names(self) -> Iterator[str]:
+        """Every file in the workspace that is neither ignored nor hidden. Blocks."""
+        with suppress(OSError):
+            for _, _, path in Browser(self.guard, self.guard.locate(".")).entries():
+                if not path.endswith("/") and not is_secret(self.guard.root, path):
+                    yield path
+
+    def _read(self, place: ResolvedPath, offset: int, limit: int, check: Deadline) -> Output:
+        with place.explaining("read"):
+            try:
+                file = place.open()
+            except IsADirectoryError:
+                return listing(Browser(self.guard, place, check))
+            except FileNotFoundError:
+                if not (twin := self._look_alike(place)):
+                    raise
+                output = self._read(twin, offset, limit, check)
+                note = f"[No file has exactly that name. This is {twin.name!a}.]"
+                return replace(output, text=f"{note}\n{output.text}")
+            with file:
+                # Noted before it is read: if it changes in between, a write is refused.
+                self.seen.note_file(place.path, file)
+                try:
+                    output = reading.read(file, place.name, offset, limit, check)
+                except ToolError:
+                    self.seen.forget(place.path)
+                    raise
+        if place.restriction == "a secret file":
+            self._scrubber.reveal(place.path)
+        return replace(output, text=self.redact(output.text))
+
+    def _look_alike(self, place: ResolvedPath) -> ResolvedPath | None:
+        """The one path that differs only in ways that can't be seen, if it may be read unasked."""
+        found: list[str] = []
+        for part in Path(place.relative).parts:
+            with open_parent(place.base, "/".join([*found, part])) as (folder, _):
+                names = os.listdir(folder)
+            alike = [part] if part in names else [name for name in names if _plain(name) == _plain(part)]
+            if len(alike) != 1:
+                return None
+            found += alike
+        twin = self.guard.locate(str(place.base.joinpath(*found)))
+        return twin if twin != place and self.guard.may_read(twin) and os.path.lexists(twin.path) else None
+
+
+def _plain(name: str) -> str:
+    if name.isascii():
+        return name.strip()
+    letters = ascii_punctuation(unicodedata.normalize("NFKC", name))
+    return "".join(letter for letter in letters if unicodedata.category(letter) != "Cf").strip()

@@ -1,0 +1,134 @@
+"""Decides what a path names and whether using it needs a person's leave."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import BinaryIO, Literal
+
+from treadle_tools.disk import safe_path
+from treadle_tools.grants import Ask, Grant, Grants, Proposal
+from treadle_tools.output import ToolError
+from treadle_tools.secrets.secrets import is_secret
+from treadle_tools.text import escape_newlines
+
+Restriction = Literal["a secret file", "a hidden path", "outside the workspace"]
+_MAX_PATH = 4096
+
+
+@dataclass(frozen=True)
+class ResolvedPath:
+    """A path with every link resolved."""
+
+    path: Path
+    base: Path  # where the walk that opens it starts: the workspace, or for a path outside it the system's root
+    restriction: Restriction | None
+    open_to_read: bool = False  # outside or hidden, but in a folder that is there for the model to read
+
+    @property
+    def relative(self) -> str:
+        return str(self.path.relative_to(self.base))
+
+    @property
+    def name(self) -> str:
+        """What the model and the person call it."""
+        return escape_newlines(str(self.path) if self.base == Path("/") else self.relative)
+
+    def open(self) -> BinaryIO:
+        return safe_path.open_file(self.base, self.relative)
+
+    @contextmanager
+    def explaining(self, verb: str) -> Iterator[None]:
+        """Turn the system's errors into ones for the model."""
+        try:
+            yield
+        except FileNotFoundError:
+            raise ToolError(f"{self.name} does not exist. Find the right path with list_files.") from None
+        except IsADirectoryError:
+            raise ToolError(f"{self.name} is a folder. Give a file's path; list_files shows what it holds.") from None
+        except OSError as error:
+            raise ToolError(f"Can't {verb} {self.name}: {error.strerror}.") from None
+
+
+class PathGuard:
+    """Turns the paths that the model gives into places, each marked with what guards it."""
+
+    def __init__(self, root: Path, grants: Grants, readable: Sequence[Path], hidden: Sequence[Path]) -> None:
+        self.grants = grants
+        self._given = (root, readable, hidden)
+
+    @cached_property
+    def root(self) -> Path:
+        return _real(self._given[0])
+
+    @cached_property
+    def readable(self) -> list[Path]:
+        return [_real(folder) for folder in self._given[1]]
+
+    @cached_property
+    def hidden(self) -> list[Path]:
+        """Less any folder that holds the workspace itself, beyond which everything is guarded anyway."""
+        return [folder for folder in map(_real, self._given[2]) if not self.root.is_relative_to(folder)]
+
+    def locate(self, path: str) -> ResolvedPath:
+        try:
+            if len(os.fsencode(path)) > _MAX_PATH:
+                raise ValueError
+            named = self.root / os.path.expanduser(path)
+            real = _real(named)
+        except (ValueError, OSError):
+            raise ToolError("That is not a valid path. Give one relative to the workspace, like src/app.py.") from None
+        inside = real.is_relative_to(self.root)
+        base = self.root if inside else Path("/")
+        if self.is_secret(real) or (named.name != real.name and self.is_secret(Path(os.path.normpath(named)))):
+            return ResolvedPath(real, base, "a secret file")
+        guard: Restriction | None = "a hidden path" if _holders(real, self.hidden) else None
+        guard = guard or (None if inside else "outside the workspace")
+        nearest = max(_holders(real, [*self.hidden, *self.readable]), key=lambda top: len(top.parts), default=None)
+        return ResolvedPath(real, base, guard, open_to_read=nearest in self.readable)
+
+    def is_secret(self, path: Path) -> bool:
+        base = self.root if path.is_relative_to(self.root) else Path(path.anchor)
+        return is_secret(base, str(path.relative_to(base)))
+
+    def may_read(self, place: ResolvedPath) -> bool:
+        return not place.restriction or place.open_to_read or self.grants.cover(Grant("read", str(place.path)))
+
+    async def resolve_for_read(self, path: str, tool: str, ask: Ask) -> ResolvedPath:
+        """Locate a path to read, asking first if it is guarded."""
+        place = self.locate(path)
+        if place.restriction and not place.open_to_read:
+            grant = self.grant_for(place, "read")
+            if not self.grants.cover(grant):
+                await ask(Proposal(tool, "irreversible", f"Read {place.name} ({place.restriction})", grant))
+        return place
+
+    def grant_for(self, place: ResolvedPath, kind: Literal["read", "write"]) -> Grant:
+        """The grant that a guarded place needs. Raises ToolError where asking for it would be wrong."""
+        wanted = Grant(kind, str(place.path))
+        covering = [Path(grant.value) for grant in self.grants if grant.covers(wanted)]
+        hiding = _holders(place.path, self.hidden)
+        if covering and hiding and not any(_holders(granted, hiding) for granted in covering):
+            raise ToolError(f"{place.name} is hidden, even though a folder above it is granted. Do without it.")
+        if place.restriction == "outside the workspace" and not covering and _meant_for_commands(place.path):
+            raise ToolError(
+                f"Commands have a /tmp of their own, which the file tools can't reach. Use run_shell for {place.name},"
+                f" or a path in the workspace. If the user's own /tmp is meant, they can allow it with {wanted.flag}"
+            )
+        return wanted
+
+
+def _real(path: Path | str) -> Path:
+    return Path(os.path.realpath(path))
+
+
+def _holders(path: Path, folders: Sequence[Path]) -> list[Path]:
+    return [folder for folder in folders if path.is_relative_to(folder)]
+
+
+def _meant_for_commands(path: Path) -> bool:
+    """Under /tmp, and in no folder that the machine's own /tmp has."""
+    tmp = _real("/tmp")
+    return tmp in path.parents and not os.path.isdir(tmp / path.relative_to(tmp).parts[0])

@@ -1,0 +1,112 @@
+"""Turns an open file into a bounded result: some of its lines, or the image that it is."""
+
+import base64
+import io
+import os
+import re
+import struct
+from typing import BinaryIO
+
+from treadle_tools.output import Image, Output, ToolError, counted
+from treadle_tools.tasks import Deadline
+from treadle_tools.text import MAX_RESULT, is_binary, utf8_stream
+
+MAX_IMAGE_BYTES = 3_750_000  # 5 MB as base64, which every provider takes
+MAX_IMAGE_SIDE = 8000
+
+_BLOCK = 1 << 18
+_IMAGE = re.compile(
+    rb"(?P<png>\x89PNG\r\n\x1a\n)|(?P<jpeg>\xff\xd8\xff)|(?P<gif>GIF8[79]a)|(?P<webp>RIFF.{4}WEBPVP8)", re.S
+)
+_IMAGE_ENDS = {"png": b"IEND", "jpeg": b"\xff\xd9"}
+
+
+def read(file: BinaryIO, name: str, offset: int, limit: int, check: Deadline) -> Output:
+    """`offset` is the first line, counted from 1, or if negative from the end."""
+    size = os.fstat(file.fileno()).st_size
+    file.seek(0)
+    if signature := _IMAGE.match(file.read(16)):
+        return _image(file, name, size, str(signature.lastgroup))
+    stream = utf8_stream(file)
+    start = stream.tell()
+    head = stream.read(8000)
+    if is_binary(head):
+        raise ToolError(f"{name} is a binary file of {counted(size, 'byte')}. Examine it with run_shell.")
+    if not head:
+        return Output("[The file is empty.]", summary="empty")
+    stream.seek(start)
+    if offset < 0:
+        offset = -_seek_from_end(stream, -offset, check)
+    elif (total := _seek_line(stream, offset, check)) is not None:
+        raise ToolError(f"{name} has only {counted(total, 'line')}. Use a smaller offset, or none.")
+    return _excerpt(stream, size, offset, limit)
+
+
+def _excerpt(stream: BinaryIO, size: int, offset: int, limit: int) -> Output:
+    data = stream.read(MAX_RESULT + 1)
+    lines = io.BytesIO(data).readlines()
+    cut = len(data) > MAX_RESULT and len(lines) == 1
+    shown = lines[: min(limit, len(lines) - (len(data) > MAX_RESULT and not cut))]
+    text = b"".join(shown).decode(errors="replace").replace("\r\n", "\n")
+    following = offset + len(shown)
+    span = f"Lines {offset} to {following - 1}"
+    if cut:
+        note = f"Line {offset} is cut here; see the rest of it with run_shell."
+        note += f" The next line is at offset={following}." if following else ""
+    elif len(shown) < len(lines):
+        note = f"{span} of a file of {counted(size, 'byte')}. Continue with offset={following}."
+    elif offset != 1 or text.isspace():
+        note = f"{span}, the end of the file."
+    else:
+        return Output(text, summary=counted(len(shown), "line"))
+    return Output(text.removesuffix("\n") + f"\n\n[{note}]", summary=counted(len(shown), "line"))
+
+
+def _seek_line(stream: BinaryIO, line: int, check: Deadline) -> int | None:
+    """Move to the start of a line. If there is none such, return how many there are."""
+    passed, block = 0, b"\n"
+    while following := stream.read(_BLOCK):
+        check()
+        block, count = following, following.count(b"\n")
+        if passed + count >= line - 1 and (rest := block.split(b"\n", line - 1 - passed)[-1]):
+            stream.seek(-len(rest), os.SEEK_CUR)
+            return None
+        passed += count
+    return passed + (not block.endswith(b"\n"))
+
+
+def _seek_from_end(stream: BinaryIO, lines: int, check: Deadline) -> int:
+    """Move to the start of the last so many lines, and return how many there really are."""
+    start = stream.tell()
+    end, found = stream.seek(0, os.SEEK_END) - 1, 0  # the last byte starts no line, even if it is a line end
+    while end > start:
+        check()
+        at = stream.seek(max(start, end - _BLOCK))
+        block = stream.read(end - at)
+        if found + (count := block.count(b"\n")) >= lines:
+            stream.seek(at + len(block.rsplit(b"\n", lines - found)[0]) + 1)
+            return lines
+        end, found = at, found + count
+    stream.seek(start)
+    return found + 1
+
+
+def _image(file: BinaryIO, name: str, size: int, kind: str) -> Output:
+    """An image that the API would reject must not get into the history."""
+    import imagesize
+
+    advice = "Make a smaller copy with run_shell and read that."
+    if size > MAX_IMAGE_BYTES:
+        raise ToolError(f"{name} has {size:,} bytes, and an image may have {MAX_IMAGE_BYTES:,}. {advice}")
+    file.seek(0)
+    data = file.read(size)
+    try:
+        width, height = imagesize.get(io.BytesIO(data))
+    except (ValueError, struct.error):
+        width = height = 0
+    if min(width, height) <= 0 or _IMAGE_ENDS.get(kind, b"") not in data:
+        raise ToolError(f"{name} starts like a {kind.upper()} image but is damaged. Examine it with run_shell.")
+    if max(width, height) > MAX_IMAGE_SIDE:
+        raise ToolError(f"{name} is {width}x{height} pixels, and a side may have {MAX_IMAGE_SIDE}. {advice}")
+    image = Image(f"image/{kind}", base64.b64encode(data).decode())
+    return Output(f"{name}: {kind.upper()}, {width}x{height}", images=(image,), summary=f"image, {width}x{height}")

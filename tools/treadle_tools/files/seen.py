@@ -1,0 +1,56 @@
+"""What the model last saw of each file, so that it can't overwrite what it hasn't seen."""
+
+import hashlib
+import os
+import threading
+from pathlib import Path
+from typing import BinaryIO
+
+from treadle_tools.text import MAX_FILE
+
+_KEPT_EACH = 1 << 20  # contents are kept only to show what changed since; the hash decides
+_KEPT_TOTAL = 4 << 20
+
+
+class Seen:
+    def __init__(self) -> None:
+        self._hashes: dict[Path, bytes] = {}
+        self._contents: dict[Path, bytes] = {}  # oldest first
+        self._kept = 0
+        self._lock = threading.Lock()  # reads overlap, each in a thread
+
+    def __contains__(self, path: Path) -> bool:
+        return path in self._hashes
+
+    def matches(self, path: Path, content: bytes) -> bool:
+        return self._hashes.get(path) == hashlib.sha256(content).digest()
+
+    def content(self, path: Path) -> bytes | None:
+        return self._contents.get(path)
+
+    def note(self, path: Path, content: bytes) -> None:
+        self._store(path, hashlib.sha256(content).digest(), content if len(content) <= _KEPT_EACH else None)
+
+    def note_file(self, path: Path, file: BinaryIO) -> None:
+        """In flat memory. A file too large to change is not read through at all."""
+        size = os.fstat(file.fileno()).st_size
+        file.seek(0)
+        if size <= _KEPT_EACH:
+            self.note(path, file.read(_KEPT_EACH))
+        elif size <= MAX_FILE:
+            self._store(path, hashlib.file_digest(file, "sha256").digest(), None)  # type: ignore[call-overload]
+
+    def forget(self, path: Path) -> None:
+        self._store(path, None, None)
+
+    def _store(self, path: Path, digest: bytes | None, content: bytes | None) -> None:
+        with self._lock:
+            self._hashes.pop(path, None)
+            self._kept -= len(self._contents.pop(path, b""))
+            if digest:
+                self._hashes[path] = digest
+            if content is not None:
+                self._contents[path] = content
+                self._kept += len(content)
+            while self._kept > _KEPT_TOTAL:
+                self._kept -= len(self._contents.pop(next(iter(self._contents))))

@@ -1,0 +1,108 @@
+"""Finds a folder's repository and reads its index, without running git or anything that its config names."""
+
+import hashlib
+import os
+import struct
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import lru_cache
+from itertools import takewhile, zip_longest
+from pathlib import Path
+from typing import NamedTuple
+
+from treadle_tools.disk.safe_path import read_start
+
+MAX_INDEX_BYTES = 256 * 2**20
+_HASHES = {20: "sha1", 32: "sha256"}  # by size; nothing in an index says which one its repository uses
+_GITLINK = 0o160000
+_EXTENDED = 0x4000
+_NAME_LENGTH = 0xFFF
+
+
+class IndexEntry(NamedTuple):
+    """What is staged for a path, without the file times that git only caches."""
+
+    path: bytes
+    mode: int
+    digest: bytes
+    flags: int
+
+    def holds(self, content: bytes) -> bool:
+        blob = b"blob %d\0%s" % (len(content), content)
+        return hashlib.new(_HASHES[len(self.digest)], blob, usedforsecurity=False).digest() == self.digest
+
+
+def repository_of(folder: Path) -> Path | None:
+    """The top of the work tree that holds this folder."""
+    return next((top for top in (folder, *folder.parents) if os.path.lexists(top / ".git")), None)
+
+
+def staged(top: Path, wanted: Callable[[str], bool]) -> dict[str, IndexEntry]:
+    """The wanted paths in a work tree's index. A damaged index has none."""
+    pointer = read_start(top, ".git", 4096)  # in a linked work tree or a submodule
+    git_dir = top / (os.fsdecode(pointer).removeprefix("gitdir:").strip(" \r\n\0") if pointer else ".git")
+    try:
+        status = os.stat(git_dir / "index")
+    except (OSError, ValueError):
+        return {}
+    return _staged(git_dir, wanted, stamp=(status.st_ino, status.st_size, status.st_ctime_ns))
+
+
+@lru_cache(maxsize=16)
+def _staged(git_dir: Path, wanted: Callable[[str], bool], stamp: object) -> dict[str, IndexEntry]:
+    index = read_start(git_dir, "index", MAX_INDEX_BYTES) or b""
+    for size in _HASHES:
+        with suppress(ValueError):
+            entries = takewhile(lambda entry: len(entry.path) <= _NAME_LENGTH, _entries(index, size))
+            return {path: entry for entry in entries if wanted(path := os.fsdecode(entry.path))}
+    return {}
+
+
+def same_staging(one: bytes, other: bytes) -> bool:
+    """Whether two indexes differ by no more than a refresh."""
+    for size in _HASHES:
+        with suppress(ValueError):
+            if all(a == b for a, b in zip_longest(_entries(one, size), _entries(other, size))):
+                return True
+    return False
+
+
+def gitlinks(index: bytes) -> set[bytes]:
+    """The paths of the nested repositories that git will look into, even if the index is damaged further on."""
+    found: set[bytes] = set()
+    if _GITLINK.to_bytes(4) in index:
+        for size in _HASHES:
+            with suppress(ValueError):
+                found.update(entry.path for entry in _entries(index, size) if entry.mode & 0o170000 == _GITLINK)
+    return found
+
+
+def _entries(index: bytes, hash_size: int) -> Iterator[IndexEntry]:
+    """Versions 2 to 4 of the format that gitformat-index(5) describes. Raises ValueError for anything else."""
+    head = struct.Struct(f">24xI12x{hash_size}sH")
+    try:
+        magic, version, count = struct.unpack_from(">4sII", index)
+        if magic != b"DIRC" or version not in (2, 3, 4):
+            raise ValueError("not a git index")
+        start, path = 12, b""
+        for _ in range(count):
+            mode, digest, flags = head.unpack_from(index, start)
+            at = start + head.size
+            if flags & _EXTENDED:
+                flags |= int.from_bytes(index[at : at + 2]) << 16
+                at += 2
+            kept = b""
+            if version == 4:  # a path is the previous one less its last few bytes, plus a new ending
+                drop = index[at] & 0x7F
+                while index[at] & 0x80 and drop <= len(path):
+                    at += 1
+                    drop = (drop + 1) << 7 | index[at] & 0x7F
+                kept, at = path[: len(path) - drop], at + 1
+            end = index.index(b"\0", at)
+            path = kept + index[at:end]
+            if flags & _NAME_LENGTH != min(len(path), _NAME_LENGTH):
+                raise ValueError("not this size of hash")
+            start = end + 1 if version == 4 else start + (end - start + 8) // 8 * 8
+            yield IndexEntry(path, mode, digest, flags)
+    except (struct.error, IndexError):
+        raise ValueError("a damaged git index") from None

@@ -1,0 +1,16 @@
+"""What the sandbox must enforce inside and around the workspace."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class ProtectedPaths:
+    """The rules for the next command: absolute, resolved paths, less what grants cover."""
+
+    # Git's hooks and config, .treadle/ (the only one that may be missing), and what undo can't save.
+    read_only: tuple[Path, ...] = ()
+    # Secret files.
+    hidden: tuple[Path, ...] = ()
+    # These must be writable for commits to work. A linked worktree's or a subfolder's lie outside the workspace.
+    git_dirs: tuple[Path, ...] = ()
