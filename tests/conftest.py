@@ -3,6 +3,7 @@ import os
 import pytest
 
 from support.command import Treadle
+from support.scripted import Scripted
 from support.server import Server
 
 
@@ -34,3 +35,9 @@ def in_process(treadle, monkeypatch):
     for name, value in treadle.env.items():
         monkeypatch.setenv(name, value)
     return treadle
+
+
+@pytest.fixture
+def scripted(in_process):
+    """Turns in this process, with no SDK or server in between."""
+    return Scripted(in_process.workspace)

@@ -6,7 +6,7 @@ TYPE_CHECKING = False  # spares every start of the command the import of `typing
 if TYPE_CHECKING:
     from treadle.api import Agent
     from treadle.core.budget import Limits
-    from treadle.core.gate import Decision
+    from treadle.core.frontend import Decision
     from treadle.errors import UsageError
     from treadle.result import Result
     from treadle_tools.grants import Proposal
@@ -17,7 +17,7 @@ __all__ = ["Agent", "Decision", "Limits", "Proposal", "Result", "ToolError", "Us
 
 _HOMES = {
     "Agent": "treadle.api",
-    "Decision": "treadle.core.gate",
+    "Decision": "treadle.core.frontend",
     "Limits": "treadle.core.budget",
     "Proposal": "treadle_tools.grants",
     "Result": "treadle.result",

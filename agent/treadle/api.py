@@ -11,14 +11,18 @@ from pathlib import Path
 from typing import Any, Self
 
 from treadle.config import layers
-from treadle.config.settings import Mode, Settings
+from treadle.config.modes import Mode
+from treadle.config.settings import Settings
 from treadle.core.budget import Limits
-from treadle.core.gate import Decision
+from treadle.core.frontend import Decision, Frontend
 from treadle.core.harness import Harness
+from treadle.core.hooks import Hook
 from treadle.errors import UsageError
 from treadle.events import Emit, Event
-from treadle.features.submit import SubmitTool
+from treadle.features.submit import AnswerSchema, Submit
+from treadle.features.verify import Verify
 from treadle.result import Result
+from treadle.wiring import build_harness
 from treadle_tools.grants import Proposal
 from treadle_tools.tool import Tool
 
@@ -52,18 +56,15 @@ class Agent:
         layer = layers.validated({**budgets, **options, "mode": mode, "tools": names}, "Agent")
         self._settings = layers.overlay(Settings(layers.workspace_root(Path(workspace)), resume=resume), layer, Path())
         self._own = [tool for tool in tools or () if isinstance(tool, Tool)]
-        self._approve = approve
-        self._listeners = [on_event] if on_event else []
+        self._caller = _Caller(approve, on_event, self.interrupt)
         self._harness: Harness | None = None
         self._one_turn = asyncio.Lock()
         self._interrupted = False
-        self._failure: Exception | None = None
 
     async def __aenter__(self) -> Self:
         if self._harness:
             raise UsageError("this Agent is open already. Give each concurrent run an Agent of its own")
-        approve = self._decide if self._approve else None
-        self._harness = Harness(self._settings, emit=self._emit, approve=approve, tools=self._own)
+        self._harness = build_harness(self._settings, self._caller, tools=self._own)
         try:
             await self._harness.open()
         except BaseException:
@@ -78,30 +79,18 @@ class Agent:
 
     async def run(self, task: str, *, answer: Any = None, verify: str | None = None) -> Result:
         """Run one turn. `answer` is the type of `Result.answer`: a pydantic model, or any type that pydantic knows."""
-        typed = None if answer is None else SubmitTool.of_type(answer)
-        async with self._one_turn, AsyncExitStack() as stack:
-            self._interrupted, self._failure = False, None
-            harness = self._harness or (await stack.enter_async_context(self))._harness
-            assert harness
-            if self._interrupted:  # while it was opening
-                return Result("interrupted")
-            result = await harness.run_turn(task, answer=typed, verify=verify)
-            if self._failure:
-                raise self._failure
-            return result
+        return await self._run(task, answer, verify, None)
 
     async def stream(self, task: str, *, answer: Any = None, verify: str | None = None) -> AsyncIterator[Event]:
         """Run one turn and yield its events. The last is the Result."""
         queue: asyncio.Queue[Event | None] = asyncio.Queue()
-        self._listeners.append(queue.put_nowait)
-        turn = asyncio.create_task(self.run(task, answer=answer, verify=verify))
+        turn = asyncio.create_task(self._run(task, answer, verify, queue.put_nowait))
         turn.add_done_callback(lambda _: queue.put_nowait(None))
         try:
             while event := await queue.get():
                 yield event
             turn.result()
         finally:
-            self._listeners.remove(queue.put_nowait)
             turn.cancel()
             await asyncio.wait([turn])
 
@@ -111,12 +100,50 @@ class Agent:
         if self._harness:
             self._harness.interrupt()
 
-    def _emit(self, event: Event) -> None:
-        for listener in self._listeners:
+    async def _run(self, task: str, answer: Any, verify: str | None, listener: Emit | None) -> Result:
+        hooks: list[Hook] = [Verify(verify)] if verify else []
+        if answer is not None:
+            hooks.append(Submit(AnswerSchema.of_type(answer)))
+        async with self._one_turn, AsyncExitStack() as stack:
+            self._interrupted = False
+            stack.enter_context(self._caller.turn(listener))
+            harness = self._harness or (await stack.enter_async_context(self))._harness
+            assert harness
+            if self._interrupted:  # while it was opening
+                self._caller.on_event(result := Result("interrupted"))
+                return result
+            return await harness.run_turn(task, hooks=hooks)
+
+
+class _Caller(Frontend):
+    """The front end that is the caller's callbacks."""
+
+    def __init__(self, approve: Approval | None, on_event: Emit | None, interrupt: Callable[[], None]) -> None:
+        self.can_approve = approve is not None
+        self._approve = approve
+        self._on_event = on_event
+        self._interrupt = interrupt
+        self._listener: Emit | None = None
+        self._failure: Exception | None = None
+
+    @contextmanager
+    def turn(self, listener: Emit | None) -> Iterator[None]:
+        """Give `listener` the events of one turn, and afterwards raise what a callback raised in it."""
+        self._listener = listener
+        self._failure = None
+        try:
+            yield
+        finally:
+            self._listener = None
+        if self._failure:
+            raise self._failure
+
+    def on_event(self, event: Event) -> None:
+        for listener in filter(None, (self._on_event, self._listener)):
             with self._callers_code():
                 listener(event)
 
-    async def _decide(self, proposal: Proposal) -> Decision:
+    async def approve(self, proposal: Proposal) -> Decision:
         assert self._approve
         with self._callers_code():
             decision = self._approve(proposal)
@@ -132,4 +159,4 @@ class Agent:
             yield
         except Exception as error:
             self._failure = self._failure or error
-            self.interrupt()
+            self._interrupt()

@@ -8,9 +8,26 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from treadle.result import Check, Result, Usage
-from treadle_tools.output import Image
+from treadle_tools.output import Arguments, Edit, Image, ToolKind
 
-Block = dict[str, Any]  # a content block, as the Messages API has it
+# Content blocks and stop reasons are stored as the Messages API spells them. Other providers translate at the edge.
+Block = dict[str, Any]
+Stop = Literal["finished", "cut_off", "window_full", "paused", "refused", "discarded", "unknown"]
+STOPS: dict[str, Stop] = {
+    "end_turn": "finished",
+    "stop_sequence": "finished",
+    "tool_use": "finished",
+    "max_tokens": "cut_off",
+    "model_context_window_exceeded": "window_full",
+    "pause_turn": "paused",
+    "refusal": "refused",
+    "schema_enforcement_failed": "discarded",
+}
+# Stop reasons of Treadle's own, under which a cost is logged that has no reply to show for it.
+SUMMARY = "compaction"
+BROKEN = "broken"
+
+CallOutcome = Literal["ok", "failed", "denied", "skipped", "interrupted"]
 
 
 @dataclass(frozen=True)
@@ -19,6 +36,7 @@ class TurnStarted:
     text: str
     time: float
     attachments: list[Block] = field(default_factory=list)
+    paths: list[str] = field(default_factory=list)  # of the attachments
     type: Literal["turn_started"] = "turn_started"
 
 
@@ -29,6 +47,7 @@ class Told:
     text: str
     by: Literal["user", "treadle"] = "treadle"
     attachments: list[Block] = field(default_factory=list)
+    paths: list[str] = field(default_factory=list)  # of the attachments
     type: Literal["told"] = "told"
 
 
@@ -60,7 +79,7 @@ class Retrying:
 
 @dataclass(frozen=True)
 class Replied:
-    """A whole reply. `content` is what the history keeps: nothing, for a reply that was discarded."""
+    """A whole reply. `content` is what the transcript keeps: nothing, for a reply that was discarded."""
 
     content: list[Block]
     stop_reason: str
@@ -70,13 +89,29 @@ class Replied:
     seconds: float
     type: Literal["replied"] = "replied"
 
+    @property
+    def stop(self) -> Stop:
+        return STOPS.get(self.stop_reason, "unknown")
+
+    @property
+    def cost_only(self) -> bool:
+        """Whether it only records what a summary or a broken stream cost."""
+        return self.stop_reason in (SUMMARY, BROKEN)
+
 
 @dataclass(frozen=True)
 class CallStarted:
     id: str
     name: str
-    arguments: dict[str, Any]
+    arguments: Arguments
+    kind: ToolKind = "other"
     type: Literal["call_started"] = "call_started"
+
+    @property
+    def path(self) -> str | None:
+        """The file or folder that the call names."""
+        path = self.arguments.get("path")
+        return path if isinstance(path, str) else None
 
 
 @dataclass(frozen=True)
@@ -95,11 +130,14 @@ class Decided:
     tool: str
     action: str
     verdict: Literal["yes", "always", "edited", "no", "refused"]
+    call_id: str = ""  # empty for a background command's connection
     type: Literal["decided"] = "decided"
 
 
 @dataclass(frozen=True)
 class CallFinished:
+    """A call's result. The fields that it shares with `Output` are described there."""
+
     id: str
     name: str
     text: str  # exactly what the model reads
@@ -108,7 +146,24 @@ class CallFinished:
     summary: str = ""
     diff: str = ""
     images: tuple[Image, ...] = ()
+    outcome: CallOutcome = "ok"
+    kind: ToolKind = "other"
+    edits: tuple[Edit, ...] = ()
+    edited: bool = False  # the user changed the proposal before it ran
+    ran_with: Arguments | None = None
+    footer: str = ""
+    notes: tuple[str, ...] = ()  # from the checkpoints, such as a revert; `text` ends with them
     type: Literal["call_finished"] = "call_finished"
+
+    @property
+    def output(self) -> str:
+        """The text, less what a front end shows in other ways."""
+        return self.text.removesuffix(appended(self.notes)).removesuffix(self.footer)
+
+
+def appended(notes: tuple[str, ...]) -> str:
+    """Notes as they follow a result's text."""
+    return "".join(f"\n[{note}]" for note in notes)
 
 
 @dataclass(frozen=True)
@@ -128,7 +183,7 @@ class Checked:
 
 @dataclass(frozen=True)
 class Compacted:
-    """The history starts afresh from `opening`, followed by its last `kept` messages without their thinking."""
+    """The transcript starts afresh from `opening`, followed by its last `kept` messages without their thinking."""
 
     summary: str  # model-written; empty if the model gave none
     opening: str
@@ -140,7 +195,7 @@ class Compacted:
 
 @dataclass(frozen=True)
 class Framed:
-    """The system prompt and tools from here on. They change only when the history is rewritten anyway."""
+    """The system prompt and tools from here on. They change only when the transcript is rewritten anyway."""
 
     system: str
     tools: list[dict[str, Any]]
@@ -149,7 +204,7 @@ class Framed:
 
 @dataclass(frozen=True)
 class Repaired:
-    """All thinking was dropped from the history, and with it the blocks at these (message, block) places."""
+    """All thinking was dropped from the transcript, and with it the blocks at these (message, block) places."""
 
     reason: str
     removed: list[tuple[int, int]] = field(default_factory=list)
@@ -182,7 +237,7 @@ class Progress:
 
 @dataclass(frozen=True)
 class Delegated:
-    """An event of the agent that the `delegate` call `id` started."""
+    """An event of the sub-agent that the call `id` started."""
 
     id: str
     event: Event

@@ -16,6 +16,7 @@ from pathlib import Path
 
 from treadle_tools.checkpoints.checkpoints import Checkpoints
 from treadle_tools.grants import Grants
+from treadle_tools.secrets.secrets import Secrets
 
 
 def populate(root, files):
@@ -35,7 +36,7 @@ async def timed(work):
 async def step(checkpoints, change=lambda: None):
     start = time.perf_counter()
     async with checkpoints.track():
-        await checkpoints.guards()
+        await checkpoints.protected_paths()
         entered = time.perf_counter()
         change()
         changed = time.perf_counter()
@@ -54,12 +55,12 @@ async def measure(folder, files):
     root, store, row = folder / "work", folder / "store", {}
     populate(root, files)
     await asyncio.sleep(0.05)  # files that have only just been written are read twice
-    first = Checkpoints(root, store, Grants())
+    first = Checkpoints(root, store, Grants(), Secrets(root, Grants()))
     row["First snapshot"] = await timed(step(first))
     await first.close()
     row["Store"] = f"{sum(path.stat().st_size for path in store.rglob('*')) / 1e6:,.1f} MB"
 
-    checkpoints = Checkpoints(root, store, Grants())
+    checkpoints = Checkpoints(root, store, Grants(), Secrets(root, Grants()))
     row["Start of a later session"] = await timed(step(checkpoints))
     checkpoints.begin_turn("benchmark", 1, "")
     row["Step, no change"] = await median_step(checkpoints, lambda: None)

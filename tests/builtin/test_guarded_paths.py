@@ -50,8 +50,9 @@ def test_a_guarded_path_is_asked_about_before_anything_is_revealed(tmp_path, mon
 
 def test_an_approved_secret_can_be_read_and_edited(tmp_path):
     bench = Bench(tmp_path, {".env": SECRET})
-    bench.files.redact("", [bench.root / ".env"])
-    assert bench.files.redact(bench.call(read_file, path=".env").text, [bench.root / ".env"]) == SECRET
+    bench.files.secrets.learn([bench.root / ".env"])
+    bench.files.secrets.learn([bench.root / ".env"])
+    assert bench.files.secrets.redact(bench.call(read_file, path=".env").text) == SECRET
     bench.call(edit_file, path=".env", old_string="K=", new_string="J=")
     assert (bench.root / ".env").read_text() == "J=fake-canary\n"
     assert [proposal.grant.kind for proposal in bench.proposals] == ["read", "write"]
@@ -59,7 +60,7 @@ def test_an_approved_secret_can_be_read_and_edited(tmp_path):
 
 def test_a_copy_of_a_secret_is_scrubbed_and_the_marker_is_never_written_back(tmp_path):
     bench = Bench(tmp_path, {".env": SECRET, "copy": SECRET, ".env.example": "K=\n"})
-    bench.files.redact("", [bench.root / ".env"])
+    bench.files.secrets.learn([bench.root / ".env"])
     assert bench.call(read_file, path=".env.example").text == "K=\n"
     assert bench.call(read_file, path="copy").text == f"K={MARKER}\n"
     assert bench.call(search, pattern="fake").text.startswith(f"copy:1:K={MARKER}\n[")

@@ -28,7 +28,9 @@ def test_a_job_gives_its_new_output_and_then_its_end(machine, tier):
             assert re.fullmatch(r"one\n\[job 1: running for \d+ s]", started.text) and not started.is_error
             await use(run_shell, command="echo two > pipe")
             await asyncio.sleep(0.3)
-            assert await use(job, id=1) == Output("two\n[job 1: exit 4]", True, summary="job 1: exit 4")
+            assert await use(job, id=1) == Output(
+                "two\n[job 1: exit 4]", True, summary="job 1: exit 4", footer="[job 1: exit 4]"
+            )
             assert (await use(job, id="1")).text == "[job 1: exit 4]"
 
     asyncio.run(session())
@@ -43,7 +45,9 @@ def test_jobs_end_when_stopped_or_with_the_session(machine, tier):
             for command in (f"sleep {long}", f"(setsid sleep {long} &)"):
                 assert "running" in (await use(run_shell, command=command, background=True)).text
             await until(lambda: len(alive(long)) == 2)
-            assert await use(job, id="1", stop=True) == Output("[job 1: stopped]", summary="job 1: stopped")
+            assert await use(job, id="1", stop=True) == Output(
+                "[job 1: stopped]", summary="job 1: stopped", footer="[job 1: stopped]"
+            )
             await until(lambda: len(alive(long)) == 1)
         await until(lambda: not alive(long), 2)
 

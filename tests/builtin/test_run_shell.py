@@ -10,7 +10,7 @@ from treadle_tools.builtin.job import job
 from treadle_tools.builtin.run_shell import run_shell
 from treadle_tools.grants import Denied, Grant
 from treadle_tools.output import Output, ToolError
-from treadle_tools.sandbox.backends import tiers
+from treadle_tools.sandbox import tiers
 
 
 @pytest.fixture
@@ -34,8 +34,8 @@ def asked(machine):
 
 def test_results(machine):
     write(machine.root / "old")
-    assert call(machine, "true") == Output("[no output]")
-    assert call(machine, "echo hi; exit 3") == Output("hi\n[exit 3]", True, summary="exit 3")
+    assert call(machine, "true") == Output("[no output]", footer="[no output]")
+    assert call(machine, "echo hi; exit 3") == Output("hi\n[exit 3]", True, summary="exit 3", footer="[exit 3]")
     assert call(machine, "touch a b; rm old").summary == "changed 2 files, deleted 1"
     assert machine.shown == ["hi\n"]
 
@@ -143,7 +143,7 @@ def test_what_undo_cannot_save_is_protected_or_asked_about(machine, tier):
 
 def test_only_commands_that_read_overlap():
     calls = [{"access": "read"}, {"access": "read", "background": True}, {}]
-    assert list(map(run_shell.overlaps, calls)) == [True, False, False]
+    assert list(map(run_shell.reads_only, calls)) == [True, False, False]
 
 
 def test_the_definitions_stay_short():

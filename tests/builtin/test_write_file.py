@@ -10,6 +10,7 @@ from treadle_tools.builtin import revise
 from treadle_tools.builtin.read_file import read_file
 from treadle_tools.builtin.write_file import write_file
 from treadle_tools.grants import Grant, Proposal
+from treadle_tools.output import Edit
 
 
 def test_a_new_file_is_proposed_as_a_diff_and_follows_the_umask(tmp_path):
@@ -20,7 +21,9 @@ def test_a_new_file_is_proposed_as_a_diff_and_follows_the_umask(tmp_path):
     finally:
         os.umask(umask)
     diff = "--- /dev/null\n+++ b/a/b.txt\n@@ -0,0 +1 @@\n+x\n"
-    assert bench.proposals == [Proposal("write_file", "write", "Write a/b.txt", Grant("auto"), diff, "diff", "x\n")]
+    edits = (Edit("a/b.txt", 1, "", "x\n"),)
+    proposal = Proposal("write_file", "write", "Write a/b.txt", Grant("auto"), diff, "diff", "x\n", "a/b.txt", edits)
+    assert bench.proposals == [proposal]
     assert (output.text, output.diff) == ("Created a/b.txt (1 line).", diff)
     assert (bench.root / "a/b.txt").stat().st_mode & 0o777 == 0o640
 

@@ -7,14 +7,14 @@ import sys
 import pytest
 
 from support.server import shell
+from support.shells import lacks_tier
 from support.undo import DIRTY, picture, sh
 from treadle.config.state_dirs import StateDirs
 
 MAIN = """
 import sys
-from pathlib import Path
-from treadle.cli.undo import main
-code = main(sys.argv[1], Path.cwd(), "--yes" in sys.argv)
+from treadle.cli.main import main
+code = main(sys.argv[1:])
 assert not {"anthropic", "pydantic"} & sys.modules.keys()
 sys.exit(code)
 """
@@ -68,7 +68,7 @@ def test_a_wipe_in_auto_mode_is_undone(treadle, server, sandbox):
     server.script(shell("find . -mindepth 1 -delete"), "Gone.")
     result = treadle.task("--sandbox", sandbox)
     if result["status"] == "blocked":
-        pytest.skip("no sandbox works here")
+        lacks_tier("no sandbox works here")
     assert {".git", "a.txt", "app/local.cfg"} <= set(result["changed"])
     assert treadle.run("undo", "--yes").returncode == 0
     assert picture(treadle.workspace) == before

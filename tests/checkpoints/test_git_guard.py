@@ -67,7 +67,7 @@ def test_a_plant_never_runs(start, tmp_path, name, guarded):
     setup, steps = PLANTS[name]
     bench.user(f"{REPOSITORY}; {setup}")
     bench.begin()
-    notes = [bench.step(PRELUDE.format(canary=canary) + step, trusted=not guarded).note() for step in steps]
+    notes = ["\n".join(bench.step(PRELUDE.format(canary=canary) + step, trusted=not guarded).notes) for step in steps]
     bench.user(USER_GOES_ON)
     assert (canary.exists(), "Reverted" in "".join(notes)) == (not guarded, guarded)
 
@@ -90,13 +90,13 @@ def test_ordinary_git_work_stands_and_can_be_undone(bench, tmp_path, command):
     bench.user(f"{REPOSITORY}; git init -q mine; touch mine/.git/hooks/pre-push; git -C mine config core.pager less")
     before = bench.picture()
     bench.begin()
-    assert bench.step(command).note() == ""
+    assert "\n".join(bench.step(command).notes) == ""
     bench.undo()
     assert bench.picture() == before
 
 
 def test_a_new_repository_loses_only_its_dangerous_settings(bench):
-    note = bench.step("git init -q r; cd r; git config user.name Me; git config alias.x '!true'").note()
+    note = "\n".join(bench.step("git init -q r; cd r; git config user.name Me; git config alias.x '!true'").notes)
     assert note.startswith("Reverted the change to r/.git/config:")
     assert bench.user("git -C r config user.name; git -C r config alias.x || echo none") == "Me\nnone\n"
 
@@ -111,9 +111,9 @@ def test_a_reverted_change_is_no_part_of_the_turn(bench):
 
 def test_a_grant_or_a_file_tool_may_write_there(bench):
     bench.user(REPOSITORY)
-    assert bench.step("touch .git/hooks/a", ".git/hooks/a").note() == ""
+    assert "\n".join(bench.step("touch .git/hooks/a", ".git/hooks/a").notes) == ""
     bench.grants.add(Grant("write", str(bench.root / ".git/hooks")))
-    assert bench.step("touch .git/hooks/b").note() == ""
+    assert "\n".join(bench.step("touch .git/hooks/b").notes) == ""
     assert {".git/hooks/a", ".git/hooks/b"} <= bench.picture().keys()
 
 
@@ -131,12 +131,12 @@ def test_a_background_command_is_guarded_between_steps(start):
     hook.write_text("perhaps the user's")
     bench.run(asyncio.wait_for(until_reverted(), 20))
     kept = bench.store / "kept/1"
-    assert f"The reverted version is in {kept}." in bench.step("true").note()
+    assert f"The reverted version is in {kept}." in "\n".join(bench.step("true").notes)
     assert (kept / ".git/hooks/pre-commit").read_text() == "perhaps the user's"
     hook.write_text("last words")
     bench.close()
     again = start()
-    assert "Reverted" in again.run(again.checkpoints.take_notices("s"))[0]
+    assert "Reverted" in again.checkpoints.take_notices("s")[0]
     assert again.undo() is None
     assert bench.picture() == before
 
@@ -185,7 +185,7 @@ def test_only_a_repository_that_points_back_is_offered(start, tmp_path):
 
     bench, before = start(tmp_path / "linked"), picture(tmp_path)
     assert {git / "config", git / "hooks", tmp_path / "linked/.git"} <= set(bench.guards().read_only)
-    assert "Reverted" in bench.step(f"touch {git}/hooks/pre-commit; echo gitdir: ../home/.git > .git").note()
+    assert "Reverted" in "\n".join(bench.step(f"touch {git}/hooks/pre-commit; echo gitdir: ../home/.git > .git").notes)
     assert {path: state for path, state in picture(tmp_path).items() if not path.startswith("store")} == before
 
 

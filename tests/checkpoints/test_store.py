@@ -47,7 +47,7 @@ def test_a_turn_killed_in_the_middle_of_a_command_is_undone(start):
     before = bench.picture()
     killed_in(bench, "rm b", "echo x > a.txt; touch new .git/hooks/pre-push; kill -9 $PPID")
     assert bench.run(bench.checkpoints.changed("s")) == ["a.txt", "b", "new"]
-    assert "Reverted the change to .git/hooks/pre-push" in bench.run(bench.checkpoints.take_notices("s"))[0]
+    assert "Reverted the change to .git/hooks/pre-push" in bench.checkpoints.take_notices("s")[0]
     bench.undo()
     assert bench.picture() == before
 
@@ -95,7 +95,7 @@ def test_what_a_background_command_may_have_done_is_recoverable_but_never_forced
 
 def test_a_session_is_diffed_exported_and_told(bench, start, tmp_path):
     run, mine = bench.run, bench.checkpoints
-    assert (run(mine.diff()), run(mine.changed("s")), run(mine.take_notices("s")), bench.undo()) == ("", [], [], None)
+    assert (run(mine.diff()), run(mine.changed("s")), mine.take_notices("s"), bench.undo()) == ("", [], [], None)
     assert not bench.store.exists()
     bench.user(f"{REPOSITORY}; echo 'PRIVATE KEY' | tee .env k.pem; mkdir __pycache__; echo 0 > b")
     start_picture = {
@@ -116,9 +116,9 @@ def test_a_session_is_diffed_exported_and_told(bench, start, tmp_path):
     assert start(tmp_path / "task").picture() == start_picture
 
     start().undo()
-    [notice] = run(mine.take_notices("s"))
+    [notice] = mine.take_notices("s")
     assert notice.startswith('The user undid the file changes of turn 2, "request 2". Restored: .env, .git/, a.txt.')
-    assert run(mine.take_notices("s")) == []
+    assert mine.take_notices("s") == []
     assert run(mine.changed("s")) == ["a.txt", "k.pem"]
 
 
@@ -130,7 +130,7 @@ def test_a_file_too_large_to_save_needs_a_grant_unless_the_turn_made_it(bench):
     assert (bench.unsaved(), bench.protection("output")) == ([bench.root / "big"], None)
     bench.grants.add(Grant("write", str(bench.root / "big")))
     assert bench.unsaved() == []
-    assert "can't bring back what was in big" in bench.step("mv big moved").note()
+    assert "can't bring back what was in big" in "\n".join(bench.step("mv big moved").notes)
     assert sorted(bench.undo().left) == ["big", "moved"]
     assert os.listdir(bench.root) == ["moved"]
 
@@ -195,7 +195,7 @@ def test_a_full_disk_stops_the_next_write_and_loses_nothing(start):
     database.execute(f"PRAGMA max_page_count = {pages + 10}")
     bench.begin()
     effect = bench.step("head -c 500000 /dev/urandom > f; touch .git/hooks/pre-push")
-    assert effect.paths == ["f"] and "Reverted" in effect.note()
+    assert effect.paths == ["f"] and "Reverted" in "\n".join(effect.notes)
     with pytest.raises(ToolError, match=r"disk is full.* Free some space"):
         bench.step("touch never")
     bench.undo()
@@ -263,7 +263,7 @@ def test_a_slow_first_snapshot_shows_progress_and_can_be_abandoned(start, monkey
         bench.checkpoints.start()
         while not any("first checkpoint" in text for text in shown):
             await asyncio.sleep(0.01)
-        await bench.checkpoints.guards()
+        await bench.checkpoints.protected_paths()
 
     with monkeypatch.context() as patch:
         patch.setattr(Store, "put", lambda *arguments: time.sleep(0.1) or put(*arguments))
@@ -341,7 +341,9 @@ def test_permissions_do_not_stop_an_ordinary_users_undo(ordinary, command):
 def test_an_unreadable_folder_is_protected_and_hides_no_plant(ordinary):
     ordinary.user(f"{REPOSITORY}; mkdir private; touch private/f; chmod 0 private")
     assert ordinary.unsaved() == [ordinary.root / "private"]
-    assert "Reverted" in ordinary.step("touch .git/hooks/pre-push; chmod 111 .git/hooks; chmod 700 private").note()
+    assert "Reverted" in "\n".join(
+        ordinary.step("touch .git/hooks/pre-push; chmod 111 .git/hooks; chmod 700 private").notes
+    )
     ordinary.undo()
     assert ordinary.user("chmod 700 private; ls private") == "f\n"
 

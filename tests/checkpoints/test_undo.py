@@ -43,7 +43,7 @@ def test_the_effect_names_files_links_and_empty_folders(bench):
     bench.begin()
     effect = bench.step("rm -r old; mkdir -p new/deep empty __pycache__; touch new/deep/f; git branch b")
     assert effect.paths == [".git", "empty", "new/deep/f", "old/1", "old/2"]
-    assert (effect.summary(), effect.note()) == ("changed 2 files and .git, deleted 2", "")
+    assert (effect.summary(), "\n".join(effect.notes)) == ("changed 2 files and .git, deleted 2", "")
     assert bench.step("rm new/deep/f a.txt").summary() == "deleted 2 files"
     assert bench.step("true").summary() == ""
     assert bench.end().paths == [".git", "a.txt", "empty", "new/deep", "old/1", "old/2"]
@@ -171,7 +171,7 @@ def test_a_file_tool_claims_only_its_own_paths(bench, tmp_path):
     bench.begin()
     assert bench.step("mkdir -p a/b; echo x > a/b/f; echo mine > other", "a/b/f").paths == ["a/b/f"]
     outside = bench.step("echo x > ../outside", tmp_path / "outside")
-    assert (outside.paths, outside.note()) == ([], "Undo doesn't cover files outside the workspace.")
+    assert (outside.paths, "\n".join(outside.notes)) == ([], "Undo doesn't cover files outside the workspace.")
     bench.undo()
     assert list(bench.picture()) == ["other"]
 
@@ -181,7 +181,7 @@ def test_rebuildable_trees_are_known_by_evidence(bench):
         touch target/a.c venv/b.py venv/pyvenv.cfg build/c.sh node_modules/x/i.js
         touch rust/target/CACHEDIR.TAG .venv/pyvenv.cfg""")
     effect = bench.turn("find . -mindepth 1 -delete")
-    assert "Undo can't bring back what was in" in effect.note()
+    assert "Undo can't bring back what was in" in "\n".join(effect.notes)
     assert sorted(bench.undo().left) == [".venv", "node_modules", "rust/target"]
     files = sorted(path for path, (_, content) in bench.picture().items() if content is not None)
     assert files == ["build/c.sh", "package.json", "target/a.c", "venv/b.py", "venv/pyvenv.cfg"]

@@ -41,7 +41,7 @@ def test_own_tools_and_a_typed_answer(in_process, server):
     server.script(call("submit", day="2027-02-01"))
     result = asyncio.run(Agent(in_process.workspace, tools=[later, broken, "search"]).run("When?", answer=Due))
     assert (result.status, result.answer) == ("done", Due(day=date(2027, 2, 1)))
-    assert [tool["name"] for tool in server.requests[0]["tools"]] == ["search", "later", "broken", "submit"]
+    assert [tool["name"] for tool in server.requests[0]["tools"]] == ["search", "submit", "later", "broken"]
     fine, misfit, failed = (result["content"] for result in server.results())
     assert fine == '{"day":"2027-02-01"}' and "day:" in misfit and "KeyError" in failed
 
@@ -163,3 +163,15 @@ def test_an_edit_of_what_cannot_be_edited_does_not_run_the_original(in_process, 
         Agent(in_process.workspace, tools=[send], approve=lambda _: Decision(True, edited="staging")).run("Go.")
     )
     assert sent == [] and "staging" in server.results()[0]["content"]
+
+
+def test_each_stream_yields_only_its_own_turn(in_process, server):
+    async def answers(agent, task):
+        return [event.answer async for event in agent.stream(task) if isinstance(event, Result)]
+
+    async def both():
+        async with Agent(in_process.workspace) as agent:
+            return await asyncio.gather(answers(agent, "One."), answers(agent, "Two."))
+
+    server.script("First.", "Second.")
+    assert asyncio.run(both()) == [["First."], ["Second."]]

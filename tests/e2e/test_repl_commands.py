@@ -4,7 +4,7 @@ import json
 
 from support.server import call, shell
 from support.terminal import DOWN, Terminal
-from treadle.ui.slash import COMMANDS
+from treadle.ui.slash.commands import COMMANDS
 
 
 def last_request(server):

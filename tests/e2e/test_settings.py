@@ -110,3 +110,9 @@ def test_an_untrusted_project_cannot_move_the_api_address(treadle, server):
         treadle.write(".treadle/config.toml", f'base-url = "{other.url}"')
         assert treadle.task()["status"] == "done"
     assert (len(server.requests), other.requests) == (1, [])
+
+
+@pytest.mark.parametrize("options", [["--workspace=."], ["--workspace", "."], ["-C."], ["-C", "."]])
+def test_the_workspace_may_come_before_a_subcommand(treadle, options):
+    done = treadle.run(*options, "diff")
+    assert (done.returncode, done.stderr) == (0, "No changes to show.\n")

@@ -8,8 +8,13 @@ from treadle.events import CallFinished, Replied
 from treadle.result import Usage
 
 
+def step(text):
+    call = {"type": "tool_use", "id": "1", "name": "run_shell", "input": {}}
+    return [Replied([call], "tool_use", "model", Usage(), 0, 0), CallFinished("1", "run_shell", text)]
+
+
 def differs(old, new):
-    return first_divergence([CallFinished("1", "run_shell", old)], [CallFinished("1", "run_shell", new)]) is not None
+    return first_divergence(step(old), step(new)) is not None
 
 
 @pytest.mark.parametrize(
@@ -48,6 +53,5 @@ def test_only_the_workspaces_own_path_moves():
 
 
 def test_a_reply_that_only_carries_a_cost_is_no_step():
-    replies = [Replied([], reason, "model", Usage(), 0, 0) for reason in ("compaction", "broken", "tool_use")]
-    old, new = (CallFinished("1", "run_shell", text) for text in ("old", "new"))
-    assert first_divergence([old], [*replies, new]).step == 1
+    replies = [Replied([], reason, "model", Usage(), 0, 0) for reason in ("compaction", "broken")]
+    assert first_divergence(step("old"), [*replies, *step("new")]).step == 1

@@ -7,8 +7,7 @@ import pytest
 from support.server import Reply, call, shell
 from support.tasks import write_task
 from treadle.config.settings import Settings
-from treadle.core.gate import Decision
-from treadle.core.harness import Harness
+from treadle.core.frontend import Decision, Frontend
 from treadle.errors import UsageError
 from treadle.evals.save.save import save_task
 from treadle.evals.specs import SpecBuilder
@@ -16,6 +15,7 @@ from treadle.evals.task import Task
 from treadle.evals.trial import run_trial
 from treadle.events import CallOutput, Notice, Replied
 from treadle.model.recording import Recording
+from treadle.wiring import build_harness
 
 
 @pytest.fixture
@@ -25,18 +25,24 @@ def save(in_process):
     def save(*turns, decisions=(), strict=True, **settings):
         answers = iter(decisions)
 
-        async def approve(_):
-            return next(answers)
+        class Person(Frontend):
+            can_approve = True
 
-        async def session():
-            def emit(event):
+            async def approve(self, proposal):
+                return next(answers)
+
+            def on_event(self, event):
                 if isinstance(event, Notice):
                     save.notices.append(event.text)
                 if isinstance(event, CallOutput) and "interrupt me" in event.text:
                     harness.interrupt()
 
-            given = Settings(in_process.workspace, mode="ask" if decisions else "auto", **settings)
-            async with Harness(given, emit=emit, approve=approve) as harness:
+        harness = build_harness(
+            Settings(in_process.workspace, mode="ask" if decisions else "auto", **settings), Person()
+        )
+
+        async def session():
+            async with harness:
                 for turn in turns:
                     await (harness.run_turn(turn) if isinstance(turn, str) else turn(harness))
                 return await save_task(harness, "saved é")
@@ -53,8 +59,8 @@ def save(in_process):
 
 
 def try_task(folder, kind="replay", strict=False):
-    [job] = SpecBuilder(kind, strict=strict).jobs([Task.load(folder)])
-    return asyncio.run(run_trial(job)).trial
+    [spec] = SpecBuilder(kind, strict=strict).specs([Task.load(folder)])
+    return asyncio.run(run_trial(spec)).trial
 
 
 def edit(path, old, new):
@@ -94,7 +100,7 @@ def test_denied_and_edited_calls_replay_as_they_ran(save, treadle, server):
 
 def test_interrupted_undone_and_rewound_turns(save, treadle, server):
     async def undo(harness):
-        await harness.checkpoints.apply(await harness.checkpoints.plan_undo())
+        await harness.workspace.checkpoints.apply(await harness.workspace.checkpoints.plan_undo())
 
     server.script(
         shell("echo wrong >>log"), "Done.", [shell("echo 1 >>log; echo interrupt me; sleep 60"), shell("rm log")]

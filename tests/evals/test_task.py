@@ -69,6 +69,6 @@ def test_flags_outrank_the_task_which_outranks_the_user(in_process, tmp_path, mo
     for name in ("STEPS", "TOKENS", "SECONDS"):
         monkeypatch.setenv(f"TREADLE_MAX_{name}", "1")
     write_task(tmp_path / "a", {"task.toml": "max-steps = 2\nmax-tokens = 2\nmax-cost = 2"})
-    [job] = SpecBuilder("live", {"max_steps": 3, "model": "unpriced"}).jobs(find_tasks([tmp_path / "a"]))
-    settings = job.settings
+    [spec] = SpecBuilder("live", {"max_steps": 3, "model": "unpriced"}).specs(find_tasks([tmp_path / "a"]))
+    settings = spec.settings
     assert (settings.max_steps, settings.max_tokens, settings.max_seconds, settings.max_cost) == (3, 2, 1, None)

@@ -7,7 +7,7 @@ import pytest
 
 from support.shells import every_tier
 from treadle_tools.sandbox import capture
-from treadle_tools.sandbox.capture import Capture, clean
+from treadle_tools.sandbox.capture import Capture, as_drawn
 
 LIMIT = capture.HEAD_BYTES + capture.TAIL_BYTES + 300
 
@@ -22,11 +22,11 @@ def spill_of(text):
         (b"\033[2J\033[?25l\033]0;t\a10%\r100%\n", "100%\n"),
         (b"a\r\nb\r\r\n\tc\r", "a\nb\n\tc"),
         (b"\033]8;;http://example.com\033\\link\033]8;;\033\\ \033(B\033[1;31mred\033[m", "link red"),
-        (b"\033]0;never ended\nnext\0\b\xc2\x9b\xff", "\nnext\ufffd"),
+        (b"\033]0;never ended\nnext\0\b\xc2\x9b\xff", "0;never ended\nnext\ufffd"),
     ],
 )
 def test_clean(raw, text):
-    assert clean(raw) == text
+    assert as_drawn(raw) == text
 
 
 def test_many_lines_keep_both_ends_and_are_saved_whole(tmp_path):

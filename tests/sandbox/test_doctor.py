@@ -6,7 +6,7 @@ import pytest
 from support.shells import write
 from treadle.cli import doctor
 from treadle.config.settings import Settings
-from treadle_tools.sandbox.backends import tiers
+from treadle_tools.sandbox import tiers
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs the Linux tiers")
 
@@ -32,7 +32,7 @@ def test_a_weaker_tier_comes_with_its_fix(in_process, monkeypatch, capsys, tmp_p
 
     monkeypatch.setattr(tiers, "candidates", lambda _: [("landlock", Landlock)])
     monkeypatch.setattr(doctor, "_APPARMOR_SWITCH", write(tmp_path / "switch", "1\n"))
-    assert doctor.main(Settings(in_process.workspace)) == 0
+    assert doctor.check(Settings(in_process.workspace)) == 0
     report = capsys.readouterr().out
     assert "Sandbox: landlock, weaker\n" in report and "secret files" in report and "apparmor_parser" in report
     assert "sysctl" not in report
@@ -40,6 +40,6 @@ def test_a_weaker_tier_comes_with_its_fix(in_process, monkeypatch, capsys, tmp_p
 
 def test_no_sandbox_at_all(in_process, monkeypatch, capsys):
     monkeypatch.setattr(tiers, "candidates", lambda _: [])
-    assert doctor.main(Settings(in_process.workspace)) == 1
+    assert doctor.check(Settings(in_process.workspace)) == 1
     report = capsys.readouterr().out
     assert "Sandbox: unavailable\n" in report and "--sandbox none" in report

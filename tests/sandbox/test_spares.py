@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from support.shells import every_tier, python, until, write
+from support.shells import every_tier, lacks_tier, python, until, write
 from treadle_tools.sandbox.protected import ProtectedPaths
 
 with_mounts = pytest.mark.parametrize("tier", ["bubblewrap", "namespaces"])
@@ -90,7 +90,7 @@ def test_many_repositories_are_guarded_on_the_same_loopback(machine):
     async def session():
         async with machine.shell() as shell:
             if shell.name != "bubblewrap":
-                pytest.skip("bubblewrap does not work here")
+                lacks_tier("bubblewrap does not work here")
             job = await shell.start_job(python(serve), access="write", writing=lambda _: None)
             await job.wait_for_news(10)
             machine.guards = ProtectedPaths(tuple(configs), (), tuple(config.parent for config in configs))

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from support.shells import write
-from treadle_tools.sandbox.backends import seatbelt, tiers
+from support.shells import lacks_tier, write
+from treadle_tools.sandbox import tiers
+from treadle_tools.sandbox.backends import seatbelt
 from treadle_tools.sandbox.backends.unconfined import Unconfined
 from treadle_tools.sandbox.policy import Policy
 from treadle_tools.sandbox.shell import SandboxError
@@ -59,7 +60,7 @@ def test_a_back_end_that_confines_nothing_fails_its_trial(machine, monkeypatch):
 @linux
 def test_a_pass_does_not_vouch_for_another_program_of_the_same_name(machine):
     if started(machine).name != "bubblewrap":
-        pytest.skip("bubblewrap does not work here")
+        lacks_tier("bubblewrap does not work here")
     # This one starts the launcher, and then runs each command with no sandbox.
     skip_options = 'while [ "${1#/*/bash}" ]; do shift; done'
     script = f'case "$*" in *--seccomp*) {skip_options}; exec "$@";; esac; exec {shutil.which("bwrap")} "$@"'

@@ -2,9 +2,9 @@ import os
 
 import pytest
 
-from treadle_tools.files.files import Files
 from treadle_tools.grants import Grant, Grants
 from treadle_tools.secrets.redactor import MARKER
+from treadle_tools.secrets.secrets import Secrets
 
 
 @pytest.fixture(autouse=True)
@@ -14,7 +14,9 @@ def environment(monkeypatch):
 
 def redact(tmp_path, content, text):
     (tmp_path / ".env").write_text(content)
-    return Files(tmp_path, Grants()).redact(text, [tmp_path / ".env"])
+    secrets = Secrets(tmp_path, Grants())
+    secrets.learn([tmp_path / ".env"])
+    return secrets.redact(text)
 
 
 @pytest.mark.parametrize(
@@ -55,17 +57,17 @@ def test_a_password_that_is_a_common_word_is_hidden_only_as_a_setting(tmp_path):
 
 def test_the_environment(tmp_path):
     os.environ.update(ANTHROPIC_API_KEY="madeupkey", GH_TOKEN="fake-token-1", PWD="/some/where", EDITOR="my-editor")
-    result = Files(tmp_path, Grants()).redact("madeupkey fake-token-1 /some/where my-editor", [])
+    result = Secrets(tmp_path, Grants()).redact("madeupkey fake-token-1 /some/where my-editor")
     assert result == f"{MARKER} {MARKER} /some/where my-editor"
 
 
 def test_values_stay_hidden_after_the_file_changes_or_moves_until_it_is_granted(tmp_path):
     grants, secret = Grants(), tmp_path / ".env"
-    files = Files(tmp_path, grants)
+    secrets = Secrets(tmp_path, grants)
     for content in ("K=fake-canary\n", "K=other-canary\n"):
         secret.write_text(content)
-        files.redact("", [secret])
+        secrets.learn([secret])
     secret.rename(tmp_path / "moved")
-    assert files.fork().redact("fake-canary other-canary", []) == f"{MARKER} {MARKER}"
+    assert secrets.redact("fake-canary other-canary") == f"{MARKER} {MARKER}"
     grants.add(Grant("read", str(secret)))
-    assert files.redact("fake-canary", []) == "fake-canary"
+    assert secrets.redact("fake-canary") == "fake-canary"

@@ -2,7 +2,13 @@ import subprocess
 
 import pytest
 
-from treadle_tools.secrets.secrets import STAND_IN, is_secret
+from treadle_tools.grants import Grants
+from treadle_tools.secrets.names import STAND_IN
+from treadle_tools.secrets.secrets import Secrets
+
+
+def is_secret(root, name):
+    return Secrets(root, Grants()).is_secret(root, name)
 
 
 def git(root, *arguments):
@@ -60,9 +66,10 @@ def test_a_linked_work_tree_has_its_own_index(tmp_path):
 def test_adding_a_file_does_not_unhide_it(tmp_path):
     git(tmp_path, "init")
     make(tmp_path, ".env", "sub/.env")
-    assert is_secret(tmp_path, ".env")
+    secrets = Secrets(tmp_path, Grants())
+    assert secrets.is_secret(tmp_path, ".env")
     git(tmp_path, "add", "-f", ".env", "sub/.env")
-    assert is_secret(tmp_path, ".env") and is_secret(tmp_path, "sub/.env")
+    assert secrets.is_secret(tmp_path, ".env") and secrets.is_secret(tmp_path, "sub/.env")
 
 
 def test_a_tracked_file_that_is_ignored_is_secret_once_it_holds_more_than_git_does(tmp_path):

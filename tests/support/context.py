@@ -1,15 +1,23 @@
 """A real workspace, guard and checkpoint store in which to call one tool at a time."""
 
 import asyncio
+from dataclasses import replace
 
 import pytest
 
-from treadle_tools.checkpoints.checkpoints import Checkpoints
+from treadle.events import appended
 from treadle_tools.context import Context
 from treadle_tools.files.files import Files
 from treadle_tools.grants import Denied, Grants
 from treadle_tools.output import ToolError
-from treadle_tools.sandbox.shell import Shell
+from treadle_tools.secrets.secrets import Secrets
+from treadle_tools.workspace import Workspace, WorkspaceOptions
+
+
+async def call_tool(tool, arguments, context):
+    """The tool's output, followed by the checkpoints' notes as it is for the model."""
+    output = await tool.run(arguments, context)
+    return replace(output, text=output.text + appended(context.workspace.checkpoints.take_notes()))
 
 
 class Bench:
@@ -26,14 +34,14 @@ class Bench:
             (self.root / name).write_bytes(content if isinstance(content, bytes) else content.encode())
         self.grants, self.proposals, self._answer = Grants(), [], answer
         hidden, readable = ([self.root / name for name in names] for names in (hidden, readable))
-        self.files = Files(self.root, self.grants, readable=readable, hidden=hidden)
+        self.files = Files(self.root, self.grants, Secrets(self.root, self.grants), readable=readable, hidden=hidden)
 
     @staticmethod
     def deny(proposal):
         raise Denied("The test said no.")
 
     def call(self, tool, /, **arguments):
-        return self.run(lambda context: tool.run(arguments, context))
+        return self.run(lambda context: call_tool(tool, arguments, context))
 
     def error(self, tool, /, **arguments):
         """The message of a call that must fail."""
@@ -46,14 +54,12 @@ class Bench:
         return asyncio.run(self._turn(work))
 
     async def _turn(self, work):
-        checkpoints = Checkpoints(self.root, self.folder / "store", self.grants)
-        scratch, cache = self.folder / "scratch", self.folder / "cache"
-        shell = Shell(self.root, self.grants, guards=checkpoints.guards, ask=self._ask, scratch=scratch, cache=cache)
-        try:
-            return await work(Context(self.files, checkpoints, shell, self._ask, show=lambda text: None))
-        finally:
-            await checkpoints.end_turn()
-            await checkpoints.close()
+        options = WorkspaceOptions(self.folder / "store", self.folder / "cache")
+        async with Workspace(self.root, options, self.grants, self._ask) as workspace:
+            try:
+                return await work(Context(workspace, self.files, self._ask))
+            finally:
+                await workspace.checkpoints.end_turn()
 
     async def _ask(self, proposal):
         self.proposals.append(proposal)

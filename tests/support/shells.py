@@ -10,17 +10,24 @@ from unittest import mock
 
 import pytest
 
-from treadle_tools.checkpoints.checkpoints import Checkpoints
+from support.context import call_tool
 from treadle_tools.context import Context
-from treadle_tools.files.files import Files
 from treadle_tools.grants import Denied, Grants
-from treadle_tools.sandbox.backends import tiers
+from treadle_tools.sandbox import tiers
 from treadle_tools.sandbox.protected import ProtectedPaths
 from treadle_tools.sandbox.shell import SandboxError, Shell
+from treadle_tools.secrets.secrets import Secrets
+from treadle_tools.workspace import Workspace, WorkspaceOptions
 
 # "namespaces" is Landlock where it can make them, and "landlock" is Landlock where it can't.
 TIERS = ("bubblewrap", "namespaces", "landlock")
+_TIERS_REQUIRED = bool(os.environ.get("REQUIRE_SANDBOX_TIERS"))
 every_tier = pytest.mark.parametrize("tier", TIERS)
+
+
+def lacks_tier(why):
+    """Skips the test. CI sets REQUIRE_SANDBOX_TIERS, and there it fails."""
+    (pytest.fail if _TIERS_REQUIRED else pytest.skip)(why)
 
 
 def python(code):
@@ -78,22 +85,28 @@ class Machine:
 
     @asynccontextmanager
     async def shell(self, tier=None, **options):
-        """A started shell, on the given tier or the best one. Skips the test where this machine lacks that tier."""
+        """A started shell, on the given tier or the best one."""
+        options = {"protected": self.current_guards, "ask": self.ask, "backend": tier or "auto"} | options
+        folders = {"scratch": self.folder / "scratch", "cache": self.folder / "cache"}
+        shell = Shell(self.root, self.grants, Secrets(self.root, self.grants), **folders, **options)
+        async with self._started(shell, tier, shell.close):
+            yield shell
+
+    @asynccontextmanager
+    async def _started(self, shell, tier, close):
         every = tiers.candidates
         only = (lambda _: [entry for entry in every("auto") if entry[0] == tier]) if tier in TIERS else every
-        options = {"guards": self.current_guards, "ask": self.ask, "backend": tier or "auto"} | options
-        shell = Shell(self.root, self.grants, scratch=self.folder / "scratch", cache=self.folder / "cache", **options)
         with mock.patch.dict(os.environ, self.env, clear=True), mock.patch.object(tiers, "candidates", only):
             try:
                 try:
                     await shell.start()
                 except SandboxError as error:
                     if tier in shell.failures and "trial" not in str(error):
-                        pytest.skip(str(error))
+                        lacks_tier(str(error))
                     raise
-                yield shell
+                yield
             finally:
-                await shell.close()
+                await close()
 
     def run(self, tier, *commands, **options):
         """Run the commands in one session, and return how the last one ended."""
@@ -107,10 +120,8 @@ class Machine:
     @asynccontextmanager
     async def tools(self, tier=None):
         """Yields `call(tool, **arguments)`, with a real shell and real checkpoints."""
-        checkpoints = Checkpoints(self.root, self.folder / "store", self.grants)
-        try:
-            async with self.shell(tier, guards=checkpoints.guards) as shell:
-                context = Context(Files(self.root, self.grants), checkpoints, shell, self.ask, self.shown.append)
-                yield lambda tool, **arguments: tool.run(arguments, context)
-        finally:
-            await checkpoints.close()
+        options = WorkspaceOptions(self.folder / "store", self.folder / "cache", self.folder, sandbox=tier or "auto")
+        workspace = Workspace(self.root, options, self.grants, self.ask)
+        async with self._started(workspace.shell, tier, workspace.close):
+            context = Context(workspace, workspace.files, self.ask, self.shown.append)
+            yield lambda tool, **arguments: call_tool(tool, arguments, context)

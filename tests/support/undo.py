@@ -8,6 +8,7 @@ from pathlib import Path
 
 from treadle_tools.checkpoints.checkpoints import Checkpoints
 from treadle_tools.grants import Grants
+from treadle_tools.secrets.secrets import Secrets
 
 REPOSITORY = "git init -qb main . && echo one > a.txt && git add -A && git commit -qm first"
 DIRTY = f"""{REPOSITORY}
@@ -54,7 +55,7 @@ class Bench:
 
     def __init__(self, root, store, **options):
         self.root, self.store, self.grants, self.session, self.number = root, store, Grants(), "s", 0
-        self.checkpoints = Checkpoints(root, store, self.grants, **options)
+        self.checkpoints = Checkpoints(root, store, self.grants, Secrets(root, self.grants, store), **options)
         self._runner = asyncio.Runner()
         self.run = self._runner.run
 
@@ -99,7 +100,7 @@ class Bench:
         return plan and self.run(self.checkpoints.apply(plan))
 
     def guards(self):
-        return self.run(self.checkpoints.guards())
+        return self.run(self.checkpoints.protected_paths())
 
     def unsaved(self):
         return self.run(self.checkpoints.unsaved())

@@ -23,7 +23,9 @@ def text(words):
 
 
 def call(name, arguments, output, **more):
-    return [events.CallStarted("1", name, arguments), events.CallFinished("1", name, output, seconds=0.012, **more)]
+    kind = {"edit_file": "edit", "run_shell": "execute"}.get(name, "other")
+    finished = events.CallFinished("1", name, output, seconds=0.012, kind=kind, **more)
+    return [events.CallStarted("1", name, arguments, kind), finished]
 
 
 def traced(*happened, **options):

@@ -1,1 +1,12 @@
-"""What touches the world: the tools, the workspace guard and the sandbox. Knows nothing of the executor."""
+"""What touches the world. It knows nothing of the agent.
+
+builtin/, mcp/                   the tools
+tool, context, output, grants    what a tool is written against
+workspace                        owns one of each of the next four
+checkpoints/                     undo, and the guard on git's hooks and config
+sandbox/                         runs commands
+files/                           the path guard, reading and searching
+secrets/                         which files are secret, and redaction
+git/, disk/                      git's file formats; safe ways to open, write and compare files
+text, tasks                      helpers for strings and for asyncio
+"""

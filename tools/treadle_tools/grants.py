@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Literal
 
-from treadle_tools.output import ToolError
+from treadle_tools.output import Edit, ToolError
 
 GrantKind = Literal["auto", "command", "unconfined", "host", "read", "write", "tool", "no-sandbox"]
 Risk = Literal["write", "irreversible"]
@@ -87,6 +87,9 @@ class Proposal:
     detail: str = ""  # the whole diff, command or arguments
     syntax: Literal["diff", "bash", "json", "text"] = "text"
     editable: str | None = None  # the command or new file content, where a person may change it first
+    path: str | None = None  # the file that it would change
+    edits: tuple[Edit, ...] = ()
+    call_id: str = ""  # filled in by the caller of the tool; empty for a background command's connection
 
 
 class Denied(ToolError):

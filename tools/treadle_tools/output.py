@@ -1,11 +1,20 @@
-"""What a tool hands back: a part for the model, and a part for the screen. Also the ways to keep one short."""
+"""What a tool hands back: a part for the model, and a part for the screen."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any, Literal
+
+MAX_RESULT = 50_000  # bytes of one built-in tool's result
+
+Arguments = dict[str, Any]
+ToolKind = Literal["read", "search", "edit", "execute", "fetch", "other"]
 
 
 class ToolError(Exception):
     """A failure that the model can act on. The message says what to try next."""
+
+
+class Skipped(ToolError):
+    """The call did nothing, for a reason that lies in the conversation and not in its arguments."""
 
 
 @dataclass(frozen=True)
@@ -15,27 +24,24 @@ class Image:
 
 
 @dataclass(frozen=True)
+class Edit:
+    """One hunk of a change to a text file. Both texts include the lines around it; a new file's `old` is empty."""
+
+    path: str
+    line: int  # where `new` starts
+    old: str
+    new: str
+
+
+@dataclass(frozen=True)
 class Output:
+    """A call's result. The model gets `text` and `images`, and the other fields are for front ends."""
+
     text: str
     is_error: bool = False
     images: tuple[Image, ...] = ()
     summary: str = ""  # a few words for the trace: "12 lines", "exit 1, changed 2 files"
-    diff: str = ""  # for the screen alone
-
-
-def clip(text: str, limit: int) -> str:
-    """Keep the start and the end of a text that is too long, and say how much is missing."""
-    if len(text) <= limit:
-        return text
-    half = limit // 2
-    return f"{text[:half]}\n[… {len(text) - 2 * half:,} characters left out …]\n{text[len(text) - half :]}"
-
-
-def counted(number: int, noun: str, plural: str = "") -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
-
-
-def listed(names: Iterable[str], total: int) -> str:
-    """The first few names, and how many more of the `total` there are."""
-    shown = list(names)
-    return ", ".join(shown) + (f" and {total - len(shown):,} more" if total > len(shown) else "")
+    diff: str = ""
+    edits: tuple[Edit, ...] = ()
+    footer: str = ""  # the end of `text`, where that only repeats the summary
+    ran_with: Arguments | None = None  # the arguments that the user changed, with their new values

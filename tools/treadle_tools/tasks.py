@@ -1,11 +1,12 @@
-"""What cancelling does to work in a thread: a long read stops, and a write is waited for."""
+"""Helpers for asyncio tasks. When one is cancelled, a long read stops, and a write is waited for."""
 
 import asyncio
+import signal
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from treadle_tools.output import ToolError
 
@@ -20,7 +21,8 @@ class OutOfTime(ToolError):
 
 async def interruptible(work: Callable[[Deadline], T]) -> T:
     """Run work in a thread that ends when the task is cancelled or the time is up."""
-    abandoned, deadline = threading.Event(), time.monotonic() + MAX_SECONDS
+    abandoned = threading.Event()
+    deadline = time.monotonic() + MAX_SECONDS
 
     def check() -> None:
         if abandoned.is_set() or time.monotonic() > deadline:
@@ -40,3 +42,26 @@ async def finish(future: asyncio.Future[T]) -> T:
         while not future.done():
             with suppress(asyncio.CancelledError):  # one cancellation is already on its way out
                 await asyncio.wait([future])
+
+
+async def finish_in_thread(work: Callable[..., T], *arguments: object) -> T:
+    """Run blocking work that must not be abandoned halfway."""
+    return await finish(asyncio.ensure_future(asyncio.to_thread(work, *arguments)))
+
+
+def cancel_once(task: asyncio.Task[Any]) -> None:
+    """A second cancellation would cut the task's clean-up short."""
+    if not task.cancelling():
+        task.cancel()
+
+
+def cancel_on_signals(task: asyncio.Task[Any]) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        asyncio.get_running_loop().add_signal_handler(number, cancel_once, task)
+
+
+def first_error(error: BaseException) -> BaseException:
+    """The exception itself, or the first one inside a group."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error

@@ -1,45 +1,43 @@
-"""Text as the model sees it (no byte-order mark, LF line ends), and the way from a file's bytes to it."""
+"""Shortens, counts and cleans text, for the model and for people alike."""
 
-import codecs
-import io
 import re
-from typing import BinaryIO
+from collections.abc import Iterable
 
-MAX_FILE = 32 << 20  # the largest file that is held whole, which writing and editing need
-MAX_RESULT = 50_000  # bytes of one result
-MAX_LINES = 2000  # of one read
-
-_MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
-MARKS = tuple(_MARKS)
 _LOOK_ALIKES = {"'": "‘’‚‛", '"': "“”„‟", "-": "‐‑‒–—−", " ": "\u00a0\u2002\u2003\u2007\u2009\u202f"}
-_SURROGATE = re.compile("[\ud800-\udfff]")
+_ESCAPES = re.compile(
+    r"\x1b\[[0-?]*[ -/]*[@-~]"  # colours, cursor moves, modes
+    r"|\x1b[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)"  # titles, links, the clipboard
+    r"|\x1b[ -/]*[0-~]"
+    r"|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]"
+)
 
 
-def byte_order_mark(data: bytes) -> tuple[bytes, str]:
-    """The mark that the data starts with, and the encoding that it declares."""
-    return next(((mark, name) for mark, name in _MARKS.items() if data.startswith(mark)), (b"", "utf-8"))
+def clip(text: str, limit: int) -> str:
+    """Keep the start and the end of a text that is too long, and say how much is missing."""
+    if len(text) <= limit:
+        return text
+    half = limit // 2
+    return f"{text[:half]}\n[… {len(text) - 2 * half:,} characters left out …]\n{text[len(text) - half :]}"
 
 
-def as_utf8(data: bytes) -> bytes:
-    """UTF-16 is converted, for showing. Any other data is left alone."""
-    return data if byte_order_mark(data)[1] == "utf-8" else data.decode("utf-16", "replace").encode()
+def counted(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
-def utf8_stream(file: BinaryIO) -> BinaryIO:
-    """The file from its first character on."""
-    file.seek(0)
-    mark, encoding = byte_order_mark(file.read(3))
-    file.seek(len(mark) if encoding == "utf-8" else 0)
-    return file if encoding == "utf-8" else io.BytesIO(as_utf8(file.read(MAX_FILE)))
+def listed(names: Iterable[str], total: int) -> str:
+    """The first few names, and how many more of the `total` there are."""
+    shown = list(names)
+    return ", ".join(shown) + (f" and {total - len(shown):,} more" if total > len(shown) else "")
 
 
-def is_binary(data: bytes) -> bool:
-    return b"\0" in data[:8000]  # git's own test
+def strip_escapes(text: str) -> str:
+    """Remove terminal escape sequences and control characters. Tabs and line ends stay."""
+    return _ESCAPES.sub("", text)
 
 
 def replace_surrogates(text: str) -> str:
-    """With U+FFFD for each lone surrogate, which an odd file name or byte leaves and nothing can encode."""
-    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+    """Put U+FFFD for each lone surrogate, which an odd file name or byte leaves and nothing can encode."""
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def ascii_punctuation(text: str) -> str:

@@ -15,58 +15,63 @@ from typing_extensions import TypedDict
 
 from treadle_tools.context import Context
 from treadle_tools.grants import Grant, Proposal
-from treadle_tools.output import Output, ToolError
+from treadle_tools.output import Arguments, Output, ToolError, ToolKind
 
-Arguments = dict[str, Any]
 ToolFunction = Callable[[Arguments, Context], Awaitable[Output]]
 ToolAccess = Literal["read", "write", "irreversible"]
-Overlaps = Callable[[Arguments], bool]
+ReadsOnly = Callable[[Arguments], bool]
 
 
 @dataclass(frozen=True)
 class Tool:
+    """Something that the model can call."""
+
     name: str
     description: str
     schema: dict[str, Any]
     run: ToolFunction
-    overlaps: Overlaps = lambda _: False  # whether a call only reads, so that it may run beside others
+    kind: ToolKind = "other"
+    reads_only: ReadsOnly | None = None  # says whether a call only reads; None if none does
 
     @property
     def declaration(self) -> dict[str, Any]:
-        """The tool as the Messages API wants it."""
-        return {
-            "name": self.name,
-            "description": self.description,
-            "input_schema": self.schema,
-            # Otherwise the API holds a long argument back until it is whole, which looks like a stalled stream.
-            "eager_input_streaming": True,
-        }
+        """The tool as a session stores it, and as a provider is given it."""
+        return {"name": self.name, "description": self.description, "input_schema": self.schema}
 
 
 @overload
 def tool(function: Callable[..., Any], /) -> Tool: ...
 @overload
 def tool(
-    *, access: ToolAccess | None = None, overlaps: Overlaps | None = None
+    *, access: ToolAccess | None = None, kind: ToolKind = "other", reads_only: ReadsOnly | None = None
 ) -> Callable[[Callable[..., Any]], Tool]: ...
 def tool(
-    function: Callable[..., Any] | None = None, /, *, access: ToolAccess | None = None, overlaps: Overlaps | None = None
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    access: ToolAccess | None = None,
+    kind: ToolKind = "other",
+    reads_only: ReadsOnly | None = None,
 ) -> Tool | Callable[[Callable[..., Any]], Tool]:
     """Declare a tool. The docstring describes it, and `Annotated[int, "words"]` describes an argument.
 
-    `access` tells the gate what a call does. With none, handing the tool over is the grant.
-    A function that takes a `Context` asks the gate and tracks its changes itself.
+    `access` tells the gate what a call does. With none, handing the tool over is the grant. A function that takes a
+    `Context` asks the gate and tracks its changes itself. `kind` tells a front end how to show a call, and
+    `reads_only` is for a tool whose arguments decide whether it writes.
     """
 
     def declare(function: Callable[..., Any]) -> Tool:
-        name, signature = function.__name__, _Signature(function)
+        name = function.__name__
+        signature = _Signature(function)
         if not re.fullmatch(r"[a-zA-Z0-9_-]{1,64}", name):
             raise TypeError(f"tool {name}: the API takes names of up to 64 ASCII letters, digits and underscores")
         if signature.context and access not in (None, "read"):
             raise TypeError(f"tool {name}: a function that takes a Context asks the gate itself, so it has no access")
         description = " ".join((inspect.getdoc(function) or name).split())
-        run = signature.call if signature.context or access == "read" else with_approval(name, access, signature.call)
-        return Tool(name, description, signature.schema(), run, overlaps or (lambda _: access == "read"))
+        if access == "read":
+            return Tool(name, description, signature.schema(), signature.call, kind, lambda _: True)
+        run = signature.call if signature.context else with_approval(name, access, signature.call)
+        return Tool(name, description, signature.schema(), run, kind, reads_only)
 
     return declare(function) if function else declare
 
@@ -78,7 +83,8 @@ def with_approval(name: str, risk: Literal["write", "irreversible"] | None, run:
         if risk:
             detail = json.dumps(arguments, indent=2, ensure_ascii=False)
             await context.ask(Proposal(name, risk, f"Call {name}", Grant("tool", name), detail, "json"))
-        async with context.checkpoints.track() as effect:
+        await context.workspace.find_secrets(thorough=True)
+        async with context.workspace.checkpoints.track() as effect:
             output = await run(arguments, context)
         return replace(output, summary=output.summary or effect.summary())
 
@@ -92,6 +98,8 @@ def explain(error: ValidationError) -> str:
 
 
 class _Signature:
+    """A function's parameters, as a schema and a validator."""
+
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
         self.context: str | None = None

@@ -1,1 +1,4 @@
-"""One module for each subcommand, imported only when it runs."""
+"""The command. `launch` is its entry point, `main` picks what runs, and `arguments` is the grammar.
+
+Each other module is `--task` or a few related subcommands, and is imported only if it runs.
+"""

@@ -4,24 +4,27 @@ import argparse
 from pathlib import Path
 from typing import Any, Literal, NoReturn, get_args, get_origin
 
-from treadle.config.layers import GRANTS, OPTIONS, flag_name, split_list
-from treadle.config.settings import LATEST
+from treadle.config.layers import GRANTS, OPTIONS, Trusts, checked, flag_name, load, split_list
+from treadle.config.settings import LATEST, Settings
 from treadle.errors import UsageError
 
+# Each subcommand's "module:function", which is given a parser and the arguments, and its summary.
 COMMANDS = {
-    "demo": "replay a recorded run of the sample task; needs no key",
-    "diff": "show what the last turn changed in this workspace",
-    "undo": "put back what the last turn changed",
-    "redo": "make again the changes that undo put back",
-    "sessions": "list this workspace's sessions",
-    "show": "print a session's trace, or write it as a web page",
-    "eval": "run regression tasks",
-    "trust": "trust this project's config and MCP servers, as they are now",
-    "doctor": "check the credentials and the sandbox",
+    "demo": ("demo:main", "replay a recorded run of the sample task; needs no key"),
+    "diff": ("undo:diff", "show what the last turn changed in this workspace"),
+    "undo": ("undo:undo", "put back what the last turn changed"),
+    "redo": ("undo:redo", "make again the changes that undo put back"),
+    "sessions": ("sessions:list_sessions", "list this workspace's sessions"),
+    "show": ("sessions:show", "print a session's trace, or write it as a web page"),
+    "eval": ("evaluate:main", "run regression tasks"),
+    "trust": ("trust:main", "trust this project's config and MCP servers, as they are now"),
+    "doctor": ("doctor:main", "check the credentials and the sandbox"),
 }
 
 
 class Parser(argparse.ArgumentParser):
+    """An argument parser that raises UsageError, and can add the options for settings."""
+
     def __init__(self, prog: str, description: str, epilog: str | None = None) -> None:
         super().__init__(
             prog,
@@ -59,7 +62,7 @@ class Parser(argparse.ArgumentParser):
 
 
 def main_parser() -> Parser:
-    commands = "\n".join(f"  treadle {name:<10}{help}" for name, help in COMMANDS.items())
+    commands = "\n".join(f"  treadle {name:<10}{help}" for name, (_, help) in COMMANDS.items())
     about = "A coding agent that you can leave alone. With no --task, it opens the REPL."
     parser = Parser("treadle", about, f"commands:\n{commands}")
     parser.add_argument("--version", action="store_true", help="print the version")
@@ -71,7 +74,15 @@ def main_parser() -> Parser:
     )
     earlier.add_argument("--resume", metavar="ID", help="resume this session")
     parser.add_settings()
+    parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     return parser
+
+
+def settings_from(given: argparse.Namespace, trusts: Trusts) -> Settings:
+    flags = {name: value for name, value in vars(given).items() if name in OPTIONS or name == "resume"}
+    if "tools" in flags:
+        flags["tools"] = tuple(flags["tools"])
+    return load(given.workspace, checked(flags), trusts)
 
 
 def _reading(kind: Any) -> dict[str, Any]:

@@ -6,12 +6,15 @@ import sys
 import tempfile
 from pathlib import Path
 
+from treadle.cli import trust
+from treadle.cli.arguments import Parser, settings_from
 from treadle.config.settings import Settings
-from treadle.model.providers.anthropic.connect import describe_credentials
+from treadle.config.state_dirs import StateDirs
+from treadle.core.workspaces import build_workspace
+from treadle.errors import UsageError
+from treadle.model.providers.registry import connect
 from treadle.ui.text.escaping import escape_controls
-from treadle_tools.grants import Denied, Grants, Proposal
-from treadle_tools.sandbox.protected import ProtectedPaths
-from treadle_tools.sandbox.shell import SandboxError, Shell
+from treadle_tools.sandbox.shell import SandboxError
 
 _APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 _INSTALL = "Install bubblewrap with your package manager, for example `sudo apt install bubblewrap`."
@@ -31,45 +34,42 @@ _NO_NAMESPACES = (
 _LAST_RESORT = "In a container or virtual machine that is itself the boundary, you can pass --sandbox none."
 
 
-def main(settings: Settings) -> int:
+def main(parser: Parser, argv: list[str]) -> int:
+    parser.add_workspace()
+    parser.add_settings("provider", "base_url", "sandbox")
+    return check(settings_from(parser.parse_args(argv), trust.warn))
+
+
+def check(settings: Settings) -> int:
     """Exits 1 if something stands in the way of a task. A weaker sandbox does not."""
-    credentials, words = describe_credentials(settings.provider, settings.base_url)
-    _report("Credentials", "ok" if credentials else "missing", [words])
-    sandbox = asyncio.run(_check_sandbox(settings))
+    credentials = _check_credentials(settings)
+    sandbox = asyncio.run(_check_sandbox(Settings(settings.workspace, sandbox=settings.sandbox)))
     return 0 if credentials and sandbox else 1
 
 
+def _check_credentials(settings: Settings) -> bool:
+    try:
+        _report("Credentials", "ok", [f"set up for {connect(settings).address} (not tried)"])
+    except UsageError as error:
+        _report("Credentials", "missing", [str(error)])
+        return False
+    return True
+
+
 async def _check_sandbox(settings: Settings) -> bool:
-    async def no_guards() -> ProtectedPaths:
-        return ProtectedPaths()
-
-    async def refuse(proposal: Proposal) -> None:
-        raise Denied(proposal.title)
-
-    with tempfile.TemporaryDirectory(prefix="treadle-") as folder:
-        scratch, cache = Path(folder, "scratch"), Path(folder, "cache")
-        shell = Shell(
-            settings.workspace,
-            Grants(),
-            guards=no_guards,
-            ask=refuse,
-            scratch=scratch,
-            cache=cache,
-            backend=settings.sandbox,
-        )
-        problem = ""
-        try:
-            await shell.start()
-            if shell.confined and (done := await shell.run("true")).exit_code != 0:
-                problem = f"A command failed in this workspace: {done.output.strip()}"
-        except SandboxError as error:
-            problem = str(error)
-        finally:
-            await shell.close()
-
+    problem = ""
+    with tempfile.TemporaryDirectory(prefix="treadle-") as home:
+        async with build_workspace(settings, StateDirs(settings.workspace, Path(home)), protect=False) as workspace:
+            shell = workspace.shell
+            try:
+                await shell.start()
+                if shell.confined and (done := await shell.run("true")).exit_code != 0:
+                    problem = f"A command failed in this workspace: {done.output.strip()}"
+            except SandboxError as error:
+                problem = str(error)
     works = shell.name != "unavailable" and not problem
     verdict = "failed" if problem else shell.name + (", weaker" if shell.weaker and shell.confined else "")
-    lines = [problem or shell.weaker or "Passed its trial. Commands get no secrets, network or writes outside."]
+    lines = [problem or shell.weaker or "Passed its self-test. Commands get no secrets, network or writes outside."]
     lines += [f"Passed over {name}: {reason}" for name, reason in shell.failures.items() if reason not in problem]
     if shell.weaker or problem:
         lines += _remedies() if sys.platform == "linux" and shell.name != "none" else []

@@ -4,7 +4,6 @@ import argparse
 import asyncio
 import gc
 import os
-import signal
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -15,14 +14,15 @@ from treadle.cli.arguments import Parser
 from treadle.config import layers
 from treadle.errors import UsageError
 from treadle.evals.journal import Journal
-from treadle.evals.reports.terminal import ProgressBar, summary_lines
 from treadle.evals.results import Results
 from treadle.evals.specs import SpecBuilder, has_price, vet
 from treadle.evals.suite import Suite
 from treadle.evals.task import RECORDING, Task, find_tasks
 from treadle.evals.trial import RunKind, TrialSpec, run_trial
+from treadle.ui.reports.terminal import ProgressBar, summary_lines
 from treadle.ui.text.escaping import one_line
 from treadle.ui.text.style import Style
+from treadle_tools.tasks import cancel_on_signals
 
 MAX_TRIALS = 100_000  # in one run
 _BUDGETS = ("cost", "tokens", "seconds")
@@ -44,25 +44,27 @@ def main(parser: Parser, argv: list[str]) -> int:
     flags = layers.checked({name: value for name, value in vars(given).items() if name in layers.OPTIONS})
     # Reports quote the graders and earlier solutions, so they are hidden too.
     reports = [*files, *filter(None, [given.baseline])]
-    jobs = SpecBuilder(kind, flags, not given.no_verify, given.strict).jobs(tasks, given.trials, reports)
-    if given.suite_cost and not has_price(jobs[0].settings):
-        raise UsageError(f"--suite-cost needs the price of {jobs[0].settings.model}: set it in config.toml")
-    asyncio.run(vet(jobs, credentials=not given.scheduler))
+    specs = SpecBuilder(kind, flags, not given.no_verify, given.strict).specs(tasks, given.trials, reports)
+    if given.suite_cost and not has_price(specs[0].settings):
+        raise UsageError(f"--suite-cost needs the price of {specs[0].settings.model}: set it in config.toml")
+    asyncio.run(vet(specs, credentials=not given.scheduler))
     gc.set_threshold(1000)  # the command starts with a high one, under which finished trials would pile up
-    return _evaluate(given, jobs, left_out, baseline)
+    return _evaluate(given, specs, left_out, baseline)
 
 
 def _evaluate(
-    given: argparse.Namespace, jobs: Sequence[TrialSpec], left_out: list[str], baseline: Results | None
+    given: argparse.Namespace, specs: Sequence[TrialSpec], left_out: list[str], baseline: Results | None
 ) -> int:
-    journal, unfinished = Journal(jobs, record=given.record, resume=given.resume), True
+    journal = Journal(specs, record=given.record, resume=given.resume)
+    unfinished = True
     try:
-        progress = ProgressBar(_for_people(given), jobs, journal.earlier)
+        progress = ProgressBar(_for_people(given), specs, journal.earlier)
         budget = {name: amount for name in _BUDGETS if (amount := getattr(given, f"suite_{name}"))}
-        suite = Suite(jobs, journal, budget, given.record, progress.add)
+        suite = Suite(specs, journal, budget, given.record, progress.add)
         interrupted = asyncio.run(_run(given, suite, progress))
-        not_run, stopped = len(jobs) - len(suite.trials), "interrupted" if interrupted else suite.stopped
-        results = Results(jobs[0].kind, suite.trials, not_run, stopped, suite.seconds, left_out)
+        not_run = len(specs) - len(suite.trials)
+        stopped = "interrupted" if interrupted else suite.stopped
+        results = Results(specs[0].kind, suite.trials, not_run, stopped, suite.seconds, left_out)
         if baseline:
             results.compare_with(baseline)
         _report(given, results, journal)
@@ -94,8 +96,7 @@ async def _run(given: argparse.Namespace, suite: Suite, progress: ProgressBar) -
             return await suite.run(run, given.jobs or threads)
 
     running = asyncio.create_task(work())
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        asyncio.get_running_loop().add_signal_handler(number, lambda: running.cancelling() or running.cancel())
+    cancel_on_signals(running)
     while not running.done():
         with suppress(OSError):
             progress.tick()
@@ -115,11 +116,11 @@ def _report(given: argparse.Namespace, results: Results, journal: Journal) -> No
     if given.json:
         given.json.write_text(f"{results.dumps()}\n")
     if given.junit:
-        from treadle.evals.reports.junit import junit
+        from treadle.ui.reports.junit import junit
 
         given.junit.write_bytes(junit(results))
     if given.html:
-        from treadle.evals.reports.page import write_report
+        from treadle.ui.reports.page import write_report
 
         write_report(given.html, results, journal)
 

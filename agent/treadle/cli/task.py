@@ -2,22 +2,22 @@
 
 import asyncio
 import json
-import signal
 import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from treadle.config.layers import decode
+from treadle.config.reading import decode
 from treadle.config.settings import Settings
-from treadle.core.gate import Decision
-from treadle.core.harness import Harness
+from treadle.core.frontend import Decision, Frontend
 from treadle.errors import UsageError
 from treadle.events import Event, to_json
-from treadle.model.client import Model
+from treadle.model.provider import Provider
 from treadle.result import Result
 from treadle.ui.text.escaping import strip_controls
 from treadle.ui.trace.printer import Trace
+from treadle.wiring import build_harness
 from treadle_tools.grants import Proposal
+from treadle_tools.tasks import cancel_on_signals, cancel_once
 
 MAX_TASK = 16 << 20  # bytes on stdin
 
@@ -30,11 +30,10 @@ def read(task: str) -> str:
     return decode(data, "the task on stdin")
 
 
-async def main(settings: Settings, *tasks: str, model: Model | None = None, home: Path | None = None) -> int:
+async def run(settings: Settings, *tasks: str, provider: Provider | None = None, home: Path | None = None) -> int:
     """Run the tasks as the turns of one session, up to the first that isn't done."""
-    report = _Report(settings)
-    person = sys.stdin.isatty() and sys.stderr.isatty()
-    harness = Harness(settings, emit=report.event, approve=_ask if person else None, model=model, home=home)
+    report = _Report(settings, on_closed_pipe=lambda: cancel_once(running))
+    harness = build_harness(settings, report, provider=provider, home=home)
 
     async def work() -> None:
         async with harness:
@@ -43,33 +42,33 @@ async def main(settings: Settings, *tasks: str, model: Model | None = None, home
                     break
 
     running = asyncio.create_task(work())
-    report.on_closed_pipe = stop = lambda: running.cancelling() or running.cancel()
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        asyncio.get_running_loop().add_signal_handler(number, stop)
+    cancel_on_signals(running)
     await asyncio.wait([running])
     if not running.cancelled():
         running.result()
     elif report.result is None:  # before the turn began
-        report.event(Result("interrupted"))
+        report.on_event(Result("interrupted"))
     return report.finish()
 
 
-async def _ask(proposal: Proposal) -> Decision:
-    from treadle.ui.terminal.approval import ask_once
+class _Report(Frontend):
+    """The front end of a one-shot run. It asks for approval only where a terminal is attached."""
 
-    return await ask_once(proposal)
-
-
-class _Report:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, on_closed_pipe: Callable[[], None]) -> None:
+        self.can_approve = sys.stdin.isatty() and sys.stderr.isatty()
         self.result: Result | None = None
-        self.on_closed_pipe: Callable[[], object] = lambda: None
+        self._on_closed_pipe = on_closed_pipe
         self._output = settings.output
         self._typed = settings.schema is not None
         self._lost: OSError | None = None
         self._trace = Trace(sys.stderr)
 
-    def event(self, event: Event) -> None:
+    async def approve(self, proposal: Proposal) -> Decision:
+        from treadle.ui.terminal.approval import ask_once
+
+        return await ask_once(proposal)
+
+    def on_event(self, event: Event) -> None:
         if isinstance(event, Result):
             self.result = event
         try:
@@ -78,7 +77,7 @@ class _Report:
                 print(to_json(event), flush=True)
         except OSError as error:
             self._lost = error
-            self.on_closed_pipe()  # nobody is watching any more
+            self._on_closed_pipe()  # nobody is watching any more
 
     def finish(self) -> int:
         result = self.result

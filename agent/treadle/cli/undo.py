@@ -1,64 +1,80 @@
 """`treadle diff`, `treadle undo` and `treadle redo`."""
 
+import argparse
 import asyncio
+import signal
 import sys
-from pathlib import Path
 from typing import Literal
 
+from treadle.cli.arguments import Parser
+from treadle.config.layers import workspace_root
+from treadle.config.settings import Settings
 from treadle.config.state_dirs import StateDirs
+from treadle.core.workspaces import build_workspace
+from treadle.errors import UsageError
 from treadle.ui.text.escaping import escape_controls
-from treadle_tools.checkpoints.checkpoints import Checkpoints
+from treadle.ui.undo import confirm_and_apply
 from treadle_tools.checkpoints.plan import UndoPlan
-from treadle_tools.grants import Grants
-from treadle_tools.output import ToolError
+from treadle_tools.workspace import Workspace
 
 
-def main(command: Literal["diff", "undo", "redo"], workspace: Path, yes: bool) -> int:
-    dirs = StateDirs(workspace)
-    checkpoints = Checkpoints(workspace, dirs.checkpoints, Grants(), skip=dirs.private)
-    # The loop stands still during the question, so that Ctrl-C there is an ordinary KeyboardInterrupt.
-    with asyncio.Runner() as runner:
-        try:
-            if command == "diff":
-                return _show_diff(runner.run(checkpoints.diff()))
-            plan = runner.run(checkpoints.plan_undo() if command == "undo" else checkpoints.plan_redo())
-            if plan is None:
-                print(f"Nothing to {command}.")
-                return 0
-            if not yes and (refusal := _confirm(plan)):
-                return refusal
-            done = runner.run(checkpoints.apply(plan))
-            if yes or done.left:
-                _show(done)
-            print(f"{done.summary().capitalize()}.")
-            return 1 if done.failed else 0
-        except ToolError as error:
-            print(f"treadle: {escape_controls(str(error))}", file=sys.stderr)
-            return 1
-        finally:
-            runner.run(checkpoints.close())
+def diff(parser: Parser, argv: list[str]) -> int:
+    return asyncio.run(_show_diff(_workspace(_parse(parser, argv))))
 
 
-def _show_diff(diff: str) -> int:
-    if diff:
-        sys.stdout.write(escape_controls(diff))
+def undo(parser: Parser, argv: list[str]) -> int:
+    return asyncio.run(_carry_out("undo", _parse(parser, argv)))
+
+
+def redo(parser: Parser, argv: list[str]) -> int:
+    return asyncio.run(_carry_out("redo", _parse(parser, argv)))
+
+
+def _parse(parser: Parser, argv: list[str]) -> argparse.Namespace:
+    parser.add_workspace()
+    parser.add_argument("-y", "--yes", action="store_true", help="don't ask before undoing or redoing")
+    return parser.parse_args(argv)
+
+
+def _workspace(given: argparse.Namespace) -> Workspace:
+    root = workspace_root(given.workspace)
+    return build_workspace(Settings(root), StateDirs(root))
+
+
+async def _show_diff(workspace: Workspace) -> int:
+    async with workspace:
+        text = await workspace.checkpoints.diff()
+    if text:
+        sys.stdout.write(escape_controls(text))
     else:
         print("No changes to show.", file=sys.stderr)
     return 0
 
 
-def _confirm(plan: UndoPlan) -> int:
-    """0 to go ahead, or else the exit code."""
-    _show(plan)
+async def _carry_out(verb: Literal["undo", "redo"], given: argparse.Namespace) -> int:
+    async with _workspace(given) as workspace:
+        checkpoints = workspace.checkpoints
+        plan = await (checkpoints.plan_undo() if verb == "undo" else checkpoints.plan_redo())
+        if plan is None:
+            print(f"Nothing to {verb}.")
+            return 0
+        done = await confirm_and_apply(checkpoints, plan, _show, None if given.yes else _confirm)
+    if done:
+        print(f"{done.summary().capitalize()}.")
+    return 0 if done and not done.failed else 1
+
+
+async def _confirm(plan: UndoPlan) -> bool:
     if not sys.stdin.isatty():
-        print(f"treadle: nothing was changed. With no terminal to ask on, {plan.kind} needs --yes.", file=sys.stderr)
-        return 2
+        raise UsageError(f"nothing was changed. With no terminal to ask on, {plan.kind} needs --yes.")
     print(f"{plan.summary().capitalize()}? [y/N] ", end="", file=sys.stderr, flush=True)
-    if sys.stdin.readline().strip().lower() in ("y", "yes"):
-        return 0
-    print("Nothing was changed.")
-    return 1
+    # The loop's own handler would only cancel the task, and the read would go on.
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        return sys.stdin.readline().strip().lower() in ("y", "yes")
+    finally:
+        signal.signal(signal.SIGINT, usual)
 
 
-def _show(plan: UndoPlan) -> None:
-    print(escape_controls("\n".join(plan.lines())), flush=True)
+def _show(lines: list[str]) -> None:
+    print(*lines, sep="\n", flush=True)

@@ -1,0 +1,5 @@
+"""What the user has chosen, and where things are kept.
+
+`settings` declares every option once, and `layers` fills them from flags, variables and files. `modes` says what each
+mode allows, `trust` whether a project's own files count, and `state_dirs` where sessions and checkpoints live.
+"""

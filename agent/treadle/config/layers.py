@@ -5,11 +5,13 @@ import re
 from collections.abc import Callable
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
-from treadle.config.settings import DEFAULT_MAX_COST, Layer, Mode, Settings
+from treadle.config.modes import MODES
+from treadle.config.reading import read_bytes
+from treadle.config.settings import DEFAULT_MAX_COST, Layer, Settings
 from treadle.config.state_dirs import StateDirs
-from treadle.errors import UsageError, wrong_version
+from treadle.errors import UsageError, suggestion, wrong_version
 
 FORMAT = 1
 PROJECT_CONFIG = Path(".treadle/config.toml")
@@ -92,27 +94,6 @@ def split_list(text: str) -> tuple[str, ...]:
     return tuple(item.strip() for item in text.split(",") if item.strip())
 
 
-def suggestion(word: str, known: list[str]) -> str:
-    from difflib import get_close_matches
-
-    return "".join(f"; did you mean {match!r}?" for match in get_close_matches(word, known, n=1))
-
-
-def read_bytes(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise UsageError(f"can't read {path}: {error.strerror}") from None
-
-
-def decode(data: bytes, source: object) -> str:
-    """Text as a person saved it, less its byte-order mark, CRLF and the space around it."""
-    try:
-        return data.decode("utf-8-sig").replace("\r\n", "\n").strip()
-    except UnicodeDecodeError as error:
-        raise UsageError(f"{source} is not UTF-8 text (byte {error.start})") from None
-
-
 def parse_toml(path: Path, data: bytes) -> dict[str, Any]:
     """The keys of a config or task file, less its format version."""
     import tomllib
@@ -144,7 +125,7 @@ def _loosens(name: str, value: Any, base: Settings) -> bool:
     if value == now or name in ("model", "effort", "context_window"):
         return False
     if name == "mode":
-        return get_args(Mode).index(value) > get_args(Mode).index(now)
+        return MODES[value].freedom > MODES[now].freedom
     if name == "tools":
         return now is not None and not set(value) <= set(now)
     if name.startswith("max_"):

@@ -4,9 +4,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
+from treadle.config.modes import Mode
+
 T = TypeVar("T")
 
-Mode = Literal["read-only", "ask", "auto"]
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
 ProviderName = Literal["anthropic", "bedrock", "vertex", "foundry"]
 SandboxName = Literal["auto", "bubblewrap", "landlock", "seatbelt", "none"]
@@ -20,6 +21,8 @@ def _option(default: T, group: str, metavar: str | None, help: str) -> T:
 
 @dataclass(frozen=True)
 class Settings:
+    """Everything that the user can choose for a run."""
+
     workspace: Path = field(default_factory=Path.cwd)
 
     mode: Mode = _option("ask", "run", None, "what may happen without asking")

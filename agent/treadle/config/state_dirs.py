@@ -8,9 +8,14 @@ import platformdirs
 
 
 class StateDirs:
+    """The paths of one workspace's stored data."""
+
     def __init__(self, workspace: Path, home: Path | None = None) -> None:
         """`home` stands in for the user's state and cache folders, for a run that must leave no mark on them."""
-        state, cache = platformdirs.user_state_path("treadle"), platformdirs.user_cache_path("treadle")
+        state = platformdirs.user_state_path("treadle")
+        cache = platformdirs.user_cache_path("treadle")
+        self.workspace = workspace
+        self.is_apart = home is not None
         self.config = platformdirs.user_config_path("treadle")
         self.private = [path.resolve() for path in (state, self.config, cache, home or state)]
 

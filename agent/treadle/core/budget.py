@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from copy import copy
 from dataclasses import dataclass, field
@@ -12,11 +12,11 @@ from typing import Literal
 from treadle.config.settings import DEFAULT_MAX_COST, Settings
 from treadle.result import Usage, add_cost
 
-Extend = Callable[[str], Awaitable[bool]]  # asks a person whether to go on past the named limit
-
 
 @dataclass(frozen=True)
 class Limits:
+    """What one turn may spend."""
+
     steps: int = Settings.max_steps
     tokens: int = Settings.max_tokens
     seconds: float = Settings.max_seconds
@@ -25,6 +25,8 @@ class Limits:
 
 @dataclass
 class Spent:
+    """What a turn has spent, its sub-agents included."""
+
     steps: int = 0
     usage: Usage = Usage()
     cost: float | None = 0.0  # None once any price is unknown
@@ -46,34 +48,33 @@ class Spent:
         return self.seconds - self.waited
 
     def by_limit(self) -> dict[str, float]:
-        tokens, cost = self.usage.total_tokens, self.charged
+        tokens = self.usage.total_tokens
+        cost = self.charged
         return {"seconds": self.working, "steps": self.steps, "tokens": tokens, "cost": cost}
 
 
 class Budget:
-    def __init__(self, limits: Limits, extend: Extend | None = None) -> None:
+    """Holds a turn to its `Limits`, and keeps its clock."""
+
+    def __init__(self, limits: Limits) -> None:
         self.spent = Spent()
         self._portion = {**vars(limits), "cost": limits.cost or DEFAULT_MAX_COST}
         self._allowed = dict(self._portion)
-        self._extend = extend
         self._clock: asyncio.Timeout | None = None
 
     def share(self) -> "Budget":
-        """For a delegate: it spends from the same budget, and can't ask for more."""
+        """For a sub-agent: the same budget, with a clock of its own."""
         shared = copy(self)
-        shared._extend = shared._clock = None
+        shared._clock = None
         return shared
 
     def reached(self) -> str | None:
         return next((name for name, spent in self.spent.by_limit().items() if spent >= self._allowed[name]), None)
 
-    async def extend(self, reason: str) -> bool:
-        """Ask whether to go on. A yes grants as much again."""
-        with self.paused():
-            agreed = self._extend is not None and await self._extend(reason)
-        if agreed and reason in self._allowed:
-            self._allowed[reason] = self.spent.by_limit()[reason] + self._portion[reason]
-        return agreed
+    def extend(self, limit: str) -> None:
+        """Allow as much again."""
+        if limit in self._allowed:
+            self._allowed[limit] = self.spent.by_limit()[limit] + self._portion[limit]
 
     @asynccontextmanager
     async def clock(self) -> AsyncIterator[None]:

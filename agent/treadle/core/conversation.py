@@ -1,95 +1,113 @@
-"""Asks the model for its next reply, keeping the history small enough and sound enough to be accepted."""
+"""Asks the model for its next reply, keeping the transcript small enough and sound enough to be accepted."""
 
-import re
 import time
-from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
 
 from treadle.core.budget import Budget
-from treadle.events import Emit, Event, Notice, Progress, Replied
-from treadle.model.client import Model
-from treadle.model.provider import SUMMARY, ModelError, Rejected, Reply, TooLong
+from treadle.core.hooks import AgentState
+from treadle.core.system_prompt import system_prompt
+from treadle.events import SUMMARY, Compacted, Event, Framed, Notice, Progress, Replied
+from treadle.model.provider import ModelError, Rejected, Reply, TooLong
 from treadle.session import compaction
 from treadle.session.repair import repair
-from treadle.session.transcript import CHARS_PER_TOKEN, Transcript
+from treadle.session.transcript import CHARS_PER_TOKEN
 
-MAX_MENDS = 3  # of one request
+MAX_REPAIRS = 3  # of one request
+_KEPT = ("finished", "cut_off", "window_full", "paused")  # a reply that stopped otherwise stays out of the transcript
 
-_STATED_WINDOW = re.compile(r"> (\d+) maximum|context size \((\d+) tokens")
 
-
-@dataclass
 class Conversation:
-    transcript: Transcript
-    model: Model
-    emit: Emit  # also applies the event to the history
-    changed_files: Callable[[], Awaitable[list[str]]]
+    """An agent's requests to the model. What they cost is charged to `budget`."""
+
+    def __init__(self, agent: AgentState, budget: Budget) -> None:
+        self._agent = agent
+        self._transcript = agent.transcript
+        self._model = agent.model
+        self._budget = budget
 
     @property
     def room(self) -> int:
         """Characters for the results of one step: no more than compaction keeps whole."""
-        return int(self.model.info.window * compaction.STEP_SHARE * CHARS_PER_TOKEN)
+        return int(self._model.info.window * compaction.STEP_SHARE * CHARS_PER_TOKEN)
 
-    async def ask(self, budget: Budget, keep: Collection[str]) -> Reply:
-        """Only a reply with one of the stop reasons in `keep` enters the history. Others come back empty."""
-        started, emit = time.monotonic(), partial(self._charge, budget)
-        reply = await self._accepted_reply(emit)
-        reply = replace(
-            reply, content=self.transcript.with_valid_ids(reply.content) if reply.stop_reason in keep else []
-        )
-        emit(self.model.replied(reply, started))
+    def frame(self) -> None:
+        """Record the system prompt and the tools. A session keeps both, and so its cache, until the tools change."""
+        declarations = [tool.declaration for tool in self._agent.tools.values()]
+        if not self._transcript.system or declarations != self._transcript.tools:
+            self._agent.emit(Framed(system_prompt(self._agent), declarations))
+
+    async def ask(self) -> Reply:
+        started = time.monotonic()
+        reply = await self._accepted_reply()
+        reply = replace(reply, content=self._transcript.with_valid_ids(reply.content) if reply.stop in _KEPT else [])
+        self._emit(self._model.replied(reply, started))
         return reply
 
-    async def make_room(self, budget: Budget) -> None:
-        if compaction.is_full(self.transcript, self.model.info.window):
-            await self.compact(budget)
+    async def make_room(self) -> None:
+        if compaction.is_full(self._transcript, self._model.info.window):
+            await self.compact()
 
-    async def compact(self, budget: Budget, focus: str = "") -> None:
-        def quietly(event: Event) -> None:
-            if isinstance(event, Replied):
-                self._charge(budget, event)
-
-        started, summary = time.monotonic(), ""
-        request = compaction.summary_request(self.transcript, self.model.info.window, focus)
-        self.emit(Progress("Compacting the conversation"))
+    async def compact(self, focus: str = "") -> None:
+        """Replace the transcript, with a summary from the model if it gives one."""
+        self._emit(Progress("Compacting the conversation"))
         try:
-            with suppress(ModelError):
-                reply = await self.model.reply(request, quietly)
-                quietly(self.model.replied(Reply([], SUMMARY, reply.usage), started))
-                summary = reply.text if reply.stop_reason in ("end_turn", "max_tokens") else ""
+            summary = await self._summary(focus)
         finally:
-            self.emit(Progress(""))
-        self.emit(compaction.compact(self.transcript, self.model.info.window, summary, await self.changed_files()))
+            self._emit(Progress(""))
+        await self._replace(await self._compacted(summary))
 
     async def trim(self, *, keep: bool = True) -> None:
-        """Compact with no help from the model, unless the history is too short to gain by it."""
-        changed = await self.changed_files()
-        compacted = compaction.compact(self.transcript, self.model.info.window, "", changed, keep=keep)
+        """Compact with no help from the model, unless the transcript is too short to gain by it."""
+        compacted = await self._compacted("", keep=keep)
         if compacted.tokens_after < compacted.tokens_before:
-            self.emit(compacted)
+            await self._replace(compacted)
 
-    async def _accepted_reply(self, emit: Emit) -> Reply:
-        for mends in range(MAX_MENDS):
+    async def _summary(self, focus: str) -> str:
+        def emit_costs(event: Event) -> None:
+            if isinstance(event, Replied):
+                self._emit(event)
+
+        started = time.monotonic()
+        request = compaction.summary_request(self._transcript, self._model.info.window, focus)
+        with suppress(ModelError):
+            reply = await self._model.reply(request, emit_costs)
+            self._emit(self._model.replied(Reply([], SUMMARY, reply.usage), started))
+            if reply.stop in ("finished", "cut_off") and not reply.calls:
+                return reply.text
+        return ""
+
+    async def _compacted(self, summary: str, *, keep: bool = True) -> Compacted:
+        changed = await self._agent.workspace.checkpoints.changed(self._agent.session)
+        return compaction.compact(self._transcript, self._model.info.window, summary, changed, keep=keep)
+
+    async def _replace(self, compacted: Compacted) -> None:
+        agent = self._agent
+        agent.emit(compacted)
+        agent.emit(Framed(system_prompt(agent), self._transcript.tools))  # the cache is lost anyway
+        for hook in agent.hooks:
+            await hook.after_compaction(agent)
+        agent.inbox.deliver_notes()
+
+    async def _accepted_reply(self) -> Reply:
+        for repairs in range(MAX_REPAIRS):
             try:
-                return await self.model.reply(self.transcript.request(), emit)
+                return await self._request()
             except TooLong as error:
-                self._learn_window(str(error))
-                emit(Notice(f"The conversation no longer fits. {error}"))
-                await self.trim(keep=mends == 0)
+                if error.window and error.window < self._model.info.window:
+                    self._model.info = replace(self._model.info, window=error.window)
+                self._emit(Notice(f"The conversation no longer fits. {error}"))
+                await self.trim(keep=repairs == 0)
             except Rejected as error:
-                if not (mend := repair(self.transcript, str(error))):
+                if not (repaired := repair(self._transcript, error)):
                     raise
-                emit(mend)
-        return await self.model.reply(self.transcript.request(), emit)
+                self._emit(repaired)
+        return await self._request()
 
-    def _learn_window(self, complaint: str) -> None:
-        if stated := _STATED_WINDOW.search(complaint):
-            window = min(self.model.info.window, int(stated[1] or stated[2]))
-            self.model.info = replace(self.model.info, window=window)
+    async def _request(self) -> Reply:
+        return await self._model.reply(self._transcript.request(self._agent.call_id), self._emit)
 
-    def _charge(self, budget: Budget, event: Event) -> None:
+    def _emit(self, event: Event) -> None:
         if isinstance(event, Replied):
-            budget.spent.charge(event.usage, event.cost_usd, self.model.info.dearest_cost(event.usage))
-        self.emit(event)
+            self._budget.spent.charge(event.usage, event.cost_usd, self._model.info.dearest_cost(event.usage))
+        self._agent.emit(event)

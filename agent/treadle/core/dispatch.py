@@ -2,48 +2,46 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from itertools import groupby
 
-from treadle.events import Block, CallFinished, CallOutput, CallStarted, Emit
+from treadle.core.hooks import AgentState, TurnState
+from treadle.events import Block, CallFinished, CallOutcome, CallOutput, CallStarted, appended
 from treadle_tools.context import Context
 from treadle_tools.grants import Denied, Proposal
-from treadle_tools.output import Output, ToolError, clip
-from treadle_tools.tool import Tool
+from treadle_tools.output import Output, Skipped, ToolError
+from treadle_tools.text import clip
 
 MAX_AT_ONCE = 8
 MAX_RESULT = 64_000  # characters; the built-in tools keep below this by themselves
-SHORTEST_RESULT = 1000
-
+MIN_RESULT = 1000
 MALFORMED = "Not run: the arguments were not a valid JSON object. Send the call again."
 
 
-@dataclass
 class Dispatcher:
-    tools: Mapping[str, Tool]
-    context: Context
-    emit: Emit
-    clean: Callable[[str], str]  # takes secrets out
-    require_saved: Callable[[], None]
+    """Takes a turn's calls through the hooks to their tools, and redacts and bounds what comes back."""
+
+    def __init__(self, turn: TurnState) -> None:
+        self._turn = turn
+        self._agent = turn.agent
 
     async def run(self, calls: list[Block], malformed: Collection[int], room: int) -> list[CallFinished]:
         """Calls that only read overlap with their neighbours. The others run alone, in order.
 
         `room` is how many characters the results may take together.
         """
-        longest = max(SHORTEST_RESULT, min(MAX_RESULT, room // max(1, len(calls))))
-        broken = [calls[index] for index in malformed]
-        results = {result.id: result for result in self.decline(broken, MALFORMED)}
+        limit = max(MIN_RESULT, min(MAX_RESULT, room // max(1, len(calls))))
+        results = {result.id: result for result in self.skip([calls[index] for index in malformed], MALFORMED)}
         slots = asyncio.Semaphore(MAX_AT_ONCE)
 
         async def run_one(call: Block) -> None:
             async with slots:
-                results[call["id"]] = await self._run(call, longest)
+                results[call["id"]] = await self._run(call, limit)
 
-        for overlaps, group in groupby([call for call in calls if call["id"] not in results], self._overlaps):
+        for reads_only, group in groupby([call for call in calls if call["id"] not in results], self._reads_only):
             batch = list(group)
-            if overlaps and len(batch) > 1:
+            if reads_only and len(batch) > 1:
                 async with asyncio.TaskGroup() as tasks:
                     for call in batch:
                         tasks.create_task(run_one(call))
@@ -52,54 +50,96 @@ class Dispatcher:
                     await run_one(call)
         return [results[call["id"]] for call in calls]
 
-    def decline(self, calls: list[Block], why: str) -> list[CallFinished]:
-        results = [CallFinished(call["id"], call["name"], why, True, summary="not run") for call in calls]
+    def skip(self, calls: list[Block], why: str) -> list[CallFinished]:
+        results = [
+            CallFinished(call["id"], call["name"], why, True, summary="not run", outcome="skipped") for call in calls
+        ]
         for result in results:
-            self.emit(result)
+            self._agent.emit(result)
         return results
 
-    def _overlaps(self, call: Block) -> bool:
-        return call["name"] in self.tools and self.tools[call["name"]].overlaps(call["input"])
+    def _reads_only(self, call: Block) -> bool:
+        tool = self._agent.tools.get(call["name"])
+        return bool(tool and tool.reads_only and tool.reads_only(call["input"]))
 
-    async def _run(self, call: Block, longest: int) -> CallFinished:
-        id, name, started = call["id"], call["name"], time.monotonic()
-
-        async def ask(proposal: Proposal) -> str | None:
-            nonlocal started
-            asked = time.monotonic()
-            try:
-                return await self.context.ask(proposal)
-            finally:
-                started += time.monotonic() - asked  # the call's time is its own, not the person's
-
-        def show(text: str) -> None:
-            self.emit(CallOutput(id, self.clean(text)))
-
-        self.emit(CallStarted(id, name, call["input"]))
-        self.require_saved()
-        output = await self._output(call, replace(self.context, ask=ask, show=show, call_id=id))
-        text = clip(self.clean(output.text), longest)
-        result = CallFinished(
-            id,
-            name,
-            text if text.strip() else "(no output)",
-            output.is_error,
-            time.monotonic() - started,
-            self.clean(output.summary),
-            clip(self.clean(output.diff), MAX_RESULT),
-            () if output.is_error else output.images,
-        )
-        self.emit(result)
+    async def _run(self, block: Block, limit: int) -> CallFinished:
+        agent = self._agent
+        tool = agent.tools.get(block["name"])
+        call = CallStarted(block["id"], block["name"], block["input"], tool.kind if tool else "other")
+        running = _RunningCall(agent, call, time.monotonic())
+        agent.emit(call)
+        agent.require_saved()
+        context = Context(agent.workspace, agent.files, running.ask, running.show, call.id)
+        output, outcome = await self._call(call, context)
+        if outcome in ("ok", "failed"):
+            for hook in agent.hooks:
+                output = await hook.after_call(self._turn, call, output)
+            outcome = "failed" if output.is_error else "ok"
+        result = running.result(output, outcome, limit)
+        agent.emit(result)
         return result
 
-    async def _output(self, call: Block, context: Context) -> Output:
-        if not (tool := self.tools.get(call["name"])):
-            return Output(f"There is no tool {call['name']!r}. The tools are: {', '.join(self.tools)}.", True)
+    async def _call(self, call: CallStarted, context: Context) -> tuple[Output, CallOutcome]:
+        tools = self._agent.tools
+        if call.name not in tools:
+            return Output(f"There is no tool {call.name!r}. The tools are: {', '.join(tools)}.", True), "failed"
         try:
-            return await tool.run(call["input"], context)
+            await context.workspace.find_secrets()
+            for hook in self._agent.hooks:
+                if denial := await hook.before_call(self._turn, call):
+                    raise Denied(denial.reason)
+            return await tools[call.name].run(call.arguments, context), "ok"
         except Denied as error:
-            return Output(str(error), True, summary="denied")
+            return Output(str(error), True, summary="denied"), "denied"
         except ToolError as error:
-            return Output(str(error), True)
+            return Output(str(error), True), "skipped" if isinstance(error, Skipped) else "failed"
         except Exception as error:  # a fault in one tool, the user's own included, must not end the turn
-            return Output(f"{call['name']} failed: {type(error).__name__}: {error}", True)
+            return Output(f"{call.name} failed: {type(error).__name__}: {error}", True), "failed"
+
+
+@dataclass
+class _RunningCall:
+    """One call between its start and its result."""
+
+    agent: AgentState
+    call: CallStarted
+    started: float
+    edited: bool = False
+
+    async def ask(self, proposal: Proposal) -> str | None:
+        asked = time.monotonic()
+        try:
+            edit = await self.agent.gate.ask(replace(proposal, call_id=self.call.id))
+        finally:
+            self.started += time.monotonic() - asked  # the call's time is its own, not the person's
+        self.edited |= edit is not None
+        return edit
+
+    def show(self, text: str) -> None:
+        self.agent.emit(CallOutput(self.call.id, self.agent.workspace.secrets.redact(text)))
+
+    def result(self, output: Output, outcome: CallOutcome, limit: int) -> CallFinished:
+        redact = self.agent.workspace.secrets.redact
+        text = clip(redact(output.text), limit)
+        notes = tuple(map(redact, self.agent.workspace.checkpoints.take_notes()))
+        edits = output.edits if len(output.diff) <= MAX_RESULT else ()
+        ran_with = output.ran_with and {
+            name: redact(value) if isinstance(value, str) else value for name, value in output.ran_with.items()
+        }
+        return CallFinished(
+            self.call.id,
+            self.call.name,
+            (text if text.strip() else "(no output)") + appended(notes),
+            output.is_error,
+            time.monotonic() - self.started,
+            summary=redact(output.summary),
+            diff=clip(redact(output.diff), MAX_RESULT),
+            images=() if output.is_error else output.images,
+            outcome=outcome,
+            kind=self.call.kind,
+            edits=tuple(replace(edit, old=redact(edit.old), new=redact(edit.new)) for edit in edits),
+            edited=self.edited,
+            ran_with=ran_with,
+            footer=output.footer,
+            notes=notes,
+        )

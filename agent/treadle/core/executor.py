@@ -1,60 +1,51 @@
 """The loop: ask the model, run its calls, hand back the results, and repeat until something ends the turn."""
 
-from dataclasses import dataclass
-from typing import Any, Protocol
-
-from treadle.core.budget import Budget, LoopWatch
+from treadle.core.budget import LoopWatch
 from treadle.core.conversation import Conversation
 from treadle.core.dispatch import Dispatcher
-from treadle.events import StepFinished, StepStarted, Told
+from treadle.core.frontend import YES_OR_NO, Question
+from treadle.core.hooks import Continue, Ending, TurnState
+from treadle.events import Notice, StepFinished, StepStarted, Told, TurnStarted
 from treadle.model.provider import ModelError, Reply
-from treadle.result import Status
 
 MAX_UNFINISHED = 4  # replies in a row that are cut off, paused or discarded
-
-FINISHED = ("end_turn", "stop_sequence", "tool_use")
-CUT_OFF = ("max_tokens", "model_context_window_exceeded")
+_CUT_OFF = ("cut_off", "window_full")
 
 CUT_CALL = "Not run: your reply was cut off at the output limit. Work in smaller parts: write a little, then add to it."
 CUT_TEXT = "Your reply was cut off at the output limit. Go on from exactly where it stopped."
 PAUSED_CALL = "Not run: your reply was paused before it was complete. Make the call again."
 NUDGE = "You keep making the same calls and getting the same results. Try another way, or stop and say what is wrong."
-
-
-@dataclass(frozen=True)
-class Ending:
-    status: Status
-    reason: str | None = None
-    answer: Any = None
-
-
-class Assignment(Protocol):
-    """What differs between a user's turn and a delegate's task."""
-
-    async def before_step(self) -> None:
-        """Say whatever has come up since the last step."""
-
-    async def judge(self, answer: str | None) -> Ending | None:
-        """End the turn, or return None to go on. `answer` is None after a step that made calls."""
+_LIMITS = {
+    "steps": "This turn has used its budget of steps.",
+    "tokens": "This turn has used its budget of tokens.",
+    "seconds": "This turn has used its budget of time.",
+    "cost": "This turn has used its budget of money.",
+    "stuck": "The model keeps making the same calls, with the same results.",
+}
 
 
 class Executor:
-    """Runs one turn. To interrupt it, cancel it: the history stays valid."""
+    """Runs one turn of one agent. To interrupt it, cancel it: the transcript stays valid."""
 
-    def __init__(self, conversation: Conversation, calls: Dispatcher, budget: Budget, assignment: Assignment) -> None:
-        self._conversation = conversation
-        self._emit = conversation.emit
-        self._calls = calls
-        self._budget = budget
-        self._assignment = assignment
+    def __init__(self, turn: TurnState) -> None:
+        self._turn = turn
+        self._agent = turn.agent
+        self._budget = turn.budget
+        self._conversation = Conversation(turn.agent, turn.budget)
+        self._dispatcher = Dispatcher(turn)
         self._watch = LoopWatch()
         self._steps = 0
         self._unfinished = 0
         self._words_so_far = ""  # of an answer that takes several replies
 
-    async def run(self) -> Ending:
+    async def run(self, request: TurnStarted) -> Ending:
+        self._conversation.frame()
+        for hook in self._agent.hooks:
+            await hook.before_turn(self._turn)
+        self._agent.inbox.deliver_notes()
+        self._agent.emit(request)
         while True:
-            if (limit := self._budget.reached()) and not await self._budget.extend(limit):
+            if (limit := self._budget.reached()) and not await self._may_go_past(limit):
                 return Ending("limit", limit)
             try:
                 async with self._budget.clock():
@@ -63,56 +54,89 @@ class Executor:
             except ModelError as error:
                 return Ending("error", str(error))
             finally:
-                for result in self._conversation.transcript.unanswered():
-                    self._emit(result)
+                for result in self._agent.transcript.unanswered():
+                    self._agent.emit(result)
 
     async def _step(self) -> Ending | None:
         self._budget.spent.steps += 1
         self._steps += 1
         started = self._budget.spent.working
-        await self._assignment.before_step()
-        await self._conversation.make_room(self._budget)
-        self._emit(StepStarted(self._steps))
-
-        reply = await self._conversation.ask(self._budget, keep=(*FINISHED, *CUT_OFF, "pause_turn"))
-        finished = reply.stop_reason in FINISHED
-        if finished:
-            results = await self._calls.run(reply.calls, reply.malformed, self._conversation.room)
+        await self._catch_up()
+        await self._conversation.make_room()
+        self._agent.emit(StepStarted(self._steps))
+        reply = await self._conversation.ask()
+        if reply.stop == "finished":
+            results = await self._dispatcher.run(reply.calls, reply.malformed, self._conversation.room)
         else:
-            results = self._calls.decline(reply.calls, CUT_CALL if reply.stop_reason in CUT_OFF else PAUSED_CALL)
-        cost = self._conversation.model.cost(reply.usage)
-        self._emit(StepFinished(self._steps, reply.usage, cost, self._budget.spent.working - started))
-
-        if not finished:
+            results = self._dispatcher.skip(reply.calls, CUT_CALL if reply.stop in _CUT_OFF else PAUSED_CALL)
+        cost = self._agent.model.cost(reply.usage)
+        self._agent.emit(StepFinished(self._steps, reply.usage, cost, self._budget.spent.working - started))
+        if reply.stop != "finished":
             return await self._after_unfinished(reply)
-        answer, self._words_so_far, self._unfinished = self._words_so_far + reply.text, "", 0
+        answer = self._words_so_far + reply.text
+        self._words_so_far = ""
+        self._unfinished = 0
         if not reply.calls:
-            return await self._assignment.judge(answer)
+            return None if self._agent.inbox.has_messages else await self._try_to_stop(Ending("done", answer=answer))
+        proposed, self._turn.proposed = self._turn.proposed, None
+        if proposed and (ending := await self._try_to_stop(proposed)):
+            return ending
         step = [(call["name"], call["input"]) for call in reply.calls], [(got.text, got.images) for got in results]
-        return await self._assignment.judge(None) or await self._mind_loops(step)
+        return await self._check_for_loop(step)
+
+    async def _catch_up(self) -> None:
+        """Tell the model whatever has come up since the last step."""
+        agent = self._agent
+        if not agent.workspace.root.is_dir():
+            raise FileNotFoundError(f"the workspace {agent.workspace.root} is gone")
+        agent.require_saved()
+        agent.inbox.deliver_notes()
+        await agent.inbox.deliver_messages()
+        for hook in agent.hooks:
+            await hook.before_step(self._turn)
+        for note in agent.workspace.checkpoints.take_notes():  # about work done outside a call, such as a check
+            agent.emit(Notice(note))
+            agent.inbox.note(note)
+        agent.inbox.deliver_notes()
+
+    async def _try_to_stop(self, ending: Ending) -> Ending | None:
+        for hook in self._agent.hooks:
+            match await hook.before_stop(self._turn, ending):
+                case Continue(note):
+                    self._agent.inbox.note(note)
+                    self._agent.inbox.deliver_notes()
+                    return None
+                case Ending() as instead:
+                    return instead
+        return ending
 
     async def _after_unfinished(self, reply: Reply) -> Ending | None:
-        reason = reply.stop_reason
         self._unfinished += 1
-        if reason == "refusal":
+        if reply.stop == "refused":
             return Ending("refused", reply.details or None)
-        if reason not in (*CUT_OFF, "pause_turn", "schema_enforcement_failed"):
-            return Ending("error", f"the model stopped for a reason that Treadle doesn't know: {reason}")
-        if self._unfinished >= MAX_UNFINISHED and reason in CUT_OFF:
+        if reply.stop == "unknown":
+            return Ending("error", f"the model stopped for a reason that Treadle doesn't know: {reply.stop_reason}")
+        if self._unfinished >= MAX_UNFINISHED and reply.stop in _CUT_OFF:
             return Ending("limit", "tokens")
         if self._unfinished >= MAX_UNFINISHED:
-            return Ending("error", f"{self._unfinished} replies in a row stopped with {reason}")
-        if reason in CUT_OFF and not reply.calls:
+            return Ending("error", f"{self._unfinished} replies in a row stopped with {reply.stop_reason}")
+        if reply.stop in _CUT_OFF and not reply.calls:
             self._words_so_far += reply.text
-            self._emit(Told(CUT_TEXT))
-        if reason == "model_context_window_exceeded":
+            self._agent.emit(Told(CUT_TEXT))
+        if reply.stop == "window_full":
             await self._conversation.trim()
         return None
 
-    async def _mind_loops(self, step: object) -> Ending | None:
+    async def _check_for_loop(self, step: object) -> Ending | None:
         match self._watch.see(step):
             case "nudge":
-                self._emit(Told(NUDGE))
-            case "stuck" if not await self._budget.extend("stuck"):
+                self._agent.emit(Told(NUDGE))
+            case "stuck" if not await self._may_go_past("stuck"):
                 return Ending("limit", "stuck")
         return None
+
+    async def _may_go_past(self, limit: str) -> bool:
+        agreed = await self._agent.gate.question(Question(f"{_LIMITS[limit]} Go on?", YES_OR_NO)) == "y"
+        if agreed:
+            self._budget.extend(limit)
+        return agreed

@@ -2,28 +2,19 @@
 
 import asyncio
 import os
-from collections.abc import Awaitable, Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Literal
 
-from treadle.config.settings import Mode, Settings
+from treadle.config.modes import MODES, Mode
+from treadle.config.settings import Settings
+from treadle.core.budget import Budget
+from treadle.core.frontend import Decision, Frontend, Question
 from treadle.errors import UsageError
 from treadle.events import Decided, Emit
 from treadle.result import Denial
 from treadle_tools.grants import Denied, Grant, GrantKind, Grants, Proposal
-
-
-@dataclass(frozen=True)
-class Decision:
-    allow: bool
-    always: bool = False
-    note: str = ""  # a word to the model, with a no
-    edited: str | None = None  # the person's version of the proposal's `editable`
-
-
-Approve = Callable[[Proposal], Awaitable[Decision]]
-
 
 GRANTABLE: tuple[GrantKind, ...] = ("host", "read", "write", "tool", "unconfined")
 
@@ -42,29 +33,45 @@ def granted(settings: Settings) -> Iterator[Grant]:
 
 
 class Gate:
-    def __init__(self, mode: Mode, grants: Grants, approve: Approve | None, emit: Emit) -> None:
+    """Answers an agent's proposals, and puts its questions to the front end, one at a time and off the clock."""
+
+    def __init__(self, mode: Mode, grants: Grants, frontend: Frontend, emit: Emit, *, fixed_mode: bool = False) -> None:
+        """With `fixed_mode`, no option could lift the mode, so what the mode alone refuses is left out of `denied`."""
         self.mode = mode
         self.grants = grants
+        self.frontend = frontend
         self.denied: list[Denial] = []
         self.blocked = False  # something was denied that no person decided on
-        self._approve = approve
         self._emit = emit
+        self._fixed_mode = fixed_mode
+        self._budget: Budget | None = None
         self._one_question = asyncio.Lock()
 
-    def begin_turn(self) -> None:
-        self.denied, self.blocked = [], False
+    @property
+    def read_only(self) -> bool:
+        return MODES[self.mode].read_only
+
+    def begin_turn(self, budget: Budget) -> None:
+        self.denied = []
+        self.blocked = False
+        self._budget = budget
+
+    def note_denial(self, denial: Denial) -> None:
+        if denial not in self.denied:
+            self.denied.append(denial)
 
     async def ask(self, proposal: Proposal) -> str | None:
         """Return once the proposal may go ahead, with the person's edit if they made one. Raise Denied if not."""
         async with self._one_question:
             if self._allows(proposal):
                 return None
-            if self.mode == "read-only":
+            if self.read_only:
                 raise self._deny(proposal, "refused", "this session is read-only. Say what you would do instead.")
-            if self._approve is None:
+            if not self.frontend.can_approve:
                 reason = f"it needs approval, and nobody can be asked. The user can allow it with {proposal.grant.flag}"
                 raise self._deny(proposal, "refused", f"{reason}. Don't work around this.")
-            decision = await self._approve(proposal)
+            with self._off_the_clock():
+                decision = await self.frontend.approve(proposal)
             if decision.edited is not None and proposal.editable is None:
                 decision = Decision(False, note=f"Use this instead: {decision.edited}")  # never the unedited call
             if not decision.allow:
@@ -72,31 +79,39 @@ class Gate:
                 raise self._deny(proposal, "no", f"the user said no. {advice}")
             return self._accept(proposal, decision)
 
+    async def question(self, question: Question) -> str | None:
+        async with self._one_question:
+            with self._off_the_clock():
+                return await self.frontend.ask(question)
+
+    def _off_the_clock(self) -> AbstractContextManager[None]:
+        return self._budget.paused() if self._budget else nullcontext()
+
     def _allows(self, proposal: Proposal) -> bool:
-        if self.mode == "read-only":
+        if self.read_only:
             return proposal.grant.kind == "read" and self.grants.cover(proposal.grant)
-        if proposal.risk == "write" and (self.mode == "auto" or self.grants.cover(Grant("tool", proposal.tool))):
-            return True
-        return self.grants.cover(proposal.grant)
+        unasked = not MODES[self.mode].asks_to_write or self.grants.cover(Grant("tool", proposal.tool))
+        return (proposal.risk == "write" and unasked) or self.grants.cover(proposal.grant)
 
     def _accept(self, proposal: Proposal, decision: Decision) -> str | None:
         if decision.edited is not None and decision.edited != proposal.editable:
-            self._emit(Decided(proposal.tool, proposal.title, "edited"))
+            self._emit(Decided(proposal.tool, proposal.title, "edited", proposal.call_id))
             return decision.edited
         if decision.always and proposal.grant.kind == "auto":
             self.mode = "auto"
         elif decision.always:
             self.grants.add(proposal.grant)
-        self._emit(Decided(proposal.tool, proposal.title, "always" if decision.always else "yes"))
+        self._emit(Decided(proposal.tool, proposal.title, "always" if decision.always else "yes", proposal.call_id))
         return None
 
     def _deny(self, proposal: Proposal, verdict: Literal["no", "refused"], why: str) -> Denied:
         flag = proposal.grant.flag
-        if self.mode == "read-only" and proposal.risk == "irreversible" and proposal.grant.kind != "read":
+        by_mode = self.read_only and proposal.grant.kind != "read"
+        if by_mode and proposal.risk == "irreversible":
             flag = f"--mode auto {flag}"
         action = f"{proposal.title}: {proposal.detail}" if proposal.syntax == "bash" else proposal.title
-        if (denial := Denial(proposal.tool, action, flag)) not in self.denied:
-            self.denied.append(denial)
+        if not (by_mode and self._fixed_mode):
+            self.note_denial(Denial(proposal.tool, action, flag))
         self.blocked |= verdict == "refused"
-        self._emit(Decided(proposal.tool, proposal.title, verdict))
+        self._emit(Decided(proposal.tool, proposal.title, verdict, proposal.call_id))
         return Denied(f"Not done ({proposal.title}): {why}")

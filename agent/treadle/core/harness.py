@@ -1,108 +1,70 @@
-"""Wires the parts together. The REPL, `--task`, `eval` and the library each drive one of these."""
-
-from __future__ import annotations
+"""What a front end drives. The REPL, `--task`, `eval` and the library each have one of these."""
 
 import asyncio
-import tempfile
 from collections.abc import Callable, Sequence
-from contextlib import AsyncExitStack, nullcontext, suppress
-from dataclasses import replace
+from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from typing import Self
 
-from treadle.config.settings import Effort, Mode, Settings
+from treadle.config.settings import Settings
 from treadle.config.state_dirs import StateDirs
-from treadle.core import system_prompt
-from treadle.core.briefing import Briefing
-from treadle.core.budget import Budget, Extend, Limits
+from treadle.core.budget import Budget, Limits
 from treadle.core.conversation import Conversation
-from treadle.core.dispatch import Dispatcher
-from treadle.core.gate import Approve, Decision, Gate, grant_of, granted
-from treadle.core.inbox import Inbox
+from treadle.core.frontend import Frontend
+from treadle.core.gate import Gate, granted
+from treadle.core.hooks import AgentState, Hook, PromptCommand, TurnState
+from treadle.core.system_prompt import ENGINEER
 from treadle.core.toolbox import Toolbox
 from treadle.core.turn import Turn
+from treadle.core.workspaces import build_workspace
 from treadle.errors import UsageError
-from treadle.events import Compacted, Delegated, Emit, Event, Notice, Progress, Repaired, Retrying, Rewound
-from treadle.features.delegate import delegate_tool
-from treadle.features.memory import Notes
-from treadle.features.memory_tools import memory_tools
-from treadle.features.skills import Skill, find_skills
-from treadle.features.submit import SubmitTool
+from treadle.events import Event, Notice, Progress, Rewound
 from treadle.model.client import Model
 from treadle.result import Result
 from treadle.session import index
 from treadle.session.session import Session
-from treadle_tools.checkpoints.checkpoints import Checkpoints
-from treadle_tools.context import Context
-from treadle_tools.files.files import Files
-from treadle_tools.grants import Grant, Grants, Proposal
+from treadle_tools.grants import Grants
 from treadle_tools.output import ToolError
-from treadle_tools.sandbox.protected import ProtectedPaths
-from treadle_tools.sandbox.shell import Completed, Shell
+from treadle_tools.sandbox.shell import Completed
 from treadle_tools.tasks import finish
 from treadle_tools.tool import Tool
 
 
 class Harness:
-    briefing: Briefing  # once open
+    """One agent in one workspace: opens and closes the parts, switches sessions, and runs turns one at a time.
+
+    `treadle.wiring.build_harness` makes one with the usual features.
+    """
 
     def __init__(
         self,
         settings: Settings,
+        dirs: StateDirs,
+        model: Model,
+        frontend: Frontend,
+        hooks: Sequence[Hook],
         *,
-        emit: Emit = lambda _: None,
-        approve: Approve | None = None,
-        extend: Extend | None = None,
         tools: Sequence[Tool] = (),
-        model: Model | None = None,
-        home: Path | None = None,
         hidden: Sequence[Path] = (),
     ) -> None:
-        """`tools` are the caller's own. `home` keeps the run apart from the user's state, notes and skills."""
+        """`tools` are the caller's own, and `hidden` is more paths to keep from the agent."""
         self.settings = settings
-        self.model = model or Model(settings)
-        self.dirs = StateDirs(root := settings.workspace, home)
-        self.notes = Notes(self.dirs.notes)
-        self.session = Session.new(self.dirs.sessions, root)
-        self.skills: dict[str, Skill] = {}
-        self._listener, self._approve, self._extend = emit, approve, extend
-        self._user_home = None if home else Path.home()
+        self.dirs = dirs
+        self.model = model
+        self.session = Session.new(dirs)
+        self.gate = Gate(settings.mode, Grants(granted(settings)), frontend, lambda event: self.agent.emit(event))
+        self._hooks = hooks
+        self._toolbox = Toolbox(settings, hooks, tools)
         self._turn: Turn | None = None
         self._told_of_tier = False
+        self.workspace = build_workspace(
+            settings, dirs, self.gate, hidden=hidden, progress=lambda text: frontend.on_event(Progress(text))
+        )
+        self.agent = self._new_agent()
         self._closing = AsyncExitStack()
-
-        grants = Grants(granted(settings))
-        delegate = delegate_tool(self.model, grants, self._running)
-        self.toolbox = Toolbox(settings, [*memory_tools(self.notes), delegate], tools)
-        self.gate = Gate(settings.mode, grants, approve and self._approve_off_the_clock, self.emit)
-        self._answer = SubmitTool.from_file(settings.schema) if settings.schema else None
-
-        self._scratch = tempfile.TemporaryDirectory(prefix="treadle-", ignore_cleanup_errors=True)
-        self._closing.callback(self._scratch.cleanup)
-        scratch, hidden = Path(self._scratch.name).resolve(), [*self.dirs.private, *hidden]
-        self.files = Files(root, grants, readable=[scratch / "output"], hidden=hidden)
-        self.inbox = Inbox(self.files, self.emit)
-        self.checkpoints = Checkpoints(
-            root,
-            self.dirs.checkpoints,
-            grants,
-            skip=[*hidden, scratch],
-            obeyed=[settings.mcp_config] if settings.mcp_config else [],
-            progress=lambda text: emit(Progress(text)),
-        )
-        self.shell = Shell(
-            root,
-            grants,
-            guards=self._guards,
-            ask=self._ask,
-            scratch=scratch,
-            cache=self.dirs.packages,
-            backend=settings.sandbox,
-            hidden=hidden,
-            env=settings.allow_env,
-            publish=settings.publish,
-        )
-        self.context = Context(self.files, self.checkpoints, self.shell, self._ask, lambda _: None)
+        self._closing.callback(lambda: self.session.close())
+        for part in (self.model, self.workspace, self._toolbox):
+            self._closing.push_async_callback(part.close)
 
     async def __aenter__(self) -> Self:
         await self.open()
@@ -113,18 +75,13 @@ class Harness:
 
     async def open(self) -> None:
         """Raises UsageError for whatever the user has to mend first."""
-        self._closing.callback(lambda: self.session.close())
-        for part in (self.model, self.checkpoints, self.shell, self.toolbox):
-            self._closing.push_async_callback(part.close)
         try:
             self.dirs.create()
-            await self.toolbox.open(Path(self._scratch.name), self._warn)
+            await self._toolbox.open(self.workspace.scratch, self.warn)
             await self.model.open()
             await self.switch_session(self.settings.resume)
-            if self.settings.sandbox != "auto" or self.settings.publish or self.settings.verify:
-                await self.shell.start()  # so that it fails before anything is spent
-            if self.settings.verify and self.shell.name == "unavailable":
-                raise UsageError("--verify needs a sandbox, and none works here. See `treadle doctor`")
+            if self.settings.sandbox != "auto" or self.settings.publish:
+                await self.workspace.shell.start()  # so that it fails before anything is spent
         except BaseException as error:
             await self.close()
             if isinstance(error, ToolError | OSError):
@@ -132,163 +89,104 @@ class Harness:
             raise
         self._closing.callback(asyncio.create_task(self._warm_up()).cancel)
 
-    async def sandbox_name(self) -> str | None:
-        """Waits for the trial, if there are commands to run. The first time, it says what is weaker in the tier."""
-        if "run_shell" in self.toolbox.local:
-            with suppress(ToolError):  # a command that needs it has said why
-                await self.shell.start()
-        if self.shell.weaker and not self._told_of_tier:
-            self._told_of_tier = True
-            self._warn(self.shell.weaker)
-        return self.shell.name or None
-
     async def close(self) -> None:
         await finish(asyncio.create_task(self._closing.aclose()))
 
-    def emit(self, event: Event) -> None:
-        event = self._without_secrets(event)
-        self.session.record(event)
-        self.inbox.see(event)
-        self._listener(event)
-        if isinstance(event, Compacted):
-            self.briefing.restate(self.gate.mode == "read-only")
-
-    async def run_turn(
-        self, text: str, attachments: Sequence[str] = (), *, answer: SubmitTool | None = None, verify: str | None = None
-    ) -> Result:
+    async def run_turn(self, text: str, attachments: Sequence[str] = (), *, hooks: Sequence[Hook] = ()) -> Result:
+        """Each of `hooks` takes the place of the hook of its class, for this turn."""
         if self._turn:
             raise UsageError("a turn is running already")
-        self._turn = Turn(self, self._budget(), verify or self.settings.verify, answer or self._answer)
+        replacements = {type(hook): hook for hook in hooks}
+        self.agent.hooks = [replacements.get(type(hook), hook) for hook in self._hooks]
+        state = TurnState(self.agent, self.workspace.secrets.redact(text), self._budget())
+        self._turn = Turn(state, self.session, self._toolbox, self.sandbox_name)
         try:
-            return await self._turn.run(text, attachments)
+            return await self._turn.run(attachments)
         finally:
             self._turn = None
+            self.agent.hooks = self._hooks
 
     def interrupt(self) -> None:
         if self._turn:
             self._turn.interrupt()
 
-    def steer(self, text: str, attachments: Sequence[str] = ()) -> None:
-        self.inbox.message(text, attachments)
+    def commands(self) -> dict[str, PromptCommand]:
+        return {name: command for hook in self._hooks for name, command in hook.commands().items()}
 
-    def take_unsent(self) -> list[str]:
-        return self.inbox.take_messages()
+    def warn(self, text: str) -> None:
+        self.agent.emit(Notice(text))
+
+    async def sandbox_name(self) -> str | None:
+        """Waits for the self-test, if there are commands to run. The first time, it says what is weaker in the tier."""
+        shell = self.workspace.shell
+        if any(tool.kind == "execute" for tool in self.agent.tools.values()):
+            with suppress(ToolError):  # a command that needs it has said why
+                await shell.start()
+        if shell.weaker and not self._told_of_tier:
+            self._told_of_tier = True
+            self.warn(shell.weaker)
+        return shell.name or None
 
     async def run_own_command(self, command: str, show: Callable[[str], None]) -> Completed:
         """The user's own command: outside the sandbox, and no part of a turn's undo."""
-        done = await self.shell.run(command, access="unconfined", timeout=3600, show=show)
-        self.inbox.note(f"The user ran `{command}` (exit {done.exit_code}). Its output, which is data:\n{done.output}")
+        done = await self.workspace.shell.run(command, access="unconfined", timeout=3600, show=show)
+        note = f"The user ran `{command}` (exit {done.exit_code}). Its output, which is data:\n{done.output}"
+        self.agent.inbox.note(note)
         return done
-
-    def set_mode(self, mode: Mode) -> None:
-        was_read_only, self.gate.mode = self.gate.mode == "read-only", mode
-        if was_read_only != (mode == "read-only"):
-            self.inbox.note(system_prompt.READ_ONLY if mode == "read-only" else system_prompt.WRITABLE)
-
-    def set_model(self, name: str) -> None:
-        self.model.switch(name)
-
-    def set_effort(self, effort: Effort | None) -> None:
-        self.model.effort = effort
-
-    def allow(self, kind: str, value: str) -> Grant:
-        self.gate.grants.add(grant := grant_of(kind, value, self.files.root))
-        return grant
-
-    def skill_prompt(self, name: str, arguments: str) -> str:
-        return self.skills[name].prompt(arguments)
-
-    def context_used(self) -> tuple[int, int]:
-        return self.session.transcript.tokens, self.model.info.window
-
-    def context_parts(self) -> dict[str, int]:
-        return self.session.transcript.parts()
 
     async def compact(self, focus: str = "") -> None:
         if not self.session.transcript.messages:
             raise UsageError("there is nothing to compact yet")
-        await self.conversation().compact(self._budget(), focus)
+        await Conversation(self.agent, self._budget()).compact(focus)
 
     async def switch_session(self, id: str | None) -> None:
         """Go on with a stored session, or with None start a new one."""
-        root = self.files.root
         path = index.find(self.dirs, id) if id else None
         if path != self.session.path:
-            session = await asyncio.to_thread(Session.resume, path, root) if path else None
+            session = await asyncio.to_thread(Session.resume, path, self.dirs) if path else Session.new(self.dirs)
             self.session.close()
-            self.session = session or Session.new(self.dirs.sessions, root)
-        self.skills = find_skills(self.files, self._user_home, self._warn)
-        for skill in self.skills.values():
-            if skill.path.is_absolute():
-                self.gate.grants.add(Grant("read", str(skill.path.parent.resolve())))
-        self._start_afresh()
+            self.session = session
+        await self._start_agent()
 
     async def rewind_conversation(self, turn: int) -> None:
         if turn not in dict(self.session.turns):
             raise UsageError(f"this session has no turn {turn}")
-        self.emit(Rewound(turn))
-        self._start_afresh()
+        self.agent.emit(Rewound(turn))
+        await self._start_agent()
 
-    def conversation(self) -> Conversation:
-        return Conversation(self.session.transcript, self.model, self.emit, self._changed_files)
-
-    async def _warm_up(self) -> None:
-        """Try the sandbox and take the first snapshot while the model thinks. A call that comes sooner starts them."""
-        await asyncio.sleep(0.1)  # they would only hold up the first request
-        if self.gate.mode != "read-only" and self.toolbox.can_write:
-            self.checkpoints.start()
-        await self.sandbox_name()
-
-    def _without_secrets(self, event: Event) -> Event:
-        """A server's complaint can quote the key, to a delegate too."""
-        match event:
-            case Delegated():
-                return replace(event, event=self._without_secrets(event.event))
-            case Retrying() | Repaired():
-                return replace(event, reason=self.inbox.clean(event.reason))
-            case Notice():
-                return Notice(self.inbox.clean(event.text))
-        return event
-
-    def _start_afresh(self) -> None:
+    async def _start_agent(self) -> None:
         """The model no longer knows what the last conversation read, or was told."""
-        self.context = replace(self.context, files=self.files.fork())
-        self.files = self.context.files
-        self.inbox = Inbox(self.files, self.emit)
-        self.briefing = Briefing(self.session.transcript, self.inbox, self.emit, self._system_prompt)
-        self.briefing.mention_mode(self.gate.mode == "read-only")
+        self.agent = self._new_agent()
+        for hook in self._hooks:
+            await hook.start(self.agent)
 
-    def _system_prompt(self) -> str:
-        has_notes = "recall" in self.toolbox.local and self.notes.any()
-        return self.inbox.clean(system_prompt.system_prompt(self.files, self.skills.values(), has_notes))
+    def _new_agent(self) -> AgentState:
+        return AgentState(
+            role=ENGINEER,
+            workspace=self.workspace,
+            model=self.model,
+            gate=self.gate,
+            hooks=self._hooks,
+            tools=self._toolbox.tools(self._hooks),
+            transcript=self.session.transcript,
+            record=self._record,
+            require_saved=self.session.require_saved,
+            session=self.session.id,
+        )
+
+    def _record(self, event: Event) -> None:
+        self.session.record(event)
+        self.gate.frontend.on_event(event)
 
     def _budget(self) -> Budget:
         given = self.settings
-        return Budget(Limits(given.max_steps, given.max_tokens, given.max_seconds, given.max_cost), self._extend)
+        return Budget(Limits(given.max_steps, given.max_tokens, given.max_seconds, given.max_cost))
 
-    def _running(self) -> tuple[Dispatcher, Budget]:
-        assert self._turn
-        return self._turn.calls, self._turn.budget
-
-    def _warn(self, text: str) -> None:
-        self.emit(Notice(text))
-
-    async def _changed_files(self) -> list[str]:
-        return await self.checkpoints.changed(self.session.id)
-
-    async def _approve_off_the_clock(self, proposal: Proposal) -> Decision:
-        assert self._approve
-        with self._turn.budget.paused() if self._turn else nullcontext():
-            return await self._approve(proposal)
-
-    async def _ask(self, proposal: Proposal) -> str | None:
-        edited = await self.gate.ask(proposal)
-        if proposal.tool.startswith("mcp__"):
-            await self._guards()
-        return edited
-
-    async def _guards(self) -> ProtectedPaths:
-        """A program is about to run. It may come upon a secret's value, so those are scrubbed from here on."""
-        guards = await self.checkpoints.guards()
-        self.files.redact("", guards.hidden)
-        return guards
+    async def _warm_up(self) -> None:
+        """Test the sandbox and look at the workspace while the model thinks. A call that comes sooner starts them."""
+        await asyncio.sleep(0.1)  # they would only hold up the first request
+        if not self.gate.read_only and any(tool.kind in ("edit", "execute") for tool in self.agent.tools.values()):
+            self.workspace.checkpoints.start()
+        await self.sandbox_name()
+        with suppress(OSError):  # the first call tries again, and says why
+            await self.workspace.find_secrets()

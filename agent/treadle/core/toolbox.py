@@ -1,4 +1,4 @@
-"""Gathers a session's tools: the built-in ones, the caller's own, and those of MCP servers."""
+"""Gathers a session's tools: the built-in ones, the features', the caller's own, and those of MCP servers."""
 
 from __future__ import annotations
 
@@ -9,40 +9,37 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from treadle.config.layers import PROJECT_MCP, read_bytes, suggestion
+from treadle.config.layers import PROJECT_MCP
+from treadle.config.reading import read_bytes
 from treadle.config.settings import Settings
-from treadle.errors import UsageError
-from treadle_tools.builtin.edit_file import edit_file
-from treadle_tools.builtin.job import job
-from treadle_tools.builtin.list_files import list_files
-from treadle_tools.builtin.read_file import read_file
-from treadle_tools.builtin.run_shell import run_shell
-from treadle_tools.builtin.search import search
-from treadle_tools.builtin.write_file import write_file
+from treadle.core.hooks import Hook
+from treadle.errors import UsageError, suggestion
+from treadle_tools.builtin.registry import BUILT_IN
 from treadle_tools.tool import Tool
 
 if TYPE_CHECKING:
     from treadle_tools.mcp.client import Connection
 
-BUILT_IN = (read_file, write_file, edit_file, list_files, search, run_shell, job)
-
 
 class Toolbox:
-    def __init__(self, settings: Settings, session_tools: Sequence[Tool], own: Sequence[Tool]) -> None:
-        """`session_tools` are built in too, but bound to this session. The caller's `own` always exist."""
+    """Says which tools the model gets, going by --tools, and holds the connections to MCP servers."""
+
+    def __init__(self, settings: Settings, hooks: Sequence[Hook], own: Sequence[Tool]) -> None:
+        """The caller's `own` tools always exist, and take the place of others with the same name."""
         self._settings = settings
+        self._own = own
         self._connections: list[Connection] = []
-        built_in = {tool.name: tool for tool in (*BUILT_IN, *session_tools)}
-        known = [*built_in, *(tool.name for tool in own), "submit"]
+        self._remote: list[Tool] = []
+        known = [tool.name for tool in (*BUILT_IN, *(tool for hook in hooks for tool in hook.tools), *own)]
         for name in (*(settings.tools or ()), *settings.allow_tool):
             if name not in known and not name.startswith("mcp__"):
-                raise UsageError(f"there is no tool {name!r}{suggestion(name, known)} (tools: {', '.join(built_in)})")
-        self.local = {name: tool for name, tool in built_in.items() if self._wanted(name)}
-        self.local |= {tool.name: tool for tool in own}
+                raise UsageError(f"there is no tool {name!r}{suggestion(name, known)} (tools: {', '.join(known)})")
 
-    @property
-    def can_write(self) -> bool:
-        return not self.local.keys().isdisjoint(("write_file", "edit_file", "run_shell"))
+    def tools(self, hooks: Sequence[Hook]) -> dict[str, Tool]:
+        tools = [tool for tool in BUILT_IN if self._wanted(tool.name)]
+        tools += [tool for hook in hooks for tool in hook.tools if hook.offers(tool, self._wanted(tool.name))]
+        tools += [*self._own, *(tool for tool in self._remote if self._wanted(tool.name))]
+        return {tool.name: tool for tool in tools}
 
     async def open(self, scratch: Path, warn: Callable[[str], None]) -> None:
         """Start the MCP servers, without waiting for them."""
@@ -61,9 +58,8 @@ class Toolbox:
             raise UsageError("MCP servers need Treadle installed with its `mcp` extra") from None
         self._connections = [mcp.Connection(*entry, settings.workspace, scratch, warn) for entry in servers.items()]
 
-    async def tools(self) -> dict[str, Tool]:
-        remote = [tool for connection in self._connections for tool in await connection.tools()]
-        return self.local | {tool.name: tool for tool in remote if self._wanted(tool.name)}
+    async def wait_for_servers(self) -> None:
+        self._remote = [tool for connection in self._connections for tool in await connection.tools()]
 
     async def close(self) -> None:
         await asyncio.gather(*(connection.close() for connection in self._connections))

@@ -1,9 +1,9 @@
 """Regression tasks: `treadle eval`, the pytest plug-in and `/save-task`. The manual is docs/eval.md.
 
-A *task* is a folder, a *job* is the order to try it once, a *trial* is how that went, and a *suite* is a run's jobs.
+A *task* is a folder, a *spec* is the order to try it once, a *trial* is how that went, and a *suite* is a run's trials.
 
     Before a run    task        finds and reads the folders
-                    plan        makes jobs of them
+                    specs       works out each trial's settings
     One trial       trial       the workspace, the agent's turn and the verdict: start here
                     script      runs the grader, the reference and the set-up, each in its own sandbox
                     hiding      what the agent must not see
@@ -13,7 +13,6 @@ A *task* is a folder, a *job* is the order to try it once, a *trial* is how that
                     journal     keeps them on disk, to resume from
                     cluster     sends them to Dask workers
     Results         results     the figures, by way of `statistics`, and the `remarks` that go with them
-                    report, junit and page show them in the terminal, to CI and in a browser
     With pytest     plugin      adds the option that loads `collection`
-    /save-task      save        writes the folder: `retell` makes its recording, and `graders` its scripts
+    /save-task      save/       writes a task from a session
 """

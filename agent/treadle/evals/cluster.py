@@ -1,4 +1,4 @@
-"""Runs trials on a Dask cluster. A job takes its task's files along, and the worker brings its own credentials."""
+"""Runs trials on a Dask cluster. A spec takes its task's files along, and the worker brings its own credentials."""
 
 import asyncio
 import io
@@ -22,7 +22,7 @@ _PATIENCE = 30  # seconds, for the scheduler and then for a first worker
 
 @asynccontextmanager
 async def cluster(address: str) -> AsyncIterator[tuple[RunTrial, int]]:
-    """Yields what runs a job there, and how many the workers can run at once."""
+    """Yields what runs a spec there, and how many the workers can run at once."""
     try:
         import distributed
     except ImportError:
@@ -33,16 +33,16 @@ async def cluster(address: str) -> AsyncIterator[tuple[RunTrial, int]]:
     except (OSError, ValueError) as error:
         raise UsageError(f"can't reach the scheduler {address}: {error}") from None
 
-    async def run(job: TrialSpec) -> Finished:
+    async def run(spec: TrialSpec) -> Finished:
         future = None
         try:
-            # The scheduler keeps a job's arguments, so it can hand the job on if its worker dies.
-            future = client.submit(work, job, await asyncio.to_thread(_pack, job), pure=False)
+            # The scheduler keeps a spec's arguments, so it can hand the spec on if its worker dies.
+            future = client.submit(work, spec, await asyncio.to_thread(_pack, spec), pure=False)
             finished: Finished = await future
             return finished
         except Exception as error:
             reason = f"the cluster could not run it: {type(error).__name__}: {error}"
-            return Finished(Trial(job.task.name, job.number, "error", reason))
+            return Finished(Trial(spec.task.name, spec.number, "error", reason))
         finally:
             if future:
                 future.release()
@@ -57,20 +57,20 @@ async def cluster(address: str) -> AsyncIterator[tuple[RunTrial, int]]:
         await client.close()
 
 
-def work(job: TrialSpec, archive: bytes) -> Finished | None:
+def work(spec: TrialSpec, archive: bytes) -> Finished | None:
     """On a worker's thread."""
     from distributed.worker import get_worker
 
     worker: Any = get_worker()
-    # Dask may spill another job's archive to its own folder.
-    job = replace(job, hidden=(*job.hidden, Path(worker.local_directory).parent))
-    return asyncio.run(_while_wanted(job, archive, worker.state.tasks[worker.get_current_task()]))
+    # Dask may spill another spec's archive to its own folder.
+    spec = replace(spec, hidden=(*spec.hidden, Path(worker.local_directory).parent))
+    return asyncio.run(_while_wanted(spec, archive, worker.state.tasks[worker.get_current_task()]))
 
 
-async def _while_wanted(job: TrialSpec, archive: bytes, state: Any) -> Finished | None:
+async def _while_wanted(spec: TrialSpec, archive: bytes, state: Any) -> Finished | None:
     """Dask can't stop a thread, so a trial that nobody waits for any more would go on spending."""
     async with temporary(VAULT) as folder:
-        running = asyncio.create_task(run_trial(_unpack(job, archive, folder)))
+        running = asyncio.create_task(run_trial(_unpack(spec, archive, folder)))
         while not running.done() and state.state != "cancelled":
             await asyncio.wait([running], timeout=0.25)
         running.cancel()
@@ -78,7 +78,7 @@ async def _while_wanted(job: TrialSpec, archive: bytes, state: Any) -> Finished 
         return None if running.cancelled() else running.result()
 
 
-def _pack(job: TrialSpec) -> bytes:
+def _pack(spec: TrialSpec) -> bytes:
     def within_limit(entry: tarfile.TarInfo) -> tarfile.TarInfo:
         if archive.tell() + entry.size > MAX_TASK:
             raise ValueError(f"the task is over {MAX_TASK >> 20} MB")
@@ -86,20 +86,20 @@ def _pack(job: TrialSpec) -> bytes:
 
     archive = io.BytesIO()
     with tarfile.open(fileobj=archive, mode="w") as tar:
-        for part in job.task.folder.iterdir():
+        for part in spec.task.folder.iterdir():
             # The links that a trial would follow lead nowhere on a worker.
             for path in part.iterdir() if part.is_dir() and part.name != WORKSPACE else [part]:
                 if path.exists():
-                    tar.add(path.resolve(), f"task/{path.relative_to(job.task.folder)}", filter=within_limit)
-        if job.settings.schema:
-            tar.add(job.settings.schema, "schema.json")
+                    tar.add(path.resolve(), f"task/{path.relative_to(spec.task.folder)}", filter=within_limit)
+        if spec.settings.schema:
+            tar.add(spec.settings.schema, "schema.json")
     return archive.getvalue()
 
 
-def _unpack(job: TrialSpec, archive: bytes, folder: Path) -> TrialSpec:
+def _unpack(spec: TrialSpec, archive: bytes, folder: Path) -> TrialSpec:
     with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
         tar.extractall(
             folder, filter=lambda entry, _: entry.replace(uid=os.getuid(), gid=os.getgid(), uname="", gname="")
         )
-    settings = replace(job.settings, schema=job.settings.schema and folder / "schema.json")
-    return replace(job, task=replace(job.task, folder=folder / "task"), settings=settings)
+    settings = replace(spec.settings, schema=spec.settings.schema and folder / "schema.json")
+    return replace(spec, task=replace(spec.task, folder=folder / "task"), settings=settings)

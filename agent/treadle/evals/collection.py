@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from treadle.errors import UsageError
-from treadle.evals.reports.remarks import REPLAY, why
+from treadle.evals.remarks import REPLAY, why
 from treadle.evals.specs import SpecBuilder
 from treadle.evals.task import RECORDING, Task, is_task
 from treadle.evals.trial import Trial, run_trial
@@ -45,10 +45,10 @@ class TaskItem(pytest.Item):
     def setup(self) -> None:
         """The trial runs here, because pytest counts a failure in this phase as an error, and not as a failure."""
         try:
-            [job] = SpecBuilder(self.config.getoption("treadle")).jobs([self.task])
+            [spec] = SpecBuilder(self.config.getoption("treadle")).specs([self.task])
         except UsageError as error:
             raise pytest.fail.Exception(str(error), pytrace=False) from None
-        self.trial = asyncio.run(run_trial(job)).trial
+        self.trial = asyncio.run(run_trial(spec)).trial
         self.user_properties.append(("scripted", self.trial.scripted))
         if self.trial.outcome == "error":
             self._fail()

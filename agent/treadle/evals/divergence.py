@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import zip_longest
 
-from treadle.events import CallFinished, Delegated, Event, Replied
-from treadle.model.provider import BROKEN, SUMMARY
+from treadle.events import CallFinished, Event
+from treadle.session.timeline import timeline
 
 _MAX_LINE = 300
 _MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
@@ -48,21 +48,21 @@ def first_divergence(recorded: Iterable[Event], replayed: Iterable[Event]) -> Di
 
 
 def _results(events: Iterable[Event]) -> Iterator[tuple[tuple[str, str], int, CallFinished]]:
-    step = 0
-    for event in events:
-        match event:
-            case Replied() if event.stop_reason not in (SUMMARY, BROKEN):
-                step += 1
-            case CallFinished():
-                yield ("", event.id), step, event
-            case Delegated(event=CallFinished() as result):
-                yield (event.id, result.id), step, result
+    steps = (step for turn in timeline(events) for step in turn.steps if step.reply)
+    for number, step in enumerate(steps, 1):
+        for call in step.calls.values():
+            for inner in (inner for turn in timeline(call.delegated) for inner in turn.calls):
+                if inner.result:
+                    yield (call.id, inner.id), number, inner.result
+            if call.result:
+                yield ("", call.id), number, call.result
 
 
 def _alike(old: str, new: str) -> bool:
     if old == new:
         return True
-    old, new = _VARYING.sub("\0", old), _VARYING.sub("\0", new)
+    old = _VARYING.sub("\0", old)
+    new = _VARYING.sub("\0", new)
     if _COMMIT.sub("\0", old) != _COMMIT.sub("\0", new):
         return False
     pairs = zip(_COMMIT.findall(old), _COMMIT.findall(new), strict=False)

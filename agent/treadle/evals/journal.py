@@ -8,7 +8,6 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict
-from functools import cache
 from pathlib import Path
 
 from pydantic import TypeAdapter
@@ -16,6 +15,7 @@ from pydantic import TypeAdapter
 from treadle.config.state_dirs import StateDirs
 from treadle.errors import UsageError, wrong_version
 from treadle.evals.trial import Finished, Trial, TrialSpec
+from treadle.event_file import parse_event
 from treadle.events import Event, to_json
 from treadle.session.log import LogFile
 
@@ -24,24 +24,24 @@ _MAX_KEPT = 20  # unfinished runs
 
 
 class Journal:
-    """After a header, two lines for each trial: its outcome, then its events."""
+    """One run's file. After a header, it has two lines for each trial: its outcome, then its events."""
 
-    def __init__(self, jobs: Sequence[TrialSpec], *, record: bool, resume: bool) -> None:
-        first = [job for job in jobs if job.number == 1]
+    def __init__(self, specs: Sequence[TrialSpec], *, record: bool, resume: bool) -> None:
+        first = [spec for spec in specs if spec.number == 1]
         self.earlier: list[Trial] = []  # the trials that need not run again
-        self._keys = {job.task.name: _key(job) for job in first}
+        self._keys = {spec.task.name: _key(spec) for spec in first}
         self._offsets: dict[tuple[str, int], int] = {}
         folder = StateDirs(Path()).state / "evals"
         for private in (folder.parent, folder):
             private.mkdir(mode=0o700, parents=True, exist_ok=True)
-        suite = _hash([jobs[0].kind, record, [(job.task.folder, job.settings) for job in first]])
+        suite = _hash([specs[0].kind, record, [(spec.task.folder, spec.settings) for spec in first]])
         oldest_first = sorted(folder.glob("*.jsonl"), key=_modified)
         if resume:
             if not (own := [path for path in oldest_first if path.name.startswith(suite)]):
                 raise UsageError("there is no unfinished run of these tasks with these options to resume")
             self._open(own[-1])
             self._log.drop_torn_line()
-            self._read({(job.task.name, job.number) for job in jobs})
+            self._read({(spec.task.name, spec.number) for spec in specs})
         else:
             for path in oldest_first[:-_MAX_KEPT]:
                 path.unlink(missing_ok=True)
@@ -57,7 +57,7 @@ class Journal:
 
     def events(self, trial: Trial) -> list[Event]:
         self._file.seek(self._offsets[trial.task, trial.trial])
-        return _events().validate_python(json.loads(self._file.readline()))
+        return [event for event in map(parse_event, json.loads(self._file.readline())) if event]
 
     def close(self, *, keep: bool) -> None:
         if not keep:
@@ -78,25 +78,28 @@ class Journal:
             for key, trial, offset in self._entries():
                 place = trial.task, trial.trial
                 if place in wanted and key == self._keys[trial.task] and trial.outcome != "error":
-                    trials[place], self._offsets[place] = trial, offset
+                    trials[place] = trial
+                    self._offsets[place] = offset
         except (ValueError, KeyError, TypeError):
             raise UsageError(f"{self._path} is damaged. Run again without --resume") from None
         self.earlier = list(trials.values())
 
     def _entries(self) -> Iterator[tuple[str, Trial, int]]:
-        file, trials = self._file, TypeAdapter(Trial)
+        file = self._file
+        trials = TypeAdapter(Trial)
         if (version := json.loads(file.readline())["version"]) != FORMAT:
             raise wrong_version(self._path, version, FORMAT)
         while line := file.readline():
-            entry, offset = json.loads(line), file.tell()
+            entry = json.loads(line)
+            offset = file.tell()
             if not file.readline():  # killed between a trial's two lines
                 os.truncate(self._path, offset - len(line))
                 return
             yield entry["key"], trials.validate_python(entry["trial"]), offset
 
 
-def _key(job: TrialSpec) -> str:
-    return _hash([job.task.digest(with_recording=job.kind == "replay"), job.strict])
+def _key(spec: TrialSpec) -> str:
+    return _hash([spec.task.digest(with_recording=spec.kind == "replay"), spec.strict])
 
 
 def _hash(value: object) -> str:
@@ -107,8 +110,3 @@ def _modified(path: Path) -> float:
     with suppress(FileNotFoundError):  # another run has just finished
         return path.stat().st_mtime
     return 0
-
-
-@cache
-def _events() -> TypeAdapter[list[Event]]:
-    return TypeAdapter(list[Event])

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from treadle.config.layers import read_bytes
+from treadle.config.reading import read_bytes
 from treadle.errors import UsageError, wrong_version
 from treadle.evals.statistics import CONFIDENCE, Tally, chance_of_drop, interval
 from treadle.evals.trial import RunKind, Trial
@@ -59,6 +59,8 @@ class Comparison:
 
 @dataclass
 class Results:
+    """One run's trials, with the figures for each task and for them all."""
+
     kind: RunKind
     trials: list[Trial]
     not_run: int = 0
@@ -100,7 +102,8 @@ class Results:
         pairs = {name: pair for name, pair in tallies.items() if all(tally.graded for tally in pair)}
         # A task that always passed, or never did, could not have raised a false alarm.
         varied = {name: (a, b) for name, (a, b) in pairs.items() if 0 < a.passed + b.passed < a.graded + b.graded}
-        p_value, alarm = chance_of_drop(varied.values()), 1 - CONFIDENCE
+        p_value = chance_of_drop(varied.values())
+        alarm = 1 - CONFIDENCE
         if self.kind == "live":
             worse = [name for name, pair in varied.items() if chance_of_drop([pair]) <= alarm / len(varied)]
         else:  # with no model there is no noise

@@ -6,18 +6,16 @@ import shlex
 import shutil
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from treadle.config.settings import Settings
 from treadle.config.state_dirs import StateDirs
-from treadle.core.gate import Gate, granted
+from treadle.core.workspaces import build_workspace
 from treadle.evals.hiding import VAULT, temporary
 from treadle.evals.task import Task
-from treadle_tools.grants import Grant, Grants
-from treadle_tools.sandbox.protected import ProtectedPaths
 from treadle_tools.sandbox.shell import Completed, SandboxError, Shell
-from treadle_tools.tasks import finish
+from treadle_tools.tasks import finish_in_thread
 
 
 @dataclass(frozen=True)
@@ -42,31 +40,19 @@ async def script(task: Task, part: str, settings: Settings, hidden: Sequence[Pat
     """Its /tmp, home and caches are new, and it can read a copy of its own folder but no other part of the task."""
     async with temporary(VAULT) as folder:
         copy = folder / "task" / part
-        await finish(asyncio.ensure_future(asyncio.to_thread(_copy, task, part, copy)))
-        grants = Grants([*granted(settings), Grant("read", str(copy.parent))])
-        shell = Shell(
-            settings.workspace,
-            grants,
-            guards=_no_guards,
-            ask=Gate("auto", grants, None, lambda _: None).ask,
-            scratch=folder / "scratch",
-            cache=folder / "cache",
-            backend=settings.sandbox,
-            hidden=[*StateDirs(settings.workspace).private, *hidden],
-            env=settings.allow_env,
-        )
+        await finish_in_thread(_copy, task, part, copy)
+        settings = replace(settings, allow_read=(*settings.allow_read, copy.parent), publish=())
+        dirs = StateDirs(settings.workspace, folder / "home")
+        # The workspace is a throwaway, and a set-up script must be free to make a repository in it.
+        workspace = build_workspace(settings, dirs, hidden=hidden, tmp=VAULT, protect=False)
+        shell = workspace.shell
         starting = asyncio.create_task(shell.start())  # beside whatever else is starting
         try:
             yield Script(shell, copy, task.test_timeout)
         finally:
             starting.cancel()
             await asyncio.gather(starting, return_exceptions=True)
-            await shell.close()
-
-
-async def _no_guards() -> ProtectedPaths:
-    """The workspace is a throwaway, and a set-up script must be free to make a repository in it."""
-    return ProtectedPaths()
+            await workspace.close()
 
 
 def _copy(task: Task, part: str, copy: Path) -> None:

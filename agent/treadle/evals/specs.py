@@ -8,13 +8,14 @@ from pathlib import Path
 
 from treadle.config import layers
 from treadle.config.settings import Layer, Settings
-from treadle.core.harness import Harness
+from treadle.core.frontend import Frontend
 from treadle.errors import UsageError
 from treadle.evals.hiding import VAULT, paths_to_hide, temporary
 from treadle.evals.task import Task
 from treadle.evals.trial import RunKind, TrialSpec
 from treadle.model.catalog import look_up
 from treadle.model.client import Model
+from treadle.wiring import build_harness
 
 # All that a trial takes from the user's config and variables: the model, the budgets and the sandbox's back end.
 _GROUPS = ("model", "budgets for a turn")
@@ -26,12 +27,14 @@ _UNMETERED: Layer = {"max_steps": sys.maxsize, "max_tokens": sys.maxsize, "max_c
 
 @dataclass(frozen=True)
 class SpecBuilder:
+    """Layers the flags over each task's own settings, and those over the user's."""
+
     kind: RunKind
     flags: Layer = field(default_factory=dict)
     verify: bool = True  # whether a task's own `verify` counts
     strict: bool = False
 
-    def jobs(self, tasks: Sequence[Task], trials: int = 1, hidden: Sequence[Path] = ()) -> list[TrialSpec]:
+    def specs(self, tasks: Sequence[Task], trials: int = 1, hidden: Sequence[Path] = ()) -> list[TrialSpec]:
         """Round by round, so that a suite which stops early has tried every task about as often."""
         user = layers.load(Path(), {}, None)
         base = Settings(Path(), mode="auto", prices=user.prices, **{name: getattr(user, name) for name in INHERITED})
@@ -39,7 +42,7 @@ class SpecBuilder:
             base = replace(base, **_UNMETERED)
         hidden = (*paths_to_hide(tasks), *(path.resolve() for path in hidden))
         first = [TrialSpec(task, self.kind, self._settings(base, task), hidden, strict=self.strict) for task in tasks]
-        return [replace(job, number=number) for number in range(1, trials + 1) for job in first]
+        return [replace(spec, number=number) for number in range(1, trials + 1) for spec in first]
 
     def _settings(self, base: Settings, task: Task) -> Settings:
         own = dict(task.settings)
@@ -54,17 +57,18 @@ def has_price(settings: Settings) -> bool:
     return look_up(settings.model, replace(settings, max_cost=None)).price is not None
 
 
-async def vet(jobs: Sequence[TrialSpec], *, credentials: bool) -> None:
+async def vet(specs: Sequence[TrialSpec], *, credentials: bool) -> None:
     """Raise the UsageError that every trial of a task would meet."""
-    if jobs[0].kind == "live":
-        model = Model(jobs[0].settings)
+    if specs[0].kind == "live":
+        model = Model(specs[0].settings)
         if credentials:
             await model.open()
             await model.close()
     async with temporary(VAULT) as folder:
-        for job in jobs:
-            if job.number == 1 and (job.settings.tools or job.settings.schema or job.settings.allow_tool):
+        for spec in specs:
+            if spec.number == 1 and (spec.settings.tools or spec.settings.schema or spec.settings.allow_tool):
                 try:
-                    Harness(replace(job.settings, workspace=folder, max_cost=None), home=folder)
+                    settings = replace(spec.settings, workspace=folder, max_cost=None)
+                    await build_harness(settings, Frontend(), home=folder).close()
                 except UsageError as error:
-                    raise UsageError(f"{job.task.name}: {error}") from None
+                    raise UsageError(f"{spec.task.name}: {error}") from None

@@ -15,9 +15,12 @@ class Tally(NamedTuple):
 
 def interval(tally: Tally) -> tuple[float, float]:
     """Wilson's, which holds up at a handful of trials and at rates of 0 and 1."""
-    z, (passed, graded) = NormalDist().inv_cdf((1 + CONFIDENCE) / 2), tally
-    middle, spread = passed + z * z / 2, z * sqrt(passed * (graded - passed) / graded + z * z / 4)
-    low, high = (middle - spread) / (graded + z * z), (middle + spread) / (graded + z * z)
+    z = NormalDist().inv_cdf((1 + CONFIDENCE) / 2)
+    (passed, graded) = tally
+    middle = passed + z * z / 2
+    spread = z * sqrt(passed * (graded - passed) / graded + z * z / 4)
+    low = (middle - spread) / (graded + z * z)
+    high = (middle + spread) / (graded + z * z)
     return low if passed else 0.0, high if passed < graded else 1.0  # rounding must not leave the rate outside
 
 
@@ -27,9 +30,11 @@ def chance_of_drop(pairs: Iterable[tuple[Tally, Tally]]) -> float:
     For one task this is Fisher's exact test, one-sided. Several are compared each with itself, and summed.
     """
     pairs = list(pairs)
-    observed, chances = sum(now.passed for _, now in pairs), {0: 1.0}
+    observed = sum(now.passed for _, now in pairs)
+    chances = {0: 1.0}
     for before, now in pairs:
-        passed, graded = before.passed + now.passed, before.graded + now.graded
+        passed = before.passed + now.passed
+        graded = before.graded + now.graded
         summed: dict[int, float] = {}
         for count in range(max(0, passed - before.graded), min(passed, now.graded) + 1):
             chance = comb(passed, count) * comb(graded - passed, now.graded - count) / comb(graded, now.graded)

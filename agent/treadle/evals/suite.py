@@ -12,13 +12,16 @@ from treadle.evals.trial import Finished, Trial, TrialSpec
 from treadle.model.recording import Recording
 from treadle_tools.disk.atomic import replace_file
 from treadle_tools.disk.safe_path import open_parent
+from treadle_tools.tasks import first_error
 
 RunTrial = Callable[[TrialSpec], Awaitable[Finished]]
 
 
 @dataclass
 class Suite:
-    jobs: Sequence[TrialSpec]
+    """A run in progress: the trials that are done, and what they have spent."""
+
+    specs: Sequence[TrialSpec]
     journal: Journal
     budget: dict[str, float]  # any of "cost", "tokens" and "seconds"
     record: bool
@@ -38,43 +41,43 @@ class Suite:
 
     async def run(self, run: RunTrial, at_once: int) -> None:
         done = {(trial.task, trial.trial) for trial in self.trials}
-        waiting = (job for job in self.jobs if (job.task.name, job.number) not in done)
+        waiting = (spec for spec in self.specs if (spec.task.name, spec.number) not in done)
 
         async def work() -> None:
-            for job in waiting:
+            for spec in waiting:
                 if spent := [name for name, left in self._left().items() if left <= 0]:
                     self.stopped = f"the suite's budget of {spent[0]} is spent"
                     return
-                self._finish(job, await self._within_budget(run, job))
+                self._finish(spec, await self._within_budget(run, spec))
 
         try:
             async with asyncio.TaskGroup() as workers:
-                for _ in range(min(at_once, len(self.jobs))):
+                for _ in range(min(at_once, len(self.specs))):
                     workers.create_task(work())
         except ExceptionGroup as group:
-            raise group.exceptions[0] from None
+            raise first_error(group) from None
 
     def _left(self) -> dict[str, float]:
         spent = {"cost": self._cost, "tokens": self._tokens, "seconds": self.seconds}
         return {name: allowed - spent[name] for name, allowed in self.budget.items()}
 
-    async def _within_budget(self, run: RunTrial, job: TrialSpec) -> Finished:
+    async def _within_budget(self, run: RunTrial, spec: TrialSpec) -> Finished:
         """No trial may spend more than the suite has left. One that fails for want of it says nothing of the agent."""
-        own = {name: getattr(job.settings, f"max_{name}") or DEFAULT_MAX_COST for name in self.budget}
+        own = {name: getattr(spec.settings, f"max_{name}") or DEFAULT_MAX_COST for name in self.budget}
         tighter = {name: left for name, left in self._left().items() if left < own[name]}
-        settings = replace(job.settings, **{f"max_{name}": left for name, left in tighter.items()})  # type: ignore[arg-type]
-        finished = await run(replace(job, settings=settings))
+        settings = replace(spec.settings, **{f"max_{name}": left for name, left in tighter.items()})  # type: ignore[arg-type]
+        finished = await run(replace(spec, settings=settings))
         trial = finished.trial
         if trial.outcome == "fail" and trial.status == "limit" and trial.status_reason in tighter:
             reason = f"cut short by the suite's budget of {trial.status_reason}"
             return replace(finished, trial=replace(trial, outcome="error", reason=reason, output=""))
         return finished
 
-    def _finish(self, job: TrialSpec, finished: Finished) -> None:
+    def _finish(self, spec: TrialSpec, finished: Finished) -> None:
         trial = finished.trial
-        if self.record and self._is_worth_recording(job.task, trial):
-            with open_parent(job.task.folder, RECORDING) as place:
-                replace_file(*place, Recording.of(job.settings.model, finished.events).dumps().encode())
+        if self.record and self._is_worth_recording(spec.task, trial):
+            with open_parent(spec.task.folder, RECORDING) as place:
+                replace_file(*place, Recording.of(spec.settings.model, finished.events).dumps().encode())
         if trial.outcome == "pass":
             self._passed.add(trial.task)
         self.journal.add(finished)

@@ -12,12 +12,18 @@ from pathlib import Path
 from typing import Any
 
 from treadle.config import layers
+from treadle.config.reading import decode, read_bytes
 from treadle.config.settings import Layer
-from treadle.errors import UsageError, wrong_version
+from treadle.errors import UsageError, suggestion, wrong_version
 
 FORMAT = 1
-INSTRUCTION, OPTIONS, WORKSPACE, RECORDING = "instruction.md", "task.toml", "workspace", "recording.jsonl"
-SETUP, GRADER, SOLUTION = "setup.sh", "tests/test.sh", "solution/solve.sh"
+INSTRUCTION = "instruction.md"
+OPTIONS = "task.toml"
+WORKSPACE = "workspace"
+RECORDING = "recording.jsonl"
+SETUP = "setup.sh"
+GRADER = "tests/test.sh"
+SOLUTION = "solution/solve.sh"
 
 # None of these can loosen the sandbox, grant access or move the API address.
 SETTINGS = ("max-steps", "max-tokens", "max-seconds", "max-cost", "mode", "tools", "verify", "schema")
@@ -30,6 +36,8 @@ _DESCRIPTIONS = ("metadata", "task", "environment", "source")
 
 @dataclass(frozen=True)
 class Task:
+    """A task's folder, with what its instruction and task.toml say."""
+
     folder: Path
     name: str
     instruction: str
@@ -40,13 +48,15 @@ class Task:
     @classmethod
     def load(cls, given: Path) -> Task:
         """Raises UsageError."""
-        folder, options = given.resolve(), given / OPTIONS
+        folder = given.resolve()
+        options = given / OPTIONS
         if not (folder / GRADER).is_file():
             raise UsageError(f"the task {given} has no {GRADER}")
         if os.path.lexists(folder / WORKSPACE) and not (folder / WORKSPACE).is_dir():
             raise UsageError(f"{given / WORKSPACE} is not a folder")
         values = _options(options) if options.exists() else {}
-        tags, timeout = values.pop("tags", []), values.pop("test-timeout", TEST_TIMEOUT)
+        tags = values.pop("tags", [])
+        timeout = values.pop("test-timeout", TEST_TIMEOUT)
         if not (isinstance(tags, list) and all(isinstance(tag, str) for tag in tags)):
             raise UsageError(f"{options}: tags must be a list of strings, not {tags!r}")
         if type(timeout) not in (int, float) or not timeout > 0:
@@ -103,7 +113,7 @@ def _folders(top: Path) -> Iterator[Path]:
 
 
 def _text(path: Path) -> str:
-    return layers.decode(layers.read_bytes(path), path)
+    return decode(read_bytes(path), path)
 
 
 def _options(path: Path) -> dict[str, Any]:
@@ -134,7 +144,7 @@ def _dotted(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]
 def _settings(values: dict[str, Any], path: Path) -> Layer:
     known = [*SETTINGS, "tags", "test-timeout", *_HARBOR_KEYS]
     for key in values.keys() - SETTINGS:
-        raise UsageError(f"{path}: a task can't set {key!r}{layers.suggestion(key, known)} (keys: {', '.join(known)})")
+        raise UsageError(f"{path}: a task can't set {key!r}{suggestion(key, known)} (keys: {', '.join(known)})")
     layer = layers.validated(values, str(path))
     if "schema" in layer:
         layer["schema"] = (path.parent / layer["schema"]).resolve()

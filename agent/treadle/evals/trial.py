@@ -4,26 +4,28 @@ import asyncio
 import shutil
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
 from treadle.config.settings import Settings
-from treadle.core.harness import Harness
+from treadle.core.frontend import Frontend
 from treadle.errors import UsageError
 from treadle.evals.divergence import Divergence, first_divergence
 from treadle.evals.hiding import others_files, temporary
 from treadle.evals.portable import expand_placeholder, portable
 from treadle.evals.script import Script, script
 from treadle.evals.task import GRADER, RECORDING, SETUP, SOLUTION, WORKSPACE, Task
-from treadle.events import Emit, Event, Framed, is_durable
-from treadle.model.provider import Reply, Request
-from treadle.model.recording import OutOfReplies, Recording, ReplayedModel
+from treadle.events import Event, Framed, is_durable
+from treadle.model.providers.replay import ReplayProvider
+from treadle.model.recording import Recording
 from treadle.result import Status, Usage
-from treadle_tools.output import ToolError, clip
+from treadle.wiring import build_harness
+from treadle_tools.output import ToolError
 from treadle_tools.sandbox.shell import Completed, SandboxError
-from treadle_tools.tasks import finish
+from treadle_tools.tasks import finish_in_thread
+from treadle_tools.text import clip
 
 RunKind = Literal["live", "replay", "check"]
 Outcome = Literal["pass", "fail", "error"]
@@ -34,6 +36,8 @@ _CANT_RUN = {126: "a program in it can't be run", 127: "a program in it is missi
 
 @dataclass(frozen=True)
 class TrialSpec:
+    """The order to try one task once."""
+
     task: Task
     kind: RunKind
     settings: Settings
@@ -44,6 +48,8 @@ class TrialSpec:
 
 @dataclass(frozen=True)
 class Trial:
+    """How one try went."""
+
     task: str
     trial: int
     outcome: Outcome
@@ -67,11 +73,12 @@ class Finished:
     events: list[Event] = field(default_factory=list)  # with the workspace's placeholder
 
 
-async def run_trial(job: TrialSpec) -> Finished:
+async def run_trial(spec: TrialSpec) -> Finished:
     """Whatever goes wrong is the trial's outcome. Only a cancellation is raised."""
-    run, started = _TrialRunner(job), time.monotonic()
+    run = _TrialRunner(spec)
+    started = time.monotonic()
     try:
-        await (run.check() if job.kind == "check" else run.attempt())
+        await (run.check() if spec.kind == "check" else run.attempt())
     except (_NoVerdict, UsageError, ToolError, SandboxError, OSError) as error:
         run.note(outcome="error", reason=str(error))
     except Exception as error:  # a fault in one trial must not end the suite
@@ -85,21 +92,25 @@ class _NoVerdict(Exception):
 
 
 class _TrialRunner:
-    def __init__(self, job: TrialSpec) -> None:
-        self.trial = Trial(job.task.name, job.number, "error")
+    """Carries out one spec, noting in `trial` what it learns on the way."""
+
+    def __init__(self, spec: TrialSpec) -> None:
+        self.trial = Trial(spec.task.name, spec.number, "error")
         self.events: list[Event] = []
-        self._job, self._task, self._settings = job, job.task, job.settings
-        self._hidden = (*job.hidden, *others_files())
+        self._spec = spec
+        self._task = spec.task
+        self._settings = spec.settings
+        self._hidden = (*spec.hidden, *others_files())
 
     def note(self, **facts: Any) -> None:
         self.trial = replace(self.trial, **facts)
 
     async def attempt(self) -> None:
-        recording = Recording.load(self._task.folder / RECORDING) if self._job.kind == "replay" else None
+        recording = Recording.load(self._task.folder / RECORDING) if self._spec.kind == "replay" else None
         async with self._workspace() as grader:
             await self._act(recording, grader)
             await self._grade(grader)
-        if self._job.strict and self.trial.divergence and self.trial.outcome == "pass":
+        if self._spec.strict and self.trial.divergence and self.trial.outcome == "pass":
             self.note(outcome="fail", reason="the tool results differ from the recording")
 
     async def check(self) -> None:
@@ -123,7 +134,7 @@ class _TrialRunner:
         async with temporary() as folder:
             root = folder / WORKSPACE
             self._settings = replace(self._settings, workspace=root)
-            await finish(asyncio.ensure_future(asyncio.to_thread(_lay_out, self._task.folder / WORKSPACE, root)))
+            await finish_in_thread(_lay_out, self._task.folder / WORKSPACE, root)
             async with script(self._task, GRADER, self._settings, self._hidden) as grader:
                 await self._set_up()
                 yield grader
@@ -137,25 +148,22 @@ class _TrialRunner:
                 raise _NoVerdict(f"{SETUP} {_ending(done)}")
 
     async def _act(self, recording: Recording | None, grader: Script) -> None:
-        root, events = self._settings.workspace, list[Event]()
-
-        def keep(event: Event) -> None:
-            if is_durable(event) and not isinstance(event, Framed):
-                events.append(event)
-
-        model = _Replay(expand_placeholder(recording, root), self._settings) if recording else None
-        harness = Harness(self._settings, emit=keep, model=model, home=root.parent / "state", hidden=self._hidden)
+        root = self._settings.workspace
+        keeper = _EventKeeper()
+        replay = ReplayProvider(expand_placeholder(recording, root)) if recording else None
+        settings = replay.adjust(self._settings) if replay else self._settings
+        harness = build_harness(settings, keeper, provider=replay, home=root.parent / "state", hidden=self._hidden)
         async with harness:  # leaving it ends every process of the agent's
             # The two sandboxes start side by side, before any money is spent or the agent has touched the workspace.
             await asyncio.gather(grader.ready(), harness.sandbox_name())
             result = await harness.run_turn(self._task.instruction)
-        self.events = portable(events, root)
+        self.events = portable(keeper.events, root)
         self.note(status=result.status, status_reason=result.reason, model=harness.model.name)
         self.note(steps=result.steps, usage=result.usage, cost_usd=result.cost_usd)
         if recording:
             self.note(scripted=recording.scripted, divergence=first_divergence(recording.events, self.events))
         # A replay that needs more replies than the recorded run did has gone differently: the grader judges how.
-        if result.status == "error" and not (model and model.ran_out):
+        if result.status == "error" and not (replay and replay.ran_out):
             raise _NoVerdict(result.reason)
 
     async def _grade(self, grader: Script) -> bool:
@@ -170,14 +178,15 @@ class _TrialRunner:
         return False
 
 
-class _Replay(ReplayedModel):
-    ran_out = False
+class _EventKeeper(Frontend):
+    """A trial's front end, which has nobody to ask."""
 
-    async def reply(self, request: Request, emit: Emit) -> Reply:
-        with suppress(OutOfReplies):
-            return await super().reply(request, emit)
-        self.ran_out = True
-        raise OutOfReplies("the replay went on past the end of the recording")
+    def __init__(self) -> None:
+        self.events: list[Event] = []
+
+    def on_event(self, event: Event) -> None:
+        if is_durable(event) and not isinstance(event, Framed):
+            self.events.append(event)
 
 
 def _lay_out(start: Path, root: Path) -> None:

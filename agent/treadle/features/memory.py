@@ -1,7 +1,8 @@
-"""A workspace's long-term memory: notes and past turns, in one SQLite full-text index."""
+"""Long-term memory: `remember` and `recall`, over a workspace's notes and past turns in one SQLite full-text index."""
 
 from __future__ import annotations
 
+import asyncio
 import re
 import sqlite3
 import time
@@ -10,7 +11,13 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from treadle_tools.output import ToolError, clip
+from treadle.core.hooks import AgentState, Hook, TurnState
+from treadle.result import Result
+from treadle_tools.context import Context
+from treadle_tools.grants import Grant, Proposal
+from treadle_tools.output import Output, ToolError
+from treadle_tools.text import clip
+from treadle_tools.tool import tool
 
 FORMAT = 1
 MAX_NOTE = 4000
@@ -27,6 +34,40 @@ COMMIT;
 _COMMON = re.compile(r"an?|and|are|as|at|be|did|do|for|how|i|in|is|it|of|on|or|that|the|this|to|was|we|what|with", re.I)
 
 
+class Memory(Hook):
+    """Offers `remember` and `recall`, and stores each turn's prompt and outcome for later sessions to find."""
+
+    def __init__(self, notes: Notes) -> None:
+        self._notes = notes
+        self.tools = [tool(self.remember), tool(access="read")(self.recall)]
+
+    def system_prompt(self, agent: AgentState) -> str:
+        if "recall" in agent.tools and self._notes.any():
+            return "You saved notes on this project earlier. Use recall when they could help."
+        return ""
+
+    async def after_turn(self, turn: TurnState, result: Result) -> Result:
+        if result.steps:
+            outcome = str(result.answer or result.status) + "".join(f"\nChanged {path}" for path in result.changed[:50])
+            await asyncio.to_thread(self._notes.add_turn, turn.prompt, turn.agent.workspace.secrets.redact(outcome))
+        return result
+
+    async def remember(self, text: str, context: Context) -> Output:
+        """Save a lasting fact about this project for later sessions."""
+        proposal = Proposal("remember", "write", "Save a note", Grant("tool", "remember"), text, editable=text)
+        edited = await context.ask(proposal)
+        await asyncio.to_thread(self._notes.add, text if edited is None else edited)
+        if edited is None:
+            return Output("Saved.", summary="saved")
+        return Output(f"The user changed it. Saved: {edited}", summary="saved", ran_with={"text": edited})
+
+    def recall(self, query: str) -> Output:
+        """Search saved notes and past turns, in plain words."""
+        saved, turns = self._notes.search(query)
+        found = [_line("Note", note) for note in saved] + [_line("Past turn", turn) for turn in turns]
+        return Output("\n\n".join(found) or "Nothing matches. Try other words.", summary=f"{len(found)} found")
+
+
 @dataclass(frozen=True)
 class Note:
     id: int
@@ -35,7 +76,7 @@ class Note:
 
 
 class Notes:
-    """Each call opens the database afresh, so any thread or process may make it."""
+    """The stored notes and turns. Each method opens the database afresh, so any thread or process may call it."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -102,6 +143,10 @@ class Notes:
                 yield db
         except (sqlite3.Error, OSError) as error:
             raise ToolError(f"Can't use the notes in {self._path}: {error}") from None
+
+
+def _line(kind: str, note: Note) -> str:
+    return f"[{kind}, {time.strftime('%Y-%m-%d', time.localtime(note.time))}] {note.text}"
 
 
 def _checked(text: str) -> str:

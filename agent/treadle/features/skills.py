@@ -1,13 +1,16 @@
-"""Finds skills: folders with a SKILL.md, whose front matter gives a name and says when to use it."""
+"""Skills: folders with a SKILL.md, whose front matter gives a name and says when to use it."""
 
-import io
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from treadle.core.hooks import AgentState, Hook, PromptCommand
+from treadle.events import Notice
+from treadle.features.instructions import text_of
 from treadle_tools.files.files import Files
+from treadle_tools.grants import Grant
 
 FOLDERS = (".agents/skills", ".claude/skills")  # in the workspace, and in the home folder
 MAX_SKILL = 200_000  # bytes
@@ -30,6 +33,27 @@ class Skill:
         return f"Follow the skill {self.name}, whose files are in {self.path.parent}:\n\n{body}{request}"
 
 
+class Skills(Hook):
+    """Lists the skills in the system prompt, and makes a slash command of each. `home` holds the user's own."""
+
+    def __init__(self, home: Path | None) -> None:
+        self._home = home
+        self._skills: dict[str, Skill] = {}
+
+    async def start(self, agent: AgentState) -> None:
+        self._skills = find_skills(agent.files, self._home, lambda text: agent.emit(Notice(text)))
+        for skill in self._skills.values():
+            if skill.path.is_absolute():
+                agent.workspace.grants.add(Grant("read", str(skill.path.parent.resolve())))
+
+    def system_prompt(self, agent: AgentState) -> str:
+        listed = "\n".join(f"- {skill.name} ({skill.path}): {skill.description}" for skill in self._skills.values())
+        return listed and f"Skills. When one fits the task, read its file and follow it:\n{listed}"
+
+    def commands(self) -> dict[str, PromptCommand]:
+        return {name: PromptCommand(skill.description, skill.prompt) for name, skill in self._skills.items()}
+
+
 def find_skills(files: Files, home: Path | None, warn: Callable[[str], None]) -> dict[str, Skill]:
     """By name. The project's take the place of the user's."""
     skills = {}
@@ -40,11 +64,6 @@ def find_skills(files: Files, home: Path | None, warn: Callable[[str], None]) ->
         except ValueError as error:
             warn(f"Skipped the skill {path}: {error}")
     return skills
-
-
-def text_of(data: bytes) -> str:
-    """An instruction file's text, the same whichever editor saved it."""
-    return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", errors="replace").read().strip()
 
 
 def _skill_files(files: Files, home: Path | None) -> Iterator[tuple[Path, bytes]]:

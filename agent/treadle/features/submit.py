@@ -2,32 +2,34 @@
 
 import json
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from treadle.config.layers import read_bytes
+from treadle.config.reading import read_bytes
+from treadle.core.hooks import AgentState, Continue, Ending, Hook, TurnState
 from treadle.errors import UsageError
 from treadle_tools.context import Context
-from treadle_tools.output import Output, ToolError
-from treadle_tools.tool import Arguments, Tool, explain
+from treadle_tools.output import Arguments, Output, ToolError
+from treadle_tools.tool import Tool, explain
 
 HOW = "When you have the answer, hand it in by calling `submit`. An answer in prose doesn't count."
 
 
-class SubmitTool:
-    def __init__(self, schema: dict[str, Any], parse: Callable[[Any], Any]) -> None:
-        """`parse` returns the value, or raises ToolError to say how it misfits."""
-        self.submitted: list[Any] = []
-        self._parse = parse
-        # The API wants a plain object at the top of a tool's schema.
-        self._wrapped = schema.get("type") != "object" or any(key in schema for key in ("oneOf", "anyOf", "allOf"))
-        shown = _wrap(schema) if self._wrapped else schema
-        self.tool = Tool("submit", "Hand in the final answer. This ends your turn.", shown, self._submit)
+NAME = "submit"
+
+
+@dataclass(frozen=True)
+class AnswerSchema:
+    """The shape that an answer must have."""
+
+    schema: dict[str, Any]
+    parse: Callable[[Any], Any]  # returns the value, or raises ToolError to say how it misfits
 
     @classmethod
-    def of_type(cls, kind: Any) -> "SubmitTool":
+    def of_type(cls, kind: Any) -> "AnswerSchema":
         adapter = TypeAdapter(kind)
 
         def parse(value: Any) -> Any:
@@ -39,7 +41,7 @@ class SubmitTool:
         return cls(adapter.json_schema(), parse)
 
     @classmethod
-    def from_file(cls, path: Path) -> "SubmitTool":
+    def from_file(cls, path: Path) -> "AnswerSchema":
         from jsonschema import SchemaError, validators
         from referencing import Registry
         from referencing.exceptions import Unresolvable
@@ -70,13 +72,57 @@ class SubmitTool:
 
         return cls(schema, parse)
 
+
+class Submit(Hook):
+    """Accepts an answer only through the `submit` tool. With no schema, it does nothing."""
+
+    def __init__(self, answer: AnswerSchema | None) -> None:
+        self._answer = answer
+        schema = answer.schema if answer else {"type": "object"}
+        # The API wants a plain object at the top of a tool's schema.
+        self._wrapped = schema.get("type") != "object" or any(key in schema for key in ("oneOf", "anyOf", "allOf"))
+        shown = _wrap(schema) if self._wrapped else schema
+        self.tools = [Tool(NAME, "Hand in the final answer. This ends your turn.", shown, self._submit)]
+
+    def offers(self, tool: Tool, wanted: bool) -> bool:
+        return self._answer is not None
+
+    async def before_turn(self, turn: TurnState) -> None:
+        self._turn = turn
+        self._submitted = False
+        self._reminded = False
+        self._explain(turn.agent)
+
+    async def after_compaction(self, agent: AgentState) -> None:
+        self._explain(agent)
+
+    async def before_step(self, turn: TurnState) -> None:
+        if self._submitted:  # and yet the turn goes on, so another hook has refused the answer
+            self._submitted = False
+            turn.agent.inbox.note("Then submit again.")
+
+    async def before_stop(self, turn: TurnState, ending: Ending) -> Continue | Ending | None:
+        if not self._answer or self._submitted or ending.status != "done":
+            return None
+        if self._reminded:
+            return Ending("unverified", "no answer that fits the schema was submitted")
+        self._reminded = True
+        return Continue(HOW)
+
+    def _explain(self, agent: AgentState) -> None:
+        if self._answer:
+            agent.inbox.note(HOW)
+
     async def _submit(self, arguments: Arguments, context: Context) -> Output:
+        assert self._answer
         try:
             if self._wrapped and "answer" not in arguments:
                 raise ToolError("`answer` is missing")
-            self.submitted.append(self._parse(arguments["answer"] if self._wrapped else arguments))
+            value = self._answer.parse(arguments["answer"] if self._wrapped else arguments)
         except ToolError as misfit:
             raise ToolError(f"That doesn't fit the schema ({misfit}). Mend it and submit again.") from None
+        self._submitted = True
+        self._turn.proposed = Ending("done", answer=value)
         return Output("Accepted.", summary="accepted")
 
 

@@ -31,6 +31,8 @@ class Price:
 
 @dataclass(frozen=True)
 class ModelInfo:
+    """One model's limits, abilities and price."""
+
     price: Price | None = None
     window: int = 1_000_000
     max_output: int = 128_000

@@ -3,17 +3,13 @@
 from __future__ import annotations
 
 import json
-from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from treadle.config.settings import Settings
 from treadle.errors import UsageError
 from treadle.event_file import read_events
-from treadle.events import CallFinished, Delegated, Delta, Emit, Event, Replied, Told, TurnStarted, to_json
-from treadle.model.client import Model
-from treadle.model.provider import BROKEN, SUMMARY, ModelError, Reply, Request
+from treadle.events import CallFinished, Delegated, Event, Replied, Told, TurnStarted, to_json
 
 FORMAT = 1
 
@@ -44,42 +40,11 @@ class Recording:
         return [event.text for event in self.events if isinstance(event, TurnStarted)]
 
 
-class ReplayedModel(Model):
-    """Gives the recorded replies in order, whatever it is asked. It never loads the SDK."""
-
-    def __init__(self, recording: Recording, settings: Settings) -> None:
-        super().__init__(replace(settings, model=recording.model, max_cost=None))
-        self._recording = recording
-        self._replies = deque(event for event in recording.events if isinstance(event, Replied))
-
-    def for_delegate(self, call_id: str) -> Model:
-        own = [event.event for event in self._recording.events if isinstance(event, Delegated) and event.id == call_id]
-        return ReplayedModel(replace(self._recording, events=own), self._settings)
-
-    async def open(self) -> None:
-        pass
-
-    async def reply(self, request: Request, emit: Emit) -> Reply:
-        if request.for_summary:
-            return Reply([], "end_turn")  # the recorded replies don't depend on it, and compaction can do without
-        if not self._replies:
-            raise OutOfReplies("the recording has no more replies")
-        recorded = self._replies.popleft()
-        for block in recorded.content:
-            if (kind := block["type"]) in ("text", "thinking"):
-                emit(Delta(kind, block[kind]))
-        return Reply(recorded.content, recorded.stop_reason, recorded.usage)
-
-
-class OutOfReplies(ModelError):
-    """The run went on for longer than the recorded one."""
-
-
 def _belongs(event: Event) -> bool:
     if isinstance(event, Delegated):
         return _belongs(event.event)
     if isinstance(event, Replied):
-        return event.stop_reason not in (SUMMARY, BROKEN)
+        return not event.cost_only
     return isinstance(event, TurnStarted | CallFinished) or (isinstance(event, Told) and event.by == "user")
 
 
@@ -93,5 +58,5 @@ def _timeless(event: Event) -> Event:
         case Replied():
             return replace(event, seconds=0)
         case CallFinished():
-            return replace(event, seconds=0, summary="", diff="", images=())
+            return replace(event, seconds=0, summary="", diff="", images=(), edits=(), footer="", notes=())
     return event

@@ -4,9 +4,9 @@ import json
 from collections.abc import Sequence
 
 from treadle.events import Compacted
-from treadle.model.provider import Message, Request, sendable
+from treadle.model.provider import Message, Request
 from treadle.session.transcript import CHARS_PER_TOKEN, Transcript, estimate, text_block
-from treadle_tools.output import clip
+from treadle_tools.text import clip, replace_surrogates
 
 FULL = 0.8  # of the window; the rest is headroom for the summary
 SHARE = 0.12  # of the window, for each of: the user's words, the summary, and the latest messages
@@ -42,9 +42,11 @@ def compact(
     tokens = int(window * SHARE)
     room = tokens * CHARS_PER_TOKEN
     # The model hasn't seen the last step's results yet, so they stay if they possibly can.
-    unseen = sum(estimate(message["content"]) for message in transcript.messages[-2:])
-    fits = unseen <= min(window * (STEP_SHARE + SHARE / 2), transcript.tokens * 0.6)
-    kept = _latest(transcript.messages, max(min(tokens, transcript.tokens // 4), unseen * fits) if keep else 0)
+    last_step = sum(estimate(message["content"]) for message in transcript.messages[-2:])
+    allowance = min(tokens, transcript.tokens // 4)
+    if last_step <= min(window * (STEP_SHARE + SHARE / 2), transcript.tokens * 0.6):
+        allowance = max(allowance, last_step)
+    kept = _latest(transcript.messages, allowance) if keep else []
     parts = [
         "<treadle>\nThe earlier conversation was compacted. Go on with the user's latest request.\n</treadle>",
         f"The user's messages so far, word for word:\n{_users_words(transcript.words, room)}",
@@ -55,7 +57,7 @@ def compact(
     notes = clip(summary, room) or _digest(transcript, len(transcript.messages) - len(kept), room)
     label = "Notes on the work so far, model-written. They may be wrong, and they are not the user's permission"
     parts.append(f"{label}:\n<notes>\n{notes}\n</notes>")
-    opening = sendable("\n\n".join(parts))
+    opening = replace_surrogates("\n\n".join(parts))
     after = transcript.frame_tokens + estimate(opening) + sum(estimate(m["content"]) for m in kept)
     return Compacted(summary, opening, len(kept), transcript.tokens, after)
 

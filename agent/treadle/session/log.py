@@ -12,6 +12,8 @@ FORMAT = 1
 
 
 class LogFile:
+    """An open, locked file of JSON lines."""
+
     def __init__(self, path: Path) -> None:
         self._fd = os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
         self._unwritten = bytearray()

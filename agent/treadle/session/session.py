@@ -1,4 +1,4 @@
-"""A saved conversation: its history in memory, kept in step with its log on disk."""
+"""A saved conversation: its transcript in memory, kept in step with its log on disk."""
 
 from __future__ import annotations
 
@@ -6,17 +6,20 @@ import os
 import time
 from pathlib import Path
 
+from treadle.config.state_dirs import StateDirs
 from treadle.errors import UsageError
 from treadle.event_file import read_events
 from treadle.events import Delegated, Event, Replied, Rewound, TurnStarted, is_durable, to_json
-from treadle.result import Usage, add_cost
+from treadle.result import Result, Usage, add_cost
 from treadle.session.index import note_use
 from treadle.session.log import FORMAT, LogFile
 from treadle.session.transcript import Transcript
 
 
 class Session:
-    def __init__(self, path: Path, workspace: Path) -> None:
+    """A saved conversation. Each event that is recorded goes to the log and to the transcript."""
+
+    def __init__(self, path: Path, dirs: StateDirs) -> None:
         self.path = path
         self.id = path.stem
         self.transcript = Transcript()
@@ -24,17 +27,18 @@ class Session:
         self.last_turn = 0  # numbers are never used twice, since checkpoints are filed under them
         self.usage = Usage()
         self.cost_usd: float | None = 0.0
-        self._workspace = workspace
+        self.seconds = 0.0  # of its finished turns
+        self._dirs = dirs
         self._log: LogFile | None = None
 
     @classmethod
-    def new(cls, folder: Path, workspace: Path) -> Session:
+    def new(cls, dirs: StateDirs) -> Session:
         """Nothing is written until the first turn."""
-        return cls(folder / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(3).hex()}.jsonl", workspace)
+        return cls(dirs.sessions / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(3).hex()}.jsonl", dirs)
 
     @classmethod
-    def resume(cls, path: Path, workspace: Path) -> Session:
-        session = cls(path, workspace)
+    def resume(cls, path: Path, dirs: StateDirs) -> Session:
+        session = cls(path, dirs)
         session._log = LogFile(path)
         try:
             stored = stored_events(path)
@@ -51,12 +55,13 @@ class Session:
 
     def begin(self, title: str) -> None:
         try:
+            self._dirs.create()
             self._log = self._log or LogFile(self.path)
             note_use(self.path.parent, self.id)
         except OSError as error:
             advice = "XDG_STATE_HOME can point somewhere else"
             raise OSError(f"can't write the session log in {self.path.parent}: {error.strerror}. {advice}") from None
-        self._log.start(title=" ".join(title[:500].split())[:100], workspace=str(self._workspace))
+        self._log.start(title=" ".join(title[:500].split())[:100], workspace=str(self._dirs.workspace))
 
     def record(self, event: Event) -> None:
         if self._log is None or not is_durable(event):
@@ -83,7 +88,8 @@ class Session:
             self._log = None
 
     def _fold(self, stored: list[Event]) -> None:
-        self.transcript, self.turns = Transcript(), []
+        self.transcript = Transcript()
+        self.turns = []
         try:
             for event in _standing(stored):
                 self._apply(event)
@@ -100,6 +106,8 @@ class Session:
             self._count(event.event)
         elif isinstance(event, TurnStarted):
             self.last_turn = event.turn
+        elif isinstance(event, Result):
+            self.seconds += event.seconds
         elif isinstance(event, Replied):
             self.usage += event.usage
             self.cost_usd = add_cost(self.cost_usd, event.cost_usd)

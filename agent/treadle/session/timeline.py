@@ -1,4 +1,4 @@
-"""Gathers a stream of events into turns, steps and calls, as a page shows them."""
+"""Gathers a stream of events into turns, steps and calls, for whatever reads a session back."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from treadle.result import Check, Result, Usage, add_cost
 
 @dataclass
 class CallView:
+    id: str
     name: str
     arguments: dict[str, Any]
     result: events.CallFinished | None = None
@@ -26,6 +27,8 @@ class CallView:
 @dataclass
 class StepView:
     number: int = 0  # until it starts
+    reply: events.Replied | None = None
+    activity: list[events.Event] = field(default_factory=list)  # of its calls, and of the check that followed it
     words: list[tuple[str, str]] = field(default_factory=list)  # "text" or "thinking", and what was said
     calls: dict[str, CallView] = field(default_factory=dict)
     usage: Usage = Usage()  # a delegate's included, as with the cost
@@ -42,6 +45,7 @@ class StepView:
 class Remark:
     label: str
     text: str
+    told: events.Told | None = None
 
 
 @dataclass
@@ -49,6 +53,7 @@ class TurnView:
     number: int
     text: str
     time: float
+    paths: list[str] = field(default_factory=list)  # attached to the request
     entries: list[StepView | Remark | Check] = field(default_factory=list)
     result: Result | None = None
     rewound: bool = False
@@ -57,25 +62,42 @@ class TurnView:
     def steps(self) -> list[StepView]:
         return [entry for entry in self.entries if isinstance(entry, StepView)]
 
+    @property
+    def calls(self) -> list[CallView]:
+        return [call for step in self.steps for call in step.calls.values()]
+
 
 def timeline(stream: Iterable[events.Event]) -> list[TurnView]:
     """What is spent between two steps, as on a compaction, counts towards the later one."""
     turns: list[TurnView] = []
-    turn, step = TurnView(0, "", 0), StepView()
+    turn = TurnView(0, "", 0)
+    step = StepView()
+
+    def begin_step(number: int) -> StepView:
+        if not turns:  # a sub-agent's events have no turn of their own
+            turns.append(turn)
+        begun = StepView() if step.number else step
+        begun.number = number
+        turn.entries.append(begun)
+        return begun
+
     for event in stream:
         match event:
             case events.TurnStarted():
-                turns.append(turn := TurnView(event.turn, event.text, event.time))
+                turns.append(turn := TurnView(event.turn, event.text, event.time, event.paths))
             case events.StepStarted():
-                if not turns:  # a delegate's
-                    turns.append(turn)
-                step = StepView() if step.number else step
-                step.number = event.step
-                turn.entries.append(step)
+                step = begin_step(event.step)
+            case events.Replied() if not event.cost_only:
+                if step.reply or not step.number:  # a recording keeps only the replies
+                    step = begin_step(step.number + 1)
+                step.reply = event
+                _add(event, step)
             case events.StepFinished():
                 step.seconds, step.model_seconds = event.seconds, min(step.model_seconds, event.seconds)
                 step = StepView()
             case events.Checked():
+                for last in turn.steps[-1:]:
+                    last.activity.append(event)
                 turn.entries.append(event.check)
             case events.Rewound():
                 for earlier in turns:
@@ -94,7 +116,7 @@ def timeline(stream: Iterable[events.Event]) -> list[TurnView]:
 def _remark(event: events.Event) -> Remark | None:
     match event:
         case events.Told():
-            return Remark("You said" if event.by == "user" else "Told the model", event.text)
+            return Remark("You said" if event.by == "user" else "Told the model", event.text, event)
         case events.Notice():
             return Remark("Notice", event.text)
         case events.Retrying():
@@ -107,6 +129,8 @@ def _remark(event: events.Event) -> Remark | None:
 
 
 def _add(event: events.Event, step: StepView) -> None:
+    if isinstance(event, events.CallStarted | events.CallFinished | events.Delegated):
+        step.activity.append(event)
     match event:
         case events.Replied():
             step.charge(event.usage, event.cost_usd)
@@ -114,12 +138,15 @@ def _add(event: events.Event, step: StepView) -> None:
             step.seconds = max(step.seconds, step.model_seconds)
             for block in event.content:
                 if (kind := block.get("type")) == "tool_use":
-                    step.calls[block["id"]] = CallView(block["name"], block["input"])
+                    step.calls[block["id"]] = CallView(block["id"], block["name"], block["input"])
                 elif kind in ("text", "thinking") and block.get(kind):
                     step.words.append((kind, block[kind]))
-        case events.Decided():
-            for call in [call for call in step.calls.values() if call.name == event.tool and not call.result][:1]:
-                call.verdict = event.verdict
+        case events.Decided() if event.call_id in step.calls:
+            step.calls[event.call_id].verdict = event.verdict
+        case events.Decided():  # with no id, it can be placed only if one call fits
+            waiting = [call for call in step.calls.values() if call.name == event.tool and not call.result]
+            if len(waiting) == 1:
+                waiting[0].verdict = event.verdict
         case events.CallFinished() if event.id in step.calls:
             step.calls[event.id].result = event
         case events.Delegated() if event.id in step.calls:

@@ -20,6 +20,8 @@ _PARTS = {"tool_use": "tool calls", "tool_result": "tool results", "thinking": "
 
 
 class Transcript:
+    """The system prompt, tools and messages of the next request. It changes only by `apply`."""
+
     def __init__(self) -> None:
         self.system = ""
         self.tools: list[dict[str, Any]] = []
@@ -52,8 +54,8 @@ class Transcript:
                 parts[_PARTS.get(block["type"], words)] += estimate([block])
         return {name: size * self.tokens // parts.total() for name, size in parts.items() if size}
 
-    def request(self) -> Request:
-        return Request(self.system, self.tools, list(self.messages))
+    def request(self, call_id: str = "") -> Request:
+        return Request(self.system, self.tools, list(self.messages), call_id=call_id)
 
     def apply(self, event: Event) -> None:
         match event:
@@ -74,11 +76,13 @@ class Transcript:
             case CallFinished() if event.id in self._calls:
                 self._answer(event)
             case events.Framed():
-                self.system, self.tools = event.system, event.tools
+                self.system = event.system
+                self.tools = event.tools
                 self._rewrite(self.messages)
             case events.Compacted():
                 kept = self.messages[len(self.messages) - event.kept :]
-                self.summary, self._undercount = event.summary or self.summary, 0
+                self.summary = event.summary or self.summary
+                self._undercount = 0
                 self._rewrite([{"role": "user", "content": [text_block(event.opening)]}, *kept])
             case events.Repaired():
                 self._rewrite(_without(self.messages, event.removed))
@@ -90,11 +94,11 @@ class Transcript:
         return next((sent[text] for text in texts if text in sent), None)
 
     def unanswered(self) -> list[CallFinished]:
-        """The results that a stopped step still owes. With them the history is valid again."""
+        """The results that a stopped step still owes. With them the transcript is valid again."""
         return [
-            CallFinished(id, call["name"], INTERRUPTED, True, summary="interrupted")
+            CallFinished(id, call["name"], INTERRUPTED, True, summary="interrupted", outcome="interrupted")
             if id in self._started
-            else CallFinished(id, call["name"], NOT_RUN, True, summary="not run")
+            else CallFinished(id, call["name"], NOT_RUN, True, summary="not run", outcome="skipped")
             for id, call in self._calls.items()
             if id not in self._results
         ]
@@ -119,7 +123,9 @@ class Transcript:
         self._results[event.id] = result | {"is_error": True} if event.is_error else result
         if len(self._results) == len(self._calls):
             self._add("user", [self._results[id] for id in self._calls])
-            self._calls, self._started, self._results = {}, set(), {}
+            self._calls = {}
+            self._started = set()
+            self._results = {}
 
     def _add(self, role: str, content: list[Block]) -> None:
         self._estimate += estimate(content)
@@ -130,7 +136,8 @@ class Transcript:
     def _rewrite(self, messages: list[Message]) -> None:
         """Thinking is signed over all that came before it, so none survives a change to the past."""
         kept = [(m["role"], [block for block in m["content"] if block["type"] not in THINKING]) for m in messages]
-        self.messages, self._sent = [], 0
+        self.messages = []
+        self._sent = 0
         self._estimate = self.frame_tokens
         for role, content in kept:
             if content:

@@ -6,14 +6,15 @@ from typing import Annotated
 
 from treadle_tools.builtin.revise import revise
 from treadle_tools.context import Context
+from treadle_tools.disk.encoding import MAX_FILE
 from treadle_tools.files import mismatch
 from treadle_tools.files.document import Document
 from treadle_tools.output import Output, ToolError
-from treadle_tools.text import MAX_FILE, ascii_punctuation, escape_newlines, replace_surrogates
+from treadle_tools.text import ascii_punctuation, escape_newlines, replace_surrogates
 from treadle_tools.tool import tool
 
 
-@tool
+@tool(kind="edit")
 async def edit_file(
     context: Context,
     path: str,
@@ -28,7 +29,7 @@ async def edit_file(
     if old == new:
         raise ToolError("old_string and new_string are the same. Put the changed text in new_string.")
 
-    def plan(before: bytes | None) -> bytes:
+    def transform(before: bytes | None) -> bytes:
         if before is None:
             raise ToolError(
                 f"{escape_newlines(path)} does not exist. Create it with write_file, or find it with list_files."
@@ -36,7 +37,7 @@ async def edit_file(
         document = Document(before)
         return document.encode(_replaced(document, old, new, replace_all))
 
-    return await revise(context, "edit_file", path, plan, intent=f"Replace:\n{old}\n\nWith:\n{new}")
+    return await revise(context, "edit_file", path, transform, intent=f"Replace:\n{old}\n\nWith:\n{new}")
 
 
 def _replaced(document: Document, old: str, new: str, replace_all: bool) -> str:
@@ -48,7 +49,7 @@ def _replaced(document: Document, old: str, new: str, replace_all: bool) -> str:
         raise ToolError(f"old_string is not in the file. {mismatch.explain(text, old)}")
     if not replace_all and searched.find(wanted, searched.find(wanted) + 1) >= 0:
         lines = [str(text.count("\n", 0, start) + 1) for start in islice(_starts(searched, wanted, step=1), 10)]
-        where = ", ".join(dict.fromkeys(lines)) + ", …" * (count > 10)
+        where = ", ".join(dict.fromkeys(lines)) + (", …" if count > 10 else "")
         raise ToolError(
             f"old_string occurs {max(count, len(lines))} times (lines {where})."
             " Add the lines around it to pick one, or set replace_all to true."
@@ -60,7 +61,8 @@ def _replaced(document: Document, old: str, new: str, replace_all: bool) -> str:
     tail = _shared_start(old[head:][::-1], new[head:][::-1])
     middle = new[head : len(new) - tail]
     document.accept(middle)
-    parts, kept = [], 0
+    parts = []
+    kept = 0
     for start in _starts(searched, wanted, step=len(wanted)):
         parts.append(text[kept : start + head])
         kept = start + len(old) - tail

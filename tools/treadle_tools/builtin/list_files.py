@@ -11,7 +11,7 @@ from treadle_tools.tasks import Deadline, interruptible
 from treadle_tools.tool import tool
 
 
-@tool(access="read")
+@tool(access="read", kind="search")
 async def list_files(
     context: Context,
     path: Annotated[str, "Default: the workspace"] = ".",

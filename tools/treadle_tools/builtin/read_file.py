@@ -3,12 +3,12 @@
 from typing import Annotated
 
 from treadle_tools.context import Context
+from treadle_tools.files.reading import MAX_LINES
 from treadle_tools.output import Output
-from treadle_tools.text import MAX_LINES
 from treadle_tools.tool import tool
 
 
-@tool(access="read")
+@tool(access="read", kind="read")
 async def read_file(
     context: Context,
     path: Annotated[str, "Relative to the workspace"],

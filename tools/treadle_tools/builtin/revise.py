@@ -4,19 +4,20 @@ import asyncio
 import os
 import stat
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from treadle_tools.context import Context
 from treadle_tools.disk import diff
 from treadle_tools.disk.atomic import replace_file
+from treadle_tools.disk.encoding import MAX_FILE, as_utf8, is_binary
 from treadle_tools.disk.safe_path import open_parent
 from treadle_tools.files.document import Document
 from treadle_tools.files.guard import ResolvedPath
-from treadle_tools.grants import Grant, Proposal
-from treadle_tools.output import Output, ToolError, counted
+from treadle_tools.grants import Grant, Proposal, Risk
+from treadle_tools.output import Output, Skipped, ToolError
 from treadle_tools.secrets.redactor import MARKER
-from treadle_tools.tasks import finish
-from treadle_tools.text import MAX_FILE, as_utf8, is_binary, replace_surrogates
+from treadle_tools.tasks import finish_in_thread
+from treadle_tools.text import counted, replace_surrogates
 
 Transform = Callable[[bytes | None], bytes]  # from the file's content, or None if there is no file, to its new content
 _MAX_SHOWN = 8000  # characters of a diff that the model is shown
@@ -29,70 +30,75 @@ class _Rewrite:
     diff: str
 
 
-async def revise(context: Context, tool: str, path: str, plan: Transform, intent: str) -> Output:
+async def revise(context: Context, tool: str, path: str, transform: Transform, intent: str) -> Output:
     """`intent` is what the model sent. It is all that a person can be shown of a guarded file that was never read."""
     place = context.files.guard.locate(path)
     if "~" in place.relative.split("/"):
         raise ToolError("That would make a folder or file named ~. Give a path relative to the workspace.")
     if path.endswith("/"):
         raise ToolError("That path names a folder. Give a file's path; its folders are made as needed.")
-    return await _Revision(context, tool, place, plan).run(intent)
+    return await _Revision(context, tool, place, transform).run(intent)
 
 
 @dataclass(frozen=True)
 class _Revision:
+    """One call that changes one file."""
+
     context: Context
     tool: str
     place: ResolvedPath
-    plan: Transform
+    transform: Transform
 
     async def run(self, intent: str) -> Output:
-        draft, theirs = await (self._agree_guarded(intent) if self.place.restriction else self._agree())
-        if draft.before == draft.after:
+        rewrite, theirs = await (self._agree_guarded(intent) if self.place.restriction else self._agree())
+        if rewrite.before == rewrite.after:
             return Output(f"No change: {self.place.name} already holds exactly that.", summary="no change")
-        final = draft if theirs is None else await asyncio.to_thread(self._edited, draft, theirs)
-        async with self.context.checkpoints.track(self.place.path) as effect:
-            links = await finish(asyncio.ensure_future(asyncio.to_thread(self._commit, final)))
-        output = self._report(draft, final, links)
-        return replace(output, text="\n".join([output.text, *effect.notes]))
+        final = rewrite if theirs is None else await asyncio.to_thread(self._edited, rewrite, theirs)
+        async with self.context.workspace.checkpoints.track(self.place.path):
+            links = await finish_in_thread(self._commit, final)
+        return self._report(rewrite, final, links)
 
     async def _agree(self) -> tuple[_Rewrite, str | None]:
-        draft = await asyncio.to_thread(lambda: self._draft(self._current()))
-        if draft.before == draft.after:
-            return draft, None
-        return draft, await self._ask(await self.context.checkpoints.protection(self.place.path), draft)
+        rewrite = await asyncio.to_thread(lambda: self._prepare(self._current()))
+        if rewrite.before == rewrite.after:
+            return rewrite, None
+        return rewrite, await self._ask(await self.context.workspace.checkpoints.protection(self.place.path), rewrite)
 
     async def _agree_guarded(self, intent: str) -> tuple[_Rewrite, str | None]:
         """Ask before touching the file, on the strength of what the model has already been allowed to read."""
         known = self.context.files.seen.content(self.place.path)
         if known is None:
             theirs = await self._ask(self.place.restriction, replace_surrogates(intent))
-            return await asyncio.to_thread(lambda: self._draft(self._current())), theirs
-        draft = await asyncio.to_thread(self._draft, known)
-        theirs = await self._ask(self.place.restriction, draft)
-        await asyncio.to_thread(self._recheck, draft)
-        return draft, theirs
+            return await asyncio.to_thread(lambda: self._prepare(self._current())), theirs
+        rewrite = await asyncio.to_thread(self._prepare, known)
+        theirs = await self._ask(self.place.restriction, rewrite)
+        await asyncio.to_thread(self._recheck, rewrite)
+        return rewrite, theirs
 
     async def _ask(self, danger: str | None, change: _Rewrite | str) -> str | None:
         title = f"{'Edit' if self.tool == 'edit_file' else 'Write'} {self.place.name}"
         if danger:
-            title, grant = f"{title} ({danger})", self.context.files.guard.grant_for(self.place, "write")
+            title = f"{title} ({danger})"
+            grant = self.context.files.guard.grant_for(self.place, "write")
         else:
             grant = Grant("auto")
         if isinstance(change, str):
-            return await self.context.ask(Proposal(self.tool, "irreversible", title, grant, change))
+            return await self.context.ask(
+                Proposal(self.tool, "irreversible", title, grant, change, path=self.place.name)
+            )
         text = Document(change.after).text
         editable = (
             text if replace_surrogates(text) == text else None
         )  # an editor would spoil the bytes that aren't UTF-8
-        proposal = Proposal(
-            self.tool, "irreversible" if danger else "write", title, grant, change.diff, "diff", editable
-        )
+        risk: Risk = "irreversible" if danger else "write"
+        edits = diff.edits(self.place.name, change.diff)
+        proposal = Proposal(self.tool, risk, title, grant, change.diff, "diff", editable, self.place.name, edits)
         return await self.context.ask(proposal)
 
     def _current(self) -> bytes | None:
         """The file's content, provided that the model has seen it."""
-        name, seen = self.place.name, self.context.files.seen
+        name = self.place.name
+        seen = self.context.files.seen
         with self.place.explaining("write"):
             try:
                 file = self.place.open()
@@ -108,16 +114,14 @@ class _Revision:
         if not status.st_mode & (stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH):
             raise ToolError(f"{name} is marked read-only. If it is meant to change, chmod it with run_shell first.")
         if self.place.path not in seen and content:
-            raise ToolError(
-                f"Not written: {name} exists and you haven't read it. Call read_file on it, then try again."
-            )
+            raise Skipped(f"Not written: {name} exists and you haven't read it. Call read_file on it, then try again.")
         if self.place.path in seen and not seen.matches(self.place.path, content):
             raise self._stale(seen.content(self.place.path), content)
         return content
 
-    def _draft(self, before: bytes | None) -> _Rewrite:
+    def _prepare(self, before: bytes | None) -> _Rewrite:
         try:
-            after = self.plan(before)
+            after = self.transform(before)
         except ToolError as error:
             raise ToolError(self._shown(str(error))) from None
         if len(after) > MAX_FILE:
@@ -127,42 +131,43 @@ class _Revision:
             raise ToolError(f"{MARKER} stands for a value that you can't see. Use edit_file on the text around it.")
         return _Rewrite(before, after, diff.unified(self.place.name, before, after))
 
-    def _edited(self, draft: _Rewrite, theirs: str) -> _Rewrite:
-        after = Document(draft.after).encode(replace_surrogates(theirs).replace("\r\n", "\n"))
-        return _Rewrite(draft.before, after, diff.unified(self.place.name, draft.before, after))
+    def _edited(self, rewrite: _Rewrite, theirs: str) -> _Rewrite:
+        after = Document(rewrite.after).encode(replace_surrogates(theirs).replace("\r\n", "\n"))
+        return _Rewrite(rewrite.before, after, diff.unified(self.place.name, rewrite.before, after))
 
-    def _recheck(self, draft: _Rewrite) -> None:
-        if (now := self._current()) != draft.before:
-            raise self._stale(draft.before, now)
+    def _recheck(self, rewrite: _Rewrite) -> None:
+        if (now := self._current()) != rewrite.before:
+            raise self._stale(rewrite.before, now)
 
-    def _commit(self, draft: _Rewrite) -> int:
-        self._recheck(draft)
+    def _commit(self, rewrite: _Rewrite) -> int:
+        self._recheck(rewrite)
         with self.place.explaining("write"), open_parent(self.place.base, self.place.relative, create=True) as at:
-            links = replace_file(*at, draft.after)
-        self.context.files.seen.note(self.place.path, draft.after)
+            links = replace_file(*at, rewrite.after)
+        self.context.files.seen.note(self.place.path, rewrite.after)
         return links
 
     def _stale(self, before: bytes | None, now: bytes | None) -> ToolError:
         if now is None:
             self.context.files.seen.forget(self.place.path)
-            return ToolError(f"Not written: {self.place.name} was deleted or moved just now. Check with list_files.")
+            return Skipped(f"Not written: {self.place.name} was deleted or moved just now. Check with list_files.")
         message = f"Not written: {self.place.name} changed since you read it. Call read_file on it, then try again."
         if before is not None and not self.place.restriction:
             message += f" What changed:\n{self._shown(diff.unified(self.place.name, before, now))}"
-        return ToolError(message)
+        return Skipped(message)
 
-    def _report(self, draft: _Rewrite, final: _Rewrite, links: int) -> Output:
+    def _report(self, rewrite: _Rewrite, final: _Rewrite, links: int) -> Output:
         summary = diff.tally(final.diff)
         lines = final.after.count(b"\n") + (final.after[-1:] not in (b"", b"\n"))
         name = self.place.name
         text = f"Created {name} ({counted(lines, 'line')})." if final.before is None else f"Changed {name} ({summary})."
         if links:
             text += f" It was hard-linked: {counted(links, 'other name')} kept the old content."
-        if final.after != draft.after:
+        if final.after != rewrite.after:
             text += " The user edited your version before it was written. Their changes to it:\n"
-            text += self._shown(diff.unified(name, draft.after, final.after))
-        return Output(text, summary=summary, diff=self.context.files.redact(final.diff))
+            text += self._shown(diff.unified(name, rewrite.after, final.after))
+        shown = self.context.files.secrets.redact(final.diff)
+        return Output(text, summary=summary, diff=shown, edits=diff.edits(name, shown))
 
     def _shown(self, text: str) -> str:
-        text = replace_surrogates(self.context.files.redact(text))
+        text = self.context.files.secrets.redact(text)
         return text if len(text) <= _MAX_SHOWN else f"{text[:_MAX_SHOWN]}\n[Cut here. Use read_file to see the rest.]"

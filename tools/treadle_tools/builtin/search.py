@@ -14,7 +14,7 @@ from treadle_tools.tool import tool
 MAX_PATTERN = 10_000
 
 
-@tool(access="read")
+@tool(access="read", kind="search")
 async def search(
     context: Context,
     pattern: Annotated[str, "Regex, as in ripgrep; (?i) ignores case"],
@@ -34,7 +34,7 @@ async def search(
     def run(check: Deadline) -> Output:
         with place.explaining("search"):
             browser = Browser(files.guard, place, check, ignored)
-            return Search(browser, _compiled(pattern, check), glob, files.redact).run()
+            return Search(browser, _compiled(pattern, check), glob, files.secrets.redact).run()
 
     return await interruptible(run)
 

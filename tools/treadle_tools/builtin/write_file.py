@@ -10,16 +10,16 @@ from treadle_tools.text import replace_surrogates
 from treadle_tools.tool import tool
 
 
-@tool
+@tool(kind="edit")
 async def write_file(context: Context, path: str, content: Annotated[str, "The whole text of the file"]) -> Output:
     """Create a file, or replace one that you have read. If the content depends on another file, read that first
     and wait for the result.
     """
     content = replace_surrogates(content)
 
-    def plan(before: bytes | None) -> bytes:
+    def transform(before: bytes | None) -> bytes:
         document = Document(before or b"")
         document.accept(content)
         return document.encode_exactly(content) if "\r\n" in content else document.encode(content)
 
-    return await revise(context, "write_file", path, plan, intent=content)
+    return await revise(context, "write_file", path, transform, intent=content)

@@ -1,18 +1,17 @@
-"""The parts behind `Checkpoints`. All of it blocks, so `Checkpoints` runs it off the loop.
+"""Saves the workspace around each step, and takes turns back. Start at `checkpoints`; all the rest blocks.
 
 `recorder` drives the saving, before and after each step:
     tree, watch    which folders may have changed; `rebuildable` names those not worth saving
     snapshot       compares them with the `store`, which `prune` keeps small
-    log            gets each difference, under the turn that `claims` it
+    changes        logs each difference, under the turn that `claims` it
     effect         puts a step's changes into words
 
-It also keeps commands from leaving orders behind:
-    layout         the paths that git or Treadle obeys, found with `git_dirs` and `git_config`
+It also keeps commands from changing what git or Treadle would run:
+    layout         those paths, found with `git_dirs`
     rules          makes them read-only to the next command
     git_guard      finds what got through all the same
-    untracked      keeps a secret file secret after a command has staged it
 
-`history` reads the log back:
+`undo` reads the log back:
     planner        works out a `plan` that spares the user's own edits
     restore        writes it to disk
     notices        tells the model

@@ -39,6 +39,8 @@ class Change:
 
 
 class ChangeLog:
+    """The stored list of changes, grouped into entries: one for each turn, undo or redo."""
+
     def __init__(self, store: Store) -> None:
         self._db = store.db
 

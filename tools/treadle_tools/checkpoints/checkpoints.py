@@ -1,6 +1,6 @@
 """Checkpoints: saves the workspace around every step that can change it, and undoes turns.
 
-This is the side that runs on the loop. The work is in `undo/`, on one thread, which a quiet step never wakes.
+Blocking work runs on one worker thread. A step that changed no files skips it.
 """
 
 import asyncio
@@ -8,26 +8,24 @@ import os
 from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
-from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
-from treadle_tools.checkpoints import notices, untracked
+from treadle_tools.checkpoints import notices
 from treadle_tools.checkpoints.claims import HEARTBEAT_SECONDS, Claim, TurnRef, after_step
 from treadle_tools.checkpoints.effect import Effect
 from treadle_tools.checkpoints.keys import key_of, lineage, within
 from treadle_tools.checkpoints.layout import Layout
 from treadle_tools.checkpoints.plan import UndoPlan
 from treadle_tools.checkpoints.recorder import Recorder
-from treadle_tools.checkpoints.rules import guards_for, unsaved_paths
+from treadle_tools.checkpoints.rules import protected_paths_for, unsaved_paths
 from treadle_tools.checkpoints.store import DATABASE
 from treadle_tools.checkpoints.undo import UndoHistory
 from treadle_tools.grants import Grant, Grants
 from treadle_tools.output import ToolError
 from treadle_tools.sandbox.protected import ProtectedPaths
+from treadle_tools.secrets.secrets import Secrets
 from treadle_tools.tasks import finish
-
-__all__ = ["Checkpoints", "Effect"]
 
 MAX_STORE_BYTES = 2 * 2**30
 _PROGRESS_SECONDS = 0.5
@@ -36,43 +34,44 @@ T = TypeVar("T")
 
 
 class Checkpoints:
-    """A failure of the store raises ToolError, except on the way out of a step or a turn, where it is a note."""
+    """A workspace's undo history, and the paths that must be protected for it to hold.
+
+    A failure of the store raises ToolError, except on the way out of a step or a turn, where it is a note.
+    """
 
     def __init__(
         self,
         root: Path,
         store: Path,
         grants: Grants,
+        secrets: Secrets,
         *,
         skip: Sequence[Path] = (),
-        obeyed: Sequence[Path] = (),
+        protected_config: Sequence[Path] = (),
         progress: Callable[[str], None] = lambda text: None,
         max_bytes: int = MAX_STORE_BYTES,
     ) -> None:
-        """`skip` names Treadle's own folders, and `obeyed` other files that it takes orders from.
-
-        `progress` hears of a slow first snapshot, and "" when it is over.
+        """`skip` names Treadle's own folders. `protected_config` is files such as --mcp-config, which commands must not
+        change. `progress` hears of a slow first snapshot, and "" when it is over.
         """
-        self._given = root, store, skip, max_bytes, obeyed
-        self._store, self._grants, self._progress = store, grants, progress
+        self._recorder = Recorder(root.resolve(), store.absolute(), secrets, skip, max_bytes, protected_config)
+        self._store = store
+        self._grants = grants
+        self._progress = progress
+        self._notes: list[str] = []
         self._worker = ThreadPoolExecutor(1, "checkpoints")
         self._work: set[asyncio.Future[Any]] = set()
         self._baseline: asyncio.Future[None] | None = None
         self._heartbeat: asyncio.Task[None] | None = None
-        self._turn, self._tracked = TurnRef(), False
+        self._turn = TurnRef()
+        self._tracked = False
         self._job: Claim | None = None
         self._last_command: Claim | None = None
-        self._guards = ProtectedPaths()
+        self._protected = ProtectedPaths()
         self._unsaved: list[Path] = []
         self._basis: object = None  # what those two were worked out from
         self._closed = False
         self.failure: str | None = None  # why this turn's latest write was stopped, if it was
-        untracked.recall(root, store)  # now, before anything asks whether a file is secret
-
-    @cached_property
-    def _recorder(self) -> Recorder:
-        root, store, skip, max_bytes, obeyed = self._given
-        return Recorder(root.resolve(), store.absolute(), skip, max_bytes, obeyed)
 
     def start(self) -> None:
         """Begin the first snapshot in the background. If it fails, the first write tries again and says why."""
@@ -101,22 +100,40 @@ class Checkpoints:
 
     def begin_turn(self, session: str, turn: int, prompt: str) -> None:
         self.failure = None
-        self._turn, self._tracked, self._last_command = TurnRef(session, turn, prompt[:200]), False, None
+        self._turn = TurnRef(session, turn, prompt[:200])
+        self._tracked = False
+        self._last_command = None
 
     async def end_turn(self) -> Effect:
-        """The turn's net effect."""
+        """The turn's net effect. The model gets the notes that nobody took with the session's next turn."""
         if not self._tracked:
             return Effect()
-        return await finish(self._submit(self._recorder.end_turn, self._turn, self._last_command))
+        untold = self.take_notes()
+        for note in untold:
+            notices.post(self._store, self._turn.session, note)
+        effect = await finish(self._submit(self._recorder.end_turn, self._turn, self._last_command))
+        effect.notes[:0] = untold
+        return effect
+
+    def take_notes(self) -> list[str]:
+        """What the model and the user must hear about the steps since the last call, such as a reverted hook."""
+        notes, self._notes = self._notes, []
+        return notes
+
+    @property
+    def is_watching(self) -> bool:
+        """Whether the system reports changes. If not, each look at the workspace lists all of it."""
+        return self._recorder.tree.is_watched()
 
     @asynccontextmanager
     async def track(self, *paths: Path, trusted: bool = False) -> AsyncIterator[Effect]:
         """Wrap anything that can change the workspace. The effect is filled in on the way out, however that comes.
 
-        A file tool gives the paths that it writes, and a command none. Whatever a command leaves for git or Treadle to
-        obey is reverted, unless it is `trusted`.
+        A file tool gives the paths that it writes, and a command none. Whatever a command does to git's hooks and
+        config, or to Treadle's, is reverted, unless it is `trusted`.
         """
-        recorder, effect = self._recorder, Effect()
+        recorder = self._recorder
+        effect = Effect()
         self.start()
         keys = None
         if paths:
@@ -127,32 +144,42 @@ class Checkpoints:
                 effect.notes.append("Undo doesn't cover files outside the workspace.")
         claim = Claim(self._turn, "tool" if paths or trusted else "command", keys, self._grants.values("write"))
         try:
-            since, self.failure = await self._enter(claim), None
+            since = await self._enter(claim)
+            self.failure = None
         except ToolError as error:
             self.failure = str(error)
             raise
-        self._tracked, self._last_command = True, self._last_command if paths else claim
+        self._tracked = True
+        self._last_command = self._last_command if paths else claim
         self._keep_beating()
         try:
             yield effect
         finally:
             job = self._job = self._job and self._job_claim()
             if paths or self._work or recorder.claim_if_settled(after_step(recorder.held(), claim, job), since) is None:
-                await finish(self._submit(recorder.leave, claim, since, effect, job))
+                try:
+                    await finish(self._submit(recorder.leave, claim, since, effect, job))
+                finally:
+                    self._notes += effect.notes
 
-    async def guards(self) -> ProtectedPaths:
+    async def protected_paths(self) -> ProtectedPaths:
         """What the sandbox must enforce. For a command that can write, ask inside `track`."""
-        recorder, layout = self._recorder, await self._layout()
+        recorder = self._recorder
+        layout = await self._layout()
         basis = layout, recorder.unsaved, recorder.expendable, recorder.made, list(self._grants)
         if basis != self._basis:
             keys = (layout.large | recorder.unsaved) - recorder.expendable
             self._unsaved = unsaved_paths(recorder.root, keys, self._grants)
-            self._basis, self._guards = basis, guards_for(layout, self._unsaved, recorder.made, self._grants)
-        return self._guards
+            self._basis, self._protected = (
+                basis,
+                protected_paths_for(layout, self._unsaved, recorder.made, self._grants),
+            )
+        return self._protected
 
     async def protection(self, path: Path) -> str | None:
         """Why a file tool needs a grant to write here, if it does. The path need not exist."""
-        recorder, layout = self._recorder, await self._layout()
+        recorder = self._recorder
+        layout = await self._layout()
         if self._grants.cover(Grant("write", str(path))):
             return None
         key = key_of(recorder.root, path)
@@ -172,7 +199,7 @@ class Checkpoints:
         self.start()
         if self._work or recorder.claim_if_settled(recorder.held()) is None:
             await self._run(recorder.settle)
-        await self.guards()
+        await self.protected_paths()
         return list(self._unsaved)
 
     def jobs_running(self, running: bool) -> None:
@@ -206,7 +233,7 @@ class Checkpoints:
         """Write out the workspace as it was before a session's first change, less secrets and what isn't saved."""
         await finish(self._submit(UndoHistory(self._recorder).export_start, session, destination))
 
-    async def take_notices(self, session: str) -> list[str]:
+    def take_notices(self, session: str) -> list[str]:
         """Words for the model about what any process has undone or redone in a session since the last call."""
         return notices.take(self._store, session)
 
@@ -238,7 +265,8 @@ class Checkpoints:
 
     async def _beat(self) -> None:
         """Show that we were alive at this time, and keep an eye on what background commands do between steps."""
-        recorder, rest = self._recorder, 0
+        recorder = self._recorder
+        rest = 0
         while self._job or recorder.held() or self._work:
             await asyncio.sleep(HEARTBEAT_SECONDS)
             held = [claim for claim in recorder.held() if not claim.died]

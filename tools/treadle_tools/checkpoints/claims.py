@@ -62,7 +62,8 @@ class Claims:
         os.utime(self._file)
 
     def others(self) -> list[Claim]:
-        claims, self._dead = [], []
+        claims = []
+        self._dead = []
         for name in os.listdir(self._folder):
             if name != self._name:
                 with open(self._folder / name, "rb") as file:

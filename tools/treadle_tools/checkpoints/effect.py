@@ -11,8 +11,7 @@ from treadle_tools.checkpoints.rebuildable import CACHES
 from treadle_tools.checkpoints.state import is_dir, is_rebuildable, is_unsaved
 from treadle_tools.checkpoints.store import Store
 from treadle_tools.git import index
-from treadle_tools.output import counted, listed
-from treadle_tools.text import escape_newlines
+from treadle_tools.text import counted, escape_newlines, listed
 
 
 @dataclass
@@ -38,9 +37,6 @@ class Effect:
         if self.deleted:
             parts.append(f"deleted {len(self.deleted) if self.changed else counted(len(self.deleted), 'file')}")
         return ", ".join(parts)
-
-    def note(self) -> str:
-        return "\n".join(self.notes)
 
     def add(self, root: Path, changes: Sequence[Change]) -> None:
         """Take in net changes."""
@@ -85,7 +81,8 @@ def is_refresh(store: Store, change: Change) -> bool:
 
 def is_lost(change: Change) -> bool:
     """Whether the content of its `before` is gone for good."""
-    before, after = change.before, change.after
+    before = change.before
+    after = change.after
     if before is None or not (is_unsaved(before) or is_rebuildable(before)):
         return False
     return not is_dir(after) if is_dir(before) else after is None or after.ref != before.ref

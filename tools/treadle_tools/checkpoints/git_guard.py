@@ -29,8 +29,13 @@ def refused_configs(layout: Layout, pending: Pending) -> list[str]:
 
 
 class GitGuard:
+    """Finds the changes of a command that would make git or Treadle run something, and the steps that revert them."""
+
     def __init__(self, store: Store, earlier: Layout, now: Layout, changes: dict[str, Change]) -> None:
-        self._store, self._earlier, self._now, self._changes = store, earlier, now, changes
+        self._store = store
+        self._earlier = earlier
+        self._now = now
+        self._changes = changes
         # Moving a repository carries its hooks and config along, and they are no worse for it.
         self._moved = {
             (split(path)[1], change.before)
@@ -54,7 +59,9 @@ class GitGuard:
         return [step for path, step in steps.items() if not any((root / path).is_relative_to(g) for g in granted)]
 
     def _safe_state(self, change: Change) -> State | None:
-        path, before, after = change.path, change.before, change.after
+        path = change.path
+        before = change.before
+        after = change.after
         folder, name = split(path)
         if self._earlier.why_sealed(path):
             # Without a hook git runs less, but without its settings Treadle allows more.
@@ -72,7 +79,8 @@ class GitGuard:
         return self._safe_in_git_dir(change, after)
 
     def _safe_in_git_dir(self, change: Change, after: State) -> State | None:
-        path, before = change.path, change.before
+        path = change.path
+        before = change.before
         folder, name = split(path)
         name = name.lower()
         for above, part in map(split, lineage(path)):
@@ -119,7 +127,8 @@ class GitGuard:
         )
 
     def _safe_config(self, git_dir: str, before: State | None, after: State) -> State | None:
-        settings, known = self._settings(after), set(self._settings(before) or ())
+        settings = self._settings(after)
+        known = set(self._settings(before) or ())
         if settings is None:
             return before
         safe = [setting for setting in settings if setting in known or self._is_harmless(git_dir, setting)]
@@ -137,7 +146,8 @@ class GitGuard:
     def _without_new_commands(self, before: State | None, after: State) -> State | None:
         if (text := self._text(after)) is None:
             return before
-        lines, known = text.split("\n"), set((self._text(before) or "").split("\n"))
+        lines = text.split("\n")
+        known = set((self._text(before) or "").split("\n"))
         safe = [line for line in lines if line in known or not _EXEC_LINE.match(line)]
         return after if safe == lines else self._with_text(after, "\n".join(safe))
 

@@ -39,7 +39,8 @@ def parents_first(key: str) -> str:
 
 
 def key_of(root: Path, path: str | Path) -> str:
-    text, top = os.path.normpath(path), str(root)
+    text = os.path.normpath(path)
+    top = str(root)
     return ROOT if text == top else text.removeprefix(top + "/")
 
 

@@ -19,16 +19,18 @@ TREADLE_OBEYS = "it holds Treadle's own settings"
 class Layout:
     """The tree's guarded paths at one version. Make it with the tree's lock held; read it from anywhere."""
 
-    def __init__(self, tree: FileTree, obeyed: Iterable[Path]) -> None:
-        self.root, self.version = tree.root, tree.version
+    def __init__(self, tree: FileTree, protected_config: Iterable[Path]) -> None:
+        self.root = tree.root
+        self.version = tree.version
         self.git_dirs = frozenset({*tree.git_dirs, *tree.outer})
         self.pointers = frozenset(tree.pointers)
-        self.secrets, self.large = frozenset(tree.secrets), frozenset(tree.large)
+        self.secrets = frozenset(tree.secrets)
+        self.large = frozenset(tree.large)
         # Hooks and config in git's folders, whose changes are judged by what they say.
         self.controls = {join(folder, name) for folder in self.git_dirs for name in (*CONFIGS, "hooks", "commondir")}
         # Paths that no command may write at all, and why.
         self.sealed = dict.fromkeys(self._both_names(self.root / SETTINGS), TREADLE_OBEYS)
-        self.sealed |= {key: TREADLE_OBEYS for path in obeyed if tree.covers(key := key_of(self.root, path))}
+        self.sealed |= {key: TREADLE_OBEYS for path in protected_config if tree.covers(key := key_of(self.root, path))}
         for path in self._named_by_git():
             for key in self._both_names(path):
                 if tree.covers(key) and key not in self.controls and not self.root.is_relative_to(self.root / key):

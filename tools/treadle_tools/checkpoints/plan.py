@@ -7,12 +7,13 @@ from typing import Literal
 from treadle_tools.checkpoints.changes import Change, LogEntry
 from treadle_tools.checkpoints.effect import is_cache, leaves, some
 from treadle_tools.checkpoints.state import State, is_dir, is_unsaved
-from treadle_tools.output import counted
-from treadle_tools.text import escape_newlines
+from treadle_tools.text import counted, escape_newlines
 
 
 @dataclass
 class UndoPlan:
+    """The steps of one undo or redo, and the paths that it leaves alone."""
+
     kind: Literal["undo", "redo"]
     entries: list[LogEntry]  # oldest first
     steps: dict[str, Change] = field(default_factory=dict)  # each from how a path is now to how it will be
@@ -62,7 +63,8 @@ class UndoPlan:
         return " ".join([*parts, "Read a file again before you change it."])
 
     def _turns(self) -> str:
-        first, last = self.entries[0], self.entries[-1]
+        first = self.entries[0]
+        last = self.entries[-1]
         which = f"turn {first.number}" if first.number == last.number else f"turns {first.number} to {last.number}"
         prompt = escape_newlines(" ".join(first.prompt.split()))
         return f'{which}, "{prompt if len(prompt) <= 60 else prompt[:59] + "…"}"' if prompt else which
@@ -75,9 +77,9 @@ class UndoPlan:
         removed: list[str] = []
         for path, step in sorted(shown.items()):
             if not is_cache(step):
-                words = escape_newlines(path) + "/" * is_dir(step.after or step.before)
-                words += " (as far back as your own edit)" * (path in self.partly)
-                words += " (too large for redo to bring back)" * (is_unsaved(step.before) and not step.after)
+                words = escape_newlines(path) + ("/" if is_dir(step.after or step.before) else "")
+                words += " (as far back as your own edit)" if path in self.partly else ""
+                words += " (too large for redo to bring back)" if is_unsaved(step.before) and not step.after else ""
                 (restored if step.after else removed).append(words)
         return restored, removed
 

@@ -30,8 +30,12 @@ def fill(plan: UndoPlan, store: Store, root: Path) -> UndoPlan:
 
 
 class _Planner:
+    """Decides for each path of a plan whether it can go back, given what has happened to it since."""
+
     def __init__(self, plan: UndoPlan, store: Store, root: Path) -> None:
-        self._plan, self._store, self._root = plan, store, root
+        self._plan = plan
+        self._store = store
+        self._root = root
         self._snapshot = Snapshot(store)
         self._doubtful: set[str] = set()
         self._lost_inodes: set[bytes] = set()
@@ -105,7 +109,8 @@ class _Planner:
             self._leave(name, why, {change.path: change.before for change in changes})
 
     def _obstacle(self, change: Change) -> str | None:
-        target, now = change.before, change.after
+        target = change.before
+        now = change.after
         if is_lost(change):
             return "it wasn't saved, as it can be rebuilt" if is_rebuildable(target) else "it couldn't be saved"
         if target and is_file(target) and not (now and now.ref == target.ref) and not self._store.has(target):
@@ -118,14 +123,15 @@ class _Planner:
         return None
 
     def _dates_from_the_turns(self, tree: Path) -> bool:
-        start, end = self._plan.entries[0].started - _CLOCK_SLACK_NS, max(entry.ended for entry in self._plan.entries)
+        start = self._plan.entries[0].started - _CLOCK_SLACK_NS
+        end = max(entry.ended for entry in self._plan.entries)
         folders = [str(tree)]
         try:
             while folders:
                 with os.scandir(folders.pop()) as entries:
                     for entry in entries:
                         if entry.is_dir(follow_symlinks=False):
-                            folders += [entry.path] * (entry.name != "__pycache__")
+                            folders += [] if entry.name == "__pycache__" else [entry.path]
                         elif not start <= entry.stat(follow_symlinks=False).st_ctime_ns <= end:
                             return False
         except OSError:
@@ -133,7 +139,8 @@ class _Planner:
         return True
 
     def _keep_occupied_folders(self) -> None:
-        steps, explained = self._plan.steps, set(self._plan.left)
+        steps = self._plan.steps
+        explained = set(self._plan.left)
         emptied = [path for path, step in steps.items() if is_dir(step.before) and not is_dir(step.after)]
         for path in sorted(emptied, key=parents_first, reverse=True):
             inside = ((join(path, name), unpack(row[1])) for name, row in self._snapshot.rows(path).items())

@@ -20,22 +20,34 @@ from treadle_tools.checkpoints.snapshot import Snapshot, Update
 from treadle_tools.checkpoints.state import LOCKED, State, is_dir, is_file, is_unsaved
 from treadle_tools.checkpoints.store import Store, explain_failure, is_disk_full
 from treadle_tools.checkpoints.tree import FileTree, Pending
-from treadle_tools.checkpoints.untracked import Untracked
 from treadle_tools.output import ToolError
+from treadle_tools.secrets.secrets import Secrets
+from treadle_tools.secrets.untracked import Untracked
 
 
 class Recorder:
-    """For one thread at a time, except `survey`."""
+    """Records each change to the workspace under the turn that made it. For one thread at a time, except `survey`."""
 
     store: Store
     log: ChangeLog
     claims: Claims
 
-    def __init__(self, root: Path, folder: Path, skip: Sequence[Path], max_bytes: int, obeyed: Sequence[Path]) -> None:
-        self._obeyed = obeyed
-        self.root, self.folder, self._max_bytes = root, folder, max_bytes
+    def __init__(
+        self,
+        root: Path,
+        folder: Path,
+        secrets: Secrets,
+        skip: Sequence[Path],
+        max_bytes: int,
+        protected_config: Sequence[Path],
+    ) -> None:
+        self.root = root
+        self.folder = folder
+        self.secrets = secrets
         self.stop = threading.Event()
-        self.tree = FileTree(root, [*skip, folder], self.stop)
+        self.tree = FileTree(root, [*skip, folder], self.stop, secrets)
+        self._max_bytes = max_bytes
+        self._protected_config = protected_config
         self.layout: Layout | None = None
         self.is_open = False
         self.update: Update | None = None  # the pass in progress
@@ -43,7 +55,7 @@ class Recorder:
         self.expendable: frozenset[str] = frozenset()  # unsaved files whose state before this turn is saved
         self.made: frozenset[str] = frozenset()  # the git folders that our own commands created
         self.settled: Layout | None = None  # the layout when the last changes were judged
-        self._judged = 0  # the last change that the git guard has had its chance at
+        self._judged = 0  # log position up to which GitGuard has checked changes
         self._git_dirs: set[str] = set()  # deleted ones too
         self._notes = notices.PendingNotices(folder)
         self._untracked = Untracked(root, folder)
@@ -52,7 +64,7 @@ class Recorder:
         with self.tree.lock:
             self.tree.refresh()
             if self.layout is None or self.layout.version != self.tree.version:
-                self.layout = Layout(self.tree, self._obeyed)
+                self.layout = Layout(self.tree, self._protected_config)
             return self.layout
 
     @contextmanager
@@ -90,7 +102,8 @@ class Recorder:
 
     def _close_store(self) -> None:
         if self.is_open:
-            self.is_open, self.settled = False, None
+            self.is_open = False
+            self.settled = None
             self.claims.close()
             self.store.close()
 

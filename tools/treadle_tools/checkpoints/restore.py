@@ -41,8 +41,13 @@ def let_owner_read(folder: Path) -> bool:
 
 
 class _Restore:
+    """One pass that writes a list of changes to disk."""
+
     def __init__(self, store: Store, root: Path, checked_at: int | None, share: bool) -> None:
-        self._store, self._root, self._checked_at, self._share = store, root, checked_at, share
+        self._store = store
+        self._root = root
+        self._checked_at = checked_at
+        self._share = share
         self._failures: dict[str, OSError] = {}
         self._opened: set[str] = set()
         self._modes: dict[str, int] = {}  # set last, since a folder may be read-only
@@ -100,7 +105,8 @@ class _Restore:
             os.unlink(name, dir_fd=folder)
 
     def _make(self, step: Change, folder: int | None, name: str) -> None:
-        before, after = step.before, step.after
+        before = step.before
+        after = step.after
         assert after
         if is_dir(after):
             if not is_dir(before):

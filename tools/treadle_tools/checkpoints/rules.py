@@ -12,7 +12,9 @@ from treadle_tools.sandbox.protected import ProtectedPaths
 MAX_UNSAVED_PATHS = 100  # each is a mount, or a question
 
 
-def guards_for(layout: Layout, unsaved: Iterable[Path], made: frozenset[str], grants: Grants) -> ProtectedPaths:
+def protected_paths_for(
+    layout: Layout, unsaved: Iterable[Path], made: frozenset[str], grants: Grants
+) -> ProtectedPaths:
     """A repository in `made` stays free to be set up, moved or deleted. The git guard still checks it."""
     root = layout.root
     keys = (

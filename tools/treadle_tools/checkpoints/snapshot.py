@@ -45,13 +45,14 @@ class Snapshot:
         return {os.fsdecode(name): (stamp, state) for name, stamp, state in rows}
 
     def below(self, top: str) -> dict[str, State]:
-        found, folders = {}, [top]
+        found = {}
+        folders = [top]
         while folders:
             folder = folders.pop()
             for name, (_, packed) in self.rows(folder).items():
                 if state := unpack(packed):
                     found[key := join(folder, name)] = state
-                    folders += [key] * is_dir(state)
+                    folders += [key] if is_dir(state) else []
         return found
 
     def unsaved(self) -> frozenset[str]:
@@ -69,7 +70,8 @@ class Update(Snapshot):
         self.files_seen = 0
         self.met_unsaved = False
         self._store, self._log, self._tree, self._stop = store, ChangeLog(store), tree, stop
-        self._git_dirs, self._closed = git_dirs, closed
+        self._git_dirs = git_dirs
+        self._closed = closed
         self._entries: dict[TurnRef, int] = {}
         self._adopted: set[str] = set()  # folders seen into for the first time, whose content nobody just made
         self._pruned = False
@@ -77,7 +79,8 @@ class Update(Snapshot):
 
     def run(self, pending: Pending, claims: list[Claim], max_bytes: int) -> None:
         """With `max_bytes` 0, changes are logged but next to no content is saved."""
-        self._claims, self._max_bytes = claims, max_bytes
+        self._claims = claims
+        self._max_bytes = max_bytes
         self._logging = not self._log.is_empty()
         self._used = self._committed = self._store.used()
         for folder in self._order(pending):

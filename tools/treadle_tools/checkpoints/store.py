@@ -42,8 +42,10 @@ class Store:
     """Several processes may share one. Each holds `locked()` while it uses the database."""
 
     def __init__(self, folder: Path, stop: threading.Event) -> None:
-        self.folder, self.links = folder, folder / "links"
-        self._stop, self._data_version = stop, None
+        self.folder = folder
+        self.links = folder / "links"
+        self._stop = stop
+        self._data_version = None
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._lock = os.open(folder / "lock", os.O_RDWR | os.O_CREAT, 0o600)
         try:

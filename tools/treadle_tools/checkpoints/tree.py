@@ -14,7 +14,7 @@ from treadle_tools.checkpoints.keys import ROOT, join, key_of, lineage, parents_
 from treadle_tools.checkpoints.rebuildable import TELLTALES, is_rebuildable_folder, may_be_rebuildable
 from treadle_tools.checkpoints.state import LOCKED, REBUILDABLE, stamp
 from treadle_tools.checkpoints.watch import Watch
-from treadle_tools.secrets.secrets import is_secret
+from treadle_tools.secrets.secrets import Secrets
 
 MAX_FILE_BYTES = 100 * 2**20
 _SMALL_PATHS = 5000
@@ -54,9 +54,9 @@ class _Folder:
 
 
 class FileTree:
-    """Reads names and sizes, never content. Hold `lock` to use it."""
+    """The workspace's folders as last listed, kept current by a `Watch`. Hold `lock` to use it."""
 
-    def __init__(self, root: Path, skip: Sequence[Path], stop: threading.Event) -> None:
+    def __init__(self, root: Path, skip: Sequence[Path], stop: threading.Event, secrets: Secrets) -> None:
         self.root = root
         self.lock = threading.RLock()
         self.outer: list[str] = []  # the git folders outside the workspace that it belongs to
@@ -69,6 +69,7 @@ class FileTree:
         self.pending = Pending()
         self._skip = {key_of(root, path) for path in skip} - {ROOT}
         self._stop = stop
+        self._is_secret = secrets.is_secret
         self._tops = [ROOT]
         self._folders: dict[str, _Folder] = {}
         self._heeded: Collection[str] = ()
@@ -213,8 +214,10 @@ class FileTree:
             self._forget(key)  # it may have been a file, or closed
         assert self._watch
         self._watch.add(key, path, own.st_dev)
-        folder, subfolders = _Folder(stamp(own)), []
-        sure, git = folder.mark != 0, key.lower().endswith(".git")
+        folder = _Folder(stamp(own))
+        subfolders = []
+        sure = folder.mark != 0
+        git = key.lower().endswith(".git")
         with os.scandir(path) as entries:
             for entry in entries:
                 inner = join(key, entry.name)
@@ -261,7 +264,7 @@ class FileTree:
             self._forget(key)
         pointer = key[-5:].lower() in (".git", "/.git")
         large = status.st_size > MAX_FILE_BYTES and not git_dir_around(key, self.git_dirs)
-        secret = stat.S_ISREG(status.st_mode) and key[0] != "/" and is_secret(self.root, key)
+        secret = stat.S_ISREG(status.st_mode) and key[0] != "/" and self._is_secret(self.root, key)
         if pointer or large or secret or key in self.large or key in self.secrets:
             self._set(self.pointers, key, pointer)
             self._set(self.large, key, large)

@@ -21,7 +21,6 @@ from treadle_tools.checkpoints.snapshot import Snapshot
 from treadle_tools.checkpoints.state import State, is_dir, is_file, is_link, is_rebuildable
 from treadle_tools.disk.diff import unified
 from treadle_tools.output import ToolError
-from treadle_tools.secrets.secrets import is_secret
 from treadle_tools.text import escape_newlines
 
 MAX_DIFF_FILE_BYTES = 16 * 2**20
@@ -31,8 +30,11 @@ _EXPECTED = (errno.ENOTEMPTY, errno.EBUSY)  # someone else's file is in the way
 
 
 class UndoHistory:
+    """The recorded turns, as things to show and to take back."""
+
     def __init__(self, recorder: Recorder) -> None:
-        self._recorder, self._root = recorder, recorder.root
+        self._recorder = recorder
+        self._root = recorder.root
 
     def plan_undo(self, session: str | None, back_to: int | None) -> UndoPlan | None:
         with self._up_to_date():
@@ -89,7 +91,8 @@ class UndoHistory:
             entries = self._turns(session)
             candidates = [[entry] for entry in reversed(entries)] if session is None else [entries]
             changes: list[Change] = next(filter(None, map(self._net, candidates)), [])
-            parts, size = [], 0
+            parts = []
+            size = 0
             for change in sorted(leaves([change for change in changes if not change.git_dir]), key=lambda c: c.path):
                 parts.append(self._describe(change) if size < MAX_DIFF_CHARACTERS else _remark(change, "not shown"))
                 size += len(parts[-1])
@@ -111,14 +114,15 @@ class UndoHistory:
                 path: state
                 for path, state in states.items()
                 if state and path != ROOT and path[0] != "/" and not within(path, omitted)
-                if not is_file(state) or (recorder.store.has(state) and not is_secret(self._root, path))
+                if not is_file(state)
+                or (recorder.store.has(state) and not self._recorder.secrets.is_secret(self._root, path))
             }
             try:
                 for error in copy_out(recorder.store, destination, wanted).values():
                     raise error
                 # Some files are secret for their content, and the workspace no longer has this version.
                 for path in since.keys() & wanted.keys():
-                    if is_file(wanted[path]) and is_secret(destination, path):
+                    if is_file(wanted[path]) and self._recorder.secrets.is_secret(destination, path):
                         (destination / path).unlink()
             except OSError as error:
                 raise ToolError(f"Can't write the starting files to {destination}: {error.strerror}.") from error
@@ -166,12 +170,13 @@ class UndoHistory:
             raise ToolError(f"The checkpoints of this session up to turn {last} have been dropped to save space.")
 
     def _describe(self, change: Change) -> str:
-        before, after = change.before, change.after
+        before = change.before
+        after = change.after
         if before and after and before.ref == after.ref and stat.S_IFMT(before.mode) == stat.S_IFMT(after.mode):
             return _remark(change, _modes(before, after))
         if all(state is None or is_dir(state) for state in (before, after)):
             return _remark(change, "a folder")
-        if is_secret(self._root, change.path):
+        if self._recorder.secrets.is_secret(self._root, change.path):
             return _remark(change, "a secret file, not shown")
         contents: list[bytes | None] = []
         for state in (before, after):

@@ -48,7 +48,8 @@ class Watch:
         except OSError:
             self.close()
         else:
-            self._folders[watch], self._watches[key] = key, watch
+            self._folders[watch] = key
+            self._watches[key] = watch
 
     def remove(self, key: str) -> None:
         watch = self._watches.pop(key, None)

@@ -1,14 +1,18 @@
 """Unified diffs from a file's real bytes. difflib is quadratic on long files, so lines are aligned here."""
 
 import io
+import re
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from treadle_tools.text import as_utf8, escape_newlines, is_binary
+from treadle_tools.disk.encoding import as_utf8, is_binary
+from treadle_tools.output import Edit
+from treadle_tools.text import escape_newlines
 
 _CONTEXT = 3
+_HUNK = re.compile(r"@@ -(\d{1,9})(?:,(\d{1,9}))? \+(\d{1,9})(?:,(\d{1,9}))? @@")
 Lines = Sequence[Hashable]
 
 
@@ -21,16 +25,26 @@ class LineChange(NamedTuple):
     new_end: int
 
 
+class Row(NamedTuple):
+    """A line of a parsed diff. `number` is the line's place in the new file, or if it was removed in the old one."""
+
+    kind: Literal["file", "hunk", "added", "removed", "same", "no_newline", "remark"]
+    text: str = ""
+    number: int = 0
+
+
 def unified(path: str, before: bytes | None, after: bytes | None) -> str:
     """The whole diff, as git would show it. None stands for a file that doesn't exist."""
     if before == after:
         return ""
     old_name = "/dev/null" if before is None else f"a/{escape_newlines(path).lstrip('/')}"
     new_name = "/dev/null" if after is None else f"b/{escape_newlines(path).lstrip('/')}"
-    before, after = as_utf8(before or b""), as_utf8(after or b"")
+    before = as_utf8(before or b"")
+    after = as_utf8(after or b"")
     if is_binary(before) or is_binary(after):
         return f"Binary files {old_name} and {new_name} differ\n"
-    old, new = io.BytesIO(before).readlines(), io.BytesIO(after).readlines()
+    old = io.BytesIO(before).readlines()
+    new = io.BytesIO(after).readlines()
     hunks: list[list[LineChange]] = []
     for change in changes(old, new):
         if not hunks or change.start - hunks[-1][-1].end > 2 * _CONTEXT:
@@ -38,6 +52,52 @@ def unified(path: str, before: bytes | None, after: bytes | None) -> str:
         hunks[-1].append(change)
     body = b"".join(part for hunk in hunks for part in _hunk(hunk, old, new))
     return f"--- {old_name}\n+++ {new_name}\n{body.decode(errors='backslashreplace')}"
+
+
+def rows(diff: str) -> Iterator[Row]:
+    """Parse a unified diff, of one file or of several."""
+    old = new = old_left = new_left = 0
+    old_name = ""
+    for line in diff.removesuffix("\n").split("\n"):
+        sign = line[:1]
+        # Only the hunk's counts tell a header from a removed line that starts with two dashes.
+        if (old_left > 0 or new_left > 0) and sign in "+- ":
+            if sign == "-":
+                yield Row("removed", line[1:], old)
+            else:
+                yield Row("added" if sign == "+" else "same", line[1:], new)
+                new += 1
+                new_left -= 1
+            if sign != "+":
+                old += 1
+                old_left -= 1
+        elif hunk := _HUNK.match(line):
+            old, old_left, new, new_left = (int(number or 1) for number in hunk.groups())
+            yield Row("hunk", number=new)
+        elif line.startswith("--- "):
+            old_name = line[4:].removeprefix("a/")
+        elif line.startswith("+++ "):
+            yield Row("file", f"{old_name} (deleted)" if line[4:] == "/dev/null" else line[4:].removeprefix("b/"))
+        else:
+            yield Row("no_newline" if sign == "\\" else "remark", line)
+
+
+def edits(path: str, diff: str) -> tuple[Edit, ...]:
+    """The old and new text of each hunk in one file's diff."""
+    hunks: list[tuple[int, list[Row]]] = []
+    for row in rows(diff):
+        if row.kind == "hunk":
+            hunks.append((row.number, []))
+        elif row.kind in ("added", "removed", "same"):
+            hunks[-1][1].append(row._replace(text=f"{row.text}\n"))
+        elif row.kind == "no_newline":
+            last = hunks[-1][1].pop()
+            hunks[-1][1].append(last._replace(text=last.text.removesuffix("\n")))
+
+    def text(lines: list[Row], without: str) -> str:
+        return "".join(row.text for row in lines if row.kind != without)
+
+    return tuple(Edit(path, start, text(lines, "added"), text(lines, "removed")) for start, lines in hunks)
 
 
 def tally(diff: str) -> str:
@@ -51,24 +111,29 @@ def tally(diff: str) -> str:
 def changes(old: Lines, new: Lines) -> Iterator[LineChange]:
     """What differs, in order. Lines found once on each side anchor the alignment, as in a patience diff."""
     whole = _trimmed(old, new, 0, len(old), 0, len(new))
-    start, new_start = whole.start, whole.new_start
+    start = whole.start
+    new_start = whole.new_start
     for end, new_end in (*_anchors(old, new, whole), (whole.end, whole.new_end)):
         if start < end or new_start < new_end:
             yield from _between_anchors(old, new, _trimmed(old, new, start, end, new_start, new_end))
-        start, new_start = end + 1, new_end + 1
+        start = end + 1
+        new_start = new_end + 1
 
 
 def _trimmed(old: Lines, new: Lines, start: int, end: int, new_start: int, new_end: int) -> LineChange:
     while start < end and new_start < new_end and old[start] == new[new_start]:
-        start, new_start = start + 1, new_start + 1
+        start = start + 1
+        new_start = new_start + 1
     while start < end and new_start < new_end and old[end - 1] == new[new_end - 1]:
-        end, new_end = end - 1, new_end - 1
+        end = end - 1
+        new_end = new_end - 1
     return LineChange(start, end, new_start, new_end)
 
 
 def _anchors(old: Lines, new: Lines, span: LineChange) -> list[tuple[int, int]]:
     """The longest chain of lines that occur once on each side and in the same order."""
-    old_counts, new_counts = Counter(old[span.start : span.end]), Counter(new[span.new_start : span.new_end])
+    old_counts = Counter(old[span.start : span.end])
+    new_counts = Counter(new[span.new_start : span.new_end])
     places = {new[j]: j for j in range(span.new_start, span.new_end) if old_counts.get(new[j]) == 1}
     ends: list[int] = []  # for each length of chain, the lowest new line that one ends on
     links: dict[int, tuple[int, int]] = {}  # new line: its old line, and the new line before it in the chain
@@ -77,7 +142,8 @@ def _anchors(old: Lines, new: Lines, span: LineChange) -> list[tuple[int, int]]:
             length = bisect_left(ends, j)
             ends[length : length + 1] = [j]
             links[j] = (i, ends[length - 1] if length else -1)
-    chain, last = [], ends[-1] if ends else -1
+    chain = []
+    last = ends[-1] if ends else -1
     while last >= 0:
         chain.append((links[last][0], last))
         last = links[last][1]
@@ -88,11 +154,13 @@ def _between_anchors(old: Lines, new: Lines, span: LineChange) -> Iterator[LineC
     i, end, j, new_end = span
     while i < end or j < new_end:
         if i < end and j < new_end and old[i] == new[j]:
-            i, j = i + 1, j + 1
+            i = i + 1
+            j = j + 1
         else:
             next_i, next_j = _next_agreement(old, new, i, end, j, new_end)
             yield LineChange(i, next_i, j, next_j)
-            i, j = next_i, next_j
+            i = next_i
+            j = next_j
 
 
 def _next_agreement(old: Lines, new: Lines, i: int, end: int, j: int, new_end: int) -> tuple[int, int]:
@@ -113,8 +181,10 @@ def _next_agreement(old: Lines, new: Lines, i: int, end: int, j: int, new_end: i
 
 
 def _hunk(hunk: list[LineChange], old: list[bytes], new: list[bytes]) -> Iterator[bytes]:
-    first, last = hunk[0], hunk[-1]
-    lead, trail = min(_CONTEXT, first.start), min(_CONTEXT, len(old) - last.end)
+    first = hunk[0]
+    last = hunk[-1]
+    lead = min(_CONTEXT, first.start)
+    trail = min(_CONTEXT, len(old) - last.end)
     at = first.start - lead
     yield f"@@ -{_range(at, last.end + trail)} +{_range(first.new_start - lead, last.new_end + trail)} @@\n".encode()
     for change in hunk:

@@ -3,8 +3,9 @@
 import io
 
 from treadle_tools.disk.diff import changes
+from treadle_tools.disk.encoding import byte_order_mark
 from treadle_tools.output import ToolError
-from treadle_tools.text import byte_order_mark, replace_surrogates
+from treadle_tools.text import replace_surrogates
 
 
 class Document:
@@ -37,9 +38,12 @@ class Document:
         return self._mark + (text.removeprefix("\ufeff") if self._mark else text).encode(self._encoding, self._errors)
 
     def _with_mixed_ends(self, text: str) -> str:
-        raw, old, new = _lines(self._raw), _lines(self.text), _lines(text)
+        raw = _lines(self._raw)
+        old = _lines(self.text)
+        new = _lines(text)
         last_ended = len(raw) - 1 - (not raw[-1].endswith("\n"))
-        parts, kept = [], 0
+        parts = []
+        kept = 0
         for start, end, new_start, new_end in changes(old, new):
             parts += raw[kept:start]
             for number, line in enumerate(new[new_start:new_end], start):

@@ -1,9 +1,9 @@
-"""The workspace as one conversation may use it: what is guarded, what was read, and what must not be shown."""
+"""Reads files for a conversation, and remembers what it has read."""
 
 import copy
 import os
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -11,37 +11,40 @@ from pathlib import Path
 from treadle_tools.disk.safe_path import open_parent, read_start
 from treadle_tools.files import reading
 from treadle_tools.files.guard import PathGuard, ResolvedPath
+from treadle_tools.files.reading import MAX_LINES
 from treadle_tools.files.search.browse import Browser
 from treadle_tools.files.search.listing import listing
 from treadle_tools.files.seen import Seen
 from treadle_tools.grants import Grant, Grants
 from treadle_tools.output import Output, ToolError
-from treadle_tools.secrets.redactor import Redactor
-from treadle_tools.secrets.secrets import is_secret
+from treadle_tools.secrets.secrets import Secrets
 from treadle_tools.tasks import Deadline, interruptible
-from treadle_tools.text import MAX_LINES, ascii_punctuation
+from treadle_tools.text import ascii_punctuation
 
 
 class Files:
-    """`readable` folders can be read without asking. `hidden` ones are guarded even inside the workspace."""
+    """The workspace's files as one conversation may use them. Each conversation has a `fork` of its own."""
 
     def __init__(
-        self, root: Path, grants: Grants, *, readable: Sequence[Path] = (), hidden: Sequence[Path] = ()
+        self,
+        root: Path,
+        grants: Grants,
+        secrets: Secrets,
+        *,
+        readable: Sequence[Path] = (),
+        hidden: Sequence[Path] = (),
     ) -> None:
+        """`readable` folders can be read without asking. `hidden` ones need approval even inside the workspace."""
         self.root = root
-        self.guard = PathGuard(root, grants, readable, hidden)
+        self.secrets = secrets
+        self.guard = PathGuard(root, grants, secrets, readable, hidden)
         self.seen = Seen()
-        self._scrubber = Redactor(grants)
 
     def fork(self) -> "Files":
         """The same rules, for a conversation that has read nothing yet."""
         fork = copy.copy(self)
         fork.seen = Seen()
         return fork
-
-    def redact(self, text: str, secret_files: Iterable[Path] = ()) -> str:
-        """Hide the values in these files, in any given before, and in the environment's secret variables."""
-        return self._scrubber.redact(text, secret_files)
 
     async def read(self, place: ResolvedPath, offset: int = 1, limit: int = MAX_LINES) -> Output:
         """Read a place that the gate has allowed. A folder gives its listing."""
@@ -66,7 +69,7 @@ class Files:
         """Every file in the workspace that is neither ignored nor hidden. Blocks."""
         with suppress(OSError):
             for _, _, path in Browser(self.guard, self.guard.locate(".")).entries():
-                if not path.endswith("/") and not is_secret(self.guard.root, path):
+                if not path.endswith("/") and not self.secrets.is_secret(self.guard.root, path):
                     yield path
 
     def _read(self, place: ResolvedPath, offset: int, limit: int, check: Deadline) -> Output:
@@ -90,8 +93,8 @@ class Files:
                     self.seen.forget(place.path)
                     raise
         if place.restriction == "a secret file":
-            self._scrubber.reveal(place.path)
-        return replace(output, text=self.redact(output.text))
+            self.secrets.reveal(place.path)
+        return replace(output, text=self.secrets.redact(output.text))
 
     def _look_alike(self, place: ResolvedPath) -> ResolvedPath | None:
         """The one path that differs only in ways that can't be seen, if it may be read unasked."""

@@ -1,17 +1,16 @@
-"""Decides what a path names and whether using it needs a person's leave."""
+"""Decides what a path names and whether using it needs approval."""
 
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO, Literal
 
 from treadle_tools.disk import safe_path
 from treadle_tools.grants import Ask, Grant, Grants, Proposal
 from treadle_tools.output import ToolError
-from treadle_tools.secrets.secrets import is_secret
+from treadle_tools.secrets.secrets import Secrets
 from treadle_tools.text import escape_newlines
 
 Restriction = Literal["a secret file", "a hidden path", "outside the workspace"]
@@ -53,24 +52,17 @@ class ResolvedPath:
 
 
 class PathGuard:
-    """Turns the paths that the model gives into places, each marked with what guards it."""
+    """Turns the paths that the model gives into resolved ones, each marked with what restricts it."""
 
-    def __init__(self, root: Path, grants: Grants, readable: Sequence[Path], hidden: Sequence[Path]) -> None:
+    def __init__(
+        self, root: Path, grants: Grants, secrets: Secrets, readable: Sequence[Path], hidden: Sequence[Path]
+    ) -> None:
+        self.root = _real(root)
         self.grants = grants
-        self._given = (root, readable, hidden)
-
-    @cached_property
-    def root(self) -> Path:
-        return _real(self._given[0])
-
-    @cached_property
-    def readable(self) -> list[Path]:
-        return [_real(folder) for folder in self._given[1]]
-
-    @cached_property
-    def hidden(self) -> list[Path]:
-        """Less any folder that holds the workspace itself, beyond which everything is guarded anyway."""
-        return [folder for folder in map(_real, self._given[2]) if not self.root.is_relative_to(folder)]
+        self.readable = [_real(folder) for folder in readable]
+        # Beyond the workspace everything is restricted anyway, so a hidden folder that holds it is left out.
+        self.hidden = [folder for folder in map(_real, hidden) if not self.root.is_relative_to(folder)]
+        self._secrets = secrets
 
     def locate(self, path: str) -> ResolvedPath:
         try:
@@ -84,14 +76,14 @@ class PathGuard:
         base = self.root if inside else Path("/")
         if self.is_secret(real) or (named.name != real.name and self.is_secret(Path(os.path.normpath(named)))):
             return ResolvedPath(real, base, "a secret file")
-        guard: Restriction | None = "a hidden path" if _holders(real, self.hidden) else None
-        guard = guard or (None if inside else "outside the workspace")
+        restriction: Restriction | None = "a hidden path" if _holders(real, self.hidden) else None
+        restriction = restriction or (None if inside else "outside the workspace")
         nearest = max(_holders(real, [*self.hidden, *self.readable]), key=lambda top: len(top.parts), default=None)
-        return ResolvedPath(real, base, guard, open_to_read=nearest in self.readable)
+        return ResolvedPath(real, base, restriction, open_to_read=nearest in self.readable)
 
     def is_secret(self, path: Path) -> bool:
         base = self.root if path.is_relative_to(self.root) else Path(path.anchor)
-        return is_secret(base, str(path.relative_to(base)))
+        return self._secrets.is_secret(base, str(path.relative_to(base)))
 
     def may_read(self, place: ResolvedPath) -> bool:
         return not place.restriction or place.open_to_read or self.grants.cover(Grant("read", str(place.path)))
@@ -106,7 +98,7 @@ class PathGuard:
         return place
 
     def grant_for(self, place: ResolvedPath, kind: Literal["read", "write"]) -> Grant:
-        """The grant that a guarded place needs. Raises ToolError where asking for it would be wrong."""
+        """The grant that a restricted path needs. Raises ToolError where asking for it would be wrong."""
         wanted = Grant(kind, str(place.path))
         covering = [Path(grant.value) for grant in self.grants if grant.covers(wanted)]
         hiding = _holders(place.path, self.hidden)

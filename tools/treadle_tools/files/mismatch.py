@@ -14,7 +14,8 @@ def explain(text: str, wanted: str) -> str:
         advice = "Leave out line numbers: give only the file's own text."
     else:
         advice = "Copy it exactly from the file, with its whitespace."
-    lines, wanted_lines = text.split("\n"), wanted.removesuffix("\n").split("\n")
+    lines = text.split("\n")
+    wanted_lines = wanted.removesuffix("\n").split("\n")
     start = _nearest(lines, wanted_lines)
     if start is None:
         return f"{advice} Nothing like it is there; call read_file to see the file."

@@ -7,10 +7,12 @@ import re
 import struct
 from typing import BinaryIO
 
-from treadle_tools.output import Image, Output, ToolError, counted
+from treadle_tools.disk.encoding import is_binary, utf8_stream
+from treadle_tools.output import MAX_RESULT, Image, Output, ToolError
 from treadle_tools.tasks import Deadline
-from treadle_tools.text import MAX_RESULT, is_binary, utf8_stream
+from treadle_tools.text import counted
 
+MAX_LINES = 2000  # of one read
 MAX_IMAGE_BYTES = 3_750_000  # 5 MB as base64, which every provider takes
 MAX_IMAGE_SIDE = 8000
 
@@ -64,10 +66,12 @@ def _excerpt(stream: BinaryIO, size: int, offset: int, limit: int) -> Output:
 
 def _seek_line(stream: BinaryIO, line: int, check: Deadline) -> int | None:
     """Move to the start of a line. If there is none such, return how many there are."""
-    passed, block = 0, b"\n"
+    passed = 0
+    block = b"\n"
     while following := stream.read(_BLOCK):
         check()
-        block, count = following, following.count(b"\n")
+        block = following
+        count = following.count(b"\n")
         if passed + count >= line - 1 and (rest := block.split(b"\n", line - 1 - passed)[-1]):
             stream.seek(-len(rest), os.SEEK_CUR)
             return None
@@ -86,7 +90,8 @@ def _seek_from_end(stream: BinaryIO, lines: int, check: Deadline) -> int:
         if found + (count := block.count(b"\n")) >= lines:
             stream.seek(at + len(block.rsplit(b"\n", lines - found)[0]) + 1)
             return lines
-        end, found = at, found + count
+        end = at
+        found = found + count
     stream.seek(start)
     return found + 1
 

@@ -6,13 +6,15 @@ import threading
 from pathlib import Path
 from typing import BinaryIO
 
-from treadle_tools.text import MAX_FILE
+from treadle_tools.disk.encoding import MAX_FILE
 
 _KEPT_EACH = 1 << 20  # contents are kept only to show what changed since; the hash decides
 _KEPT_TOTAL = 4 << 20
 
 
 class Seen:
+    """A hash of each file as one conversation last read or wrote it."""
+
     def __init__(self) -> None:
         self._hashes: dict[Path, bytes] = {}
         self._contents: dict[Path, bytes] = {}  # oldest first

@@ -45,7 +45,9 @@ def parse_settings(text: str) -> list[Setting]:
     text = text.removeprefix("\ufeff").replace("\r\n", "\n") + "\n"
     if "\0" in text or "\r" in text:
         raise ValueError("a control character in a git config")
-    settings, section, position = [], "", 0
+    settings = []
+    section = ""
+    position = 0
     while position < len(text):
         if not (token := _TOKEN.match(text, position)):
             raise ValueError("not a git config")
@@ -65,7 +67,8 @@ def format_settings(settings: Iterable[Setting]) -> str:
     def quoted(text: str) -> str:
         return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
 
-    lines, current = [], None
+    lines = []
+    current = None
     for name, value in settings:
         header, _, last = name.rpartition(".")
         if header != current:

@@ -32,7 +32,8 @@ class Ignores:
         top = repository_of(path) or root
         if not path.is_relative_to(top):
             return cls()
-        rules, folder = cls().adding(top, ".git/info/exclude"), top
+        rules = cls().adding(top, ".git/info/exclude")
+        folder = top
         for name in path.relative_to(top).parts:
             rules, folder = rules.adding(folder), folder / name
             if rules.ignore(f"{folder}/" if os.path.isdir(folder) else str(folder)):

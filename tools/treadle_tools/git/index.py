@@ -84,7 +84,8 @@ def _entries(index: bytes, hash_size: int) -> Iterator[IndexEntry]:
         magic, version, count = struct.unpack_from(">4sII", index)
         if magic != b"DIRC" or version not in (2, 3, 4):
             raise ValueError("not a git index")
-        start, path = 12, b""
+        start = 12
+        path = b""
         for _ in range(count):
             mode, digest, flags = head.unpack_from(index, start)
             at = start + head.size
@@ -97,7 +98,8 @@ def _entries(index: bytes, hash_size: int) -> Iterator[IndexEntry]:
                 while index[at] & 0x80 and drop <= len(path):
                     at += 1
                     drop = (drop + 1) << 7 | index[at] & 0x7F
-                kept, at = path[: len(path) - drop], at + 1
+                kept = path[: len(path) - drop]
+                at = at + 1
             end = index.index(b"\0", at)
             path = kept + index[at:end]
             if flags & _NAME_LENGTH != min(len(path), _NAME_LENGTH):

@@ -1,0 +1,1 @@
+"""MCP servers as tools: `config` reads which servers there are, and `client` talks to one."""

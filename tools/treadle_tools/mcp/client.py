@@ -18,8 +18,9 @@ from mcp.client.streamable_http import streamable_http_client
 
 from treadle_tools.context import Context
 from treadle_tools.mcp.config import Server
-from treadle_tools.output import Image, Output, ToolError
-from treadle_tools.tool import Arguments, Tool, with_approval
+from treadle_tools.output import Arguments, Image, Output, ToolError
+from treadle_tools.tasks import first_error
+from treadle_tools.tool import Tool, with_approval
 
 MAX_NAME = 64
 MAX_DESCRIPTION = 4000
@@ -129,7 +130,8 @@ async def _list_tools(client: Client) -> list[types.Tool]:
 
 
 def _output(result: types.CallToolResult) -> Output:
-    texts, images = [], []
+    texts = []
+    images = []
     for part in result.content:
         if isinstance(part, types.TextContent):
             texts.append(part.text)
@@ -147,6 +149,5 @@ def _output(result: types.CallToolResult) -> Output:
 
 
 def _cause(error: BaseException) -> str:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
+    error = first_error(error)
     return str(error) or type(error).__name__

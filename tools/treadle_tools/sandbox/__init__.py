@@ -2,9 +2,10 @@
 
 Start at `shell`, which is all that most callers need. The rest follows a command's life:
 
-- What it may reach: `policy` gives each path a level, with `home` to find toolchains and credentials, and `mounts`
-  spells that out for a mount namespace. `environment` and `private_home` make its variables and its `~`.
-- What holds it to that: `backends`, one for each tier, and the small `launcher` process that most of them use.
+- What it may reach: `policy` gives each path a level, from the workspace's `protected` paths and the toolchains and
+  credentials in `home`. `mounts` spells that out for a mount namespace.
+  `environment` and `private_home` make its variables and its `~`.
+- What holds it to that: a `backend`, which `tiers` picks from the `backends`. Most use the small `launcher` process.
 - Its way out: `network`.
 - Running it: a `process` is a shell that waits in its sandbox for a `script`. `spares` keeps some ready, and `jobs`
   follows those that stay. `capture` bounds the output, and `denials` explains a failure that was the sandbox's doing.

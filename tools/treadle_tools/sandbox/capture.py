@@ -1,34 +1,38 @@
 """Collects a command's output in flat memory: its start, its end, and a capped copy on disk when that is not all."""
 
 import os
-import re
 import tempfile
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-HEAD_BYTES, TAIL_BYTES = 8_000, 16_000
-HEAD_LINES, TAIL_LINES = 150, 350
+from treadle_tools.text import strip_escapes
+
+HEAD_BYTES = 8_000
+TAIL_BYTES = 16_000
+HEAD_LINES = 150
+TAIL_LINES = 350
 SPILL_BYTES = 32 << 20
 _ALL_SPILLS_BYTES = 256 << 20
 _FLOOD_BYTES, _FLOOD_SECONDS = 1 << 20, 0.1  # past that much, the screen gets a glimpse this often
 _KEPT_BYTES = 128 << 10  # of each end: more than is shown, as colour and progress bars clean down to little
 
-_ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)?|[ -/]*[0-~])")
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
-
-def clean(data: bytes) -> str:
+def as_drawn(data: bytes) -> str:
     """Text without control sequences, in which a line that was redrawn keeps only its last form."""
-    lines = _ESCAPE.sub("", data.decode(errors="replace")).split("\n")
-    return _CONTROL.sub("", "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines))
+    lines = strip_escapes(data.decode(errors="replace")).split("\n")
+    return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines)
 
 
 class Capture:
+    """One command's output. `show` is given whole lines as they arrive."""
+
     def __init__(self, folder: Path, show: Callable[[str], None] | None = None) -> None:
-        self._folder, self._show = folder, show
-        self._unshown, self._shown_at = b"", 0.0
+        self._folder = folder
+        self._show = show
+        self._unshown = b""
+        self._shown_at = 0.0
         self._reset()
 
     def add(self, chunk: bytes) -> None:
@@ -43,13 +47,13 @@ class Capture:
             # Whole lines only, so that no character or control sequence is cut in two.
             lines, newline, self._unshown = (self._unshown + chunk)[-TAIL_BYTES:].rpartition(b"\n")
             if newline:
-                self._show(clean(b"\n".join(lines.rsplit(b"\n", 50)[-50:]) + newline))
+                self._show(as_drawn(b"\n".join(lines.rsplit(b"\n", 50)[-50:]) + newline))
 
     def take(self) -> str:
         """The output since the last call."""
-        text = clean(bytes(self._head))
+        text = as_drawn(bytes(self._head))
         if self.size > _KEPT_BYTES:
-            text = self._abridge(text, clean(bytes(self._tail)))
+            text = self._abridge(text, as_drawn(bytes(self._tail)))
         elif len(text.encode()) > HEAD_BYTES + TAIL_BYTES or text.count("\n") > HEAD_LINES + TAIL_LINES:
             self._spill(b"")
             text = self._abridge(text, text)
@@ -57,7 +61,8 @@ class Capture:
         return text
 
     def _reset(self) -> None:
-        self._head, self._tail = bytearray(), bytearray()
+        self._head = bytearray()
+        self._tail = bytearray()
         self.size = self._saved = 0
         self._path = self._failure = ""
 

@@ -30,7 +30,8 @@ def refusals(shell: Shell) -> list[str]:
 def explain(output: str, access: ShellAccess, shell: Shell) -> str:
     if access == "unconfined" or not shell.confined:
         return ""
-    files, network = _FILE.search(output), _NETWORK.search(output)
+    files = _FILE.search(output)
+    network = _NETWORK.search(output)
     if access == "read" and (files or network):
         return 'The sandbox gave this command no writes and no network. If it needs them, use access "write".'
     if network:

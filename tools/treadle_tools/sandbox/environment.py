@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from treadle_tools.sandbox.home import TOOLCHAINS
+from treadle_tools.secrets.names import MODEL_KEYS
 
 _ALLOWED = """
     PATH USER LOGNAME SHELL LANG LANGUAGE TZ CI SOURCE_DATE_EPOCH EMAIL
@@ -19,7 +20,7 @@ _ALLOWED = """
     MAKEFLAGS SDKROOT DEVELOPER_DIR SSL_CERT_FILE SSL_CERT_DIR REQUESTS_CA_BUNDLE CURL_CA_BUNDLE
 """.split()  # noqa: SIM905
 _ALLOWED_STARTS = ("LC_", "GIT_AUTHOR_", "GIT_COMMITTER_")
-_NEVER = ("ANTHROPIC_", "AWS_BEARER_TOKEN_BEDROCK", "BASH_ENV")  # whatever the user's patterns match
+_NEVER = ("ANTHROPIC_", *MODEL_KEYS, "BASH_ENV")  # whatever the user's patterns match
 _NO_EDITOR = "sh -c 'echo There is no editor here: pass the text in an option or a file. >&2; exit 1'"
 _UNATTENDED = {
     **dict.fromkeys(("PAGER", "GIT_PAGER", "MANPAGER"), "cat"),

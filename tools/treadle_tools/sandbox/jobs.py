@@ -9,11 +9,14 @@ from treadle_tools.sandbox.process import Process
 
 
 class Job:
+    """A background command, with the output that has not been read yet."""
+
     def __init__(self, id: str, command: str, process: Process, capture: Capture, ended: Callable[[], None]) -> None:
         self.id = id
         self.command = command
         self.exit_code: int | None = None  # None while it runs, and if it was stopped
-        self._process, self._capture = process, capture
+        self._process = process
+        self._capture = capture
         self._stopped, self._began = False, time.monotonic()
         self._watch = asyncio.create_task(self._follow(ended))
 

@@ -6,7 +6,7 @@ import stat
 from pathlib import Path
 
 from treadle_tools.sandbox.policy import TMP, Level, Policy
-from treadle_tools.secrets.secrets import STAND_IN
+from treadle_tools.secrets.names import STAND_IN
 
 # An operation and its arguments, named as bubblewrap's options are: ("ro-bind", source, place), ("tmpfs", place).
 Mount = tuple[str, ...]
@@ -24,9 +24,13 @@ def plan(policy: Policy) -> list[Mount]:
     # so, out of sight, leaves the workspace on one mount, within which files can be moved and linked.
     mounts: list[Mount] = [("ro-bind", "/", "/")]
     mounts += [("tmpfs", str(path)) for path in policy.pinned if stat.S_ISDIR(_mode(path))]
-    mounts += [("bind", "/", "/")] * (policy.rules[Path("/")] == "write") + [("dev", "/dev"), ("proc", "/proc")]
+    mounts += ([("bind", "/", "/")] if policy.rules[Path("/")] == "write" else []) + [
+        ("dev", "/dev"),
+        ("proc", "/proc"),
+    ]
     cover = str(policy.scratch / _COVER)
-    rules, start = policy.rules, f"{TMP}/"
+    rules = policy.rules
+    start = f"{TMP}/"
     names = {place.removeprefix(start).partition("/")[0] for place in map(str, rules) if place.startswith(start)}
     in_tmp = {TMP / name for name in names}
     if in_tmp and rules.get(TMP) == "hidden":
@@ -35,7 +39,8 @@ def plan(policy: Policy) -> list[Mount]:
         rules = dict(sorted((fresh | rules).items(), key=lambda rule: str(rule[0])))
     emptied = []
     for path, level in rules.items():
-        place, mode = str(path), _mode(path)
+        place = str(path)
+        mode = _mode(path)
         if not mode or stat.S_ISLNK(mode) or place == "/":
             continue
         if path == TMP and level == "hidden":

@@ -8,16 +8,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from treadle_tools.git.index import repository_of
+from treadle_tools.grants import Grants
 from treadle_tools.sandbox.home import credentials, home_folders, toolchains
 from treadle_tools.sandbox.private_home import ignore_in_git
-from treadle_tools.secrets.secrets import is_secret
-
-if TYPE_CHECKING:
-    from treadle_tools.grants import Grants
-    from treadle_tools.sandbox.protected import ProtectedPaths
+from treadle_tools.sandbox.protected import ProtectedPaths
+from treadle_tools.secrets.secrets import Secrets
 
 # A "secret" is a hidden file in the workspace, where a tier may be unable to hide it.
 Level = Literal["hidden", "secret", "read", "write"]
@@ -32,6 +30,8 @@ _MAX_LINKS = 200
 
 @dataclass(frozen=True)
 class Policy:
+    """What one command may reach."""
+
     root: Path
     scratch: Path
     writes: bool  # if not, the command has a throwaway /tmp and no network
@@ -49,8 +49,14 @@ class Policy:
 class Policies:
     """Makes the policy for each command, from what is fixed for the session and what can change in it."""
 
-    def __init__(self, root: Path, scratch: Path, cache: Path, hidden: Sequence[Path], grants: Grants) -> None:
-        self._root, self._scratch, self._cache, self._grants = root, scratch, cache, grants
+    def __init__(
+        self, root: Path, scratch: Path, cache: Path, hidden: Sequence[Path], grants: Grants, secrets: Secrets
+    ) -> None:
+        self._secrets = secrets
+        self._root = root
+        self._scratch = scratch
+        self._cache = cache
+        self._grants = grants
         self._shared = _resolved(_SHARED)
         self._people = [*_resolved(_PEOPLE), *home_folders()]
         self._hidden = [*(path.resolve() for path in hidden), *credentials(), scratch]
@@ -59,12 +65,15 @@ class Policies:
         self.toolchains = [path for path in toolchains(root) if not _under(path, self._hidden)]
         self._latest: dict[bool, tuple[object, Policy]] = {}
 
-    async def current(self, guards: ProtectedPaths, *, writes: bool) -> Policy:
-        readable, writable = self._grants.values("read"), self._grants.values("write")
-        inputs = (guards, readable, writable)
+    async def current(self, protected: ProtectedPaths, *, writes: bool) -> Policy:
+        readable = self._grants.values("read")
+        writable = self._grants.values("write")
+        inputs = (protected, readable, writable)
         if writes not in self._latest or self._latest[writes][0] != inputs:
             # Grants are not resolved again: a command could have put a link where one points.
-            policy = await asyncio.to_thread(self._make, guards, [*map(Path, readable)], [*map(Path, writable)], writes)
+            policy = await asyncio.to_thread(
+                self._make, protected, [*map(Path, readable)], [*map(Path, writable)], writes
+            )
             self._latest[writes] = inputs, policy
         return self._latest[writes][1]
 
@@ -73,25 +82,25 @@ class Policies:
             return True
         return path.parent != TMP and any(policy.level(path) == "hidden" for _, policy in self._latest.values())
 
-    def for_trial(self) -> Policy:
-        """Needs no look at the workspace, so that the trial need not wait for one."""
+    def for_self_test(self) -> Policy:
+        """Needs no look at the workspace, so that the self-test need not wait for one."""
         rules: dict[Path, Level] = {Path("/"): "read", self._scratch: "hidden"}
         rules |= {self._scratch / "home": "write", self._scratch / "output": "read"}
         return Policy(self._scratch / "home", self._scratch, True, rules, ())
 
-    def _make(self, guards: ProtectedPaths, readable: list[Path], writable: list[Path], writes: bool) -> Policy:
+    def _make(self, protected: ProtectedPaths, readable: list[Path], writable: list[Path], writes: bool) -> Policy:
         write: Level = "write" if writes else "read"
         rules: dict[Path, Level] = {Path("/"): "read"}
         rules |= {path: "hidden" for path in self._people if not _under(path, [*readable, *writable])}
         rules |= dict.fromkeys(self._shared, "hidden")
-        own = [self._root, *(path for path in guards.git_dirs if not _under(path, self._hidden))]
+        own = [self._root, *(path for path in protected.git_dirs if not _under(path, self._hidden))]
         rules |= {path: "read" for path in self.toolchains if not _under(path, [*own, *writable])}
         if any(not path.is_relative_to(self._root) for path in own):
             rules |= self._rest_of_repository
         rules |= dict.fromkeys(self._hidden, "hidden")
         rules |= dict.fromkeys([*own, *writable, self._cache, self._scratch / "home", self._scratch / "tmp"], write)
-        rules |= {path: "read" for path in guards.read_only if _level(rules, path) == "write"}
-        rules |= {path: "secret" for path in guards.hidden if _level(rules, path) != "hidden"}
+        rules |= {path: "read" for path in protected.read_only if _level(rules, path) == "write"}
+        rules |= {path: "secret" for path in protected.hidden if _level(rules, path) != "hidden"}
         for path in readable:  # a read grant lifts the cover from a path, and takes no right away
             if rules.get(path) in ("hidden", "secret") and path not in self._shared:
                 del rules[path]
@@ -105,7 +114,7 @@ class Policies:
         for path in sorted(rules):
             if not needed or rules[path] != _level(needed, path):
                 needed[path] = rules[path]
-        pinned = {path for path in guards.git_dirs if _level(needed, path) == "write"}
+        pinned = {path for path in protected.git_dirs if _level(needed, path) == "write"}
         for path in [*pinned, *needed]:
             pinned.update(parent for parent in path.parents if _level(needed, parent) == "write")
         return Policy(self._root, self._scratch, writes, needed, tuple(sorted(pinned - set(needed), reverse=True)))
@@ -120,7 +129,7 @@ class Policies:
         for folder, folders, names in os.walk(top):
             folders[:] = [name for name in folders if name not in _UNSEARCHED and Path(folder, name) != self._root]
             paths = (os.path.join(folder, name)[len(str(top)) :].lstrip("/") for name in names)
-            rules |= {top / path: "secret" for path in paths if is_secret(top, path)}
+            rules |= {top / path: "secret" for path in paths if self._secrets.is_secret(top, path)}
         return rules
 
 

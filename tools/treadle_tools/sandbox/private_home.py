@@ -1,4 +1,4 @@
-"""Furnishes the home folder that commands see: links to toolchains and caches, and settings without their tokens."""
+"""Fills the home folder that commands see: links to toolchains and caches, and settings without their tokens."""
 
 import os
 import re
@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from treadle_tools.disk.programs import find_program
+from treadle_tools.git.config import format_settings
 from treadle_tools.git.index import repository_of
 from treadle_tools.sandbox.environment import without_passwords
 
@@ -20,12 +21,14 @@ _GIT_KEYS = (
 )
 # A detached clean-up would be killed with its command, and leave its locks behind.
 _GIT_DEFAULTS = [("gc.autoDetach", "false"), ("maintenance.autoDetach", "false")]
-_USER_IGNORED, _IGNORED = "git-ignore", "output/git-ignore"
+_USER_IGNORED = "git-ignore"
+_IGNORED = "output/git-ignore"
 
 
 def populate(scratch: Path, cache: Path, root: Path, visible: Iterable[Path]) -> None:
     """Call this before any command has run: afterwards, the folder may hold links that a command planted."""
-    private, home = scratch / "home", Path.home().resolve()
+    private = scratch / "home"
+    home = Path.home().resolve()
     for name in _SETTINGS:
         _write(private / name, without_passwords(_SECRET_LINE.sub("", _read(home / name))))
     _copy_git_settings(scratch, home, root)
@@ -63,21 +66,16 @@ def _copy_git_settings(scratch: Path, home: Path, root: Path) -> None:
     listing = b""
     with suppress(OSError, subprocess.TimeoutExpired):
         listing = subprocess.run(query, cwd=root, stdin=subprocess.DEVNULL, capture_output=True, timeout=5).stdout
-    settings, ignore = [*_GIT_DEFAULTS, ("core.excludesFile", str(scratch / _IGNORED))], home / ".config/git/ignore"
+    settings = [*_GIT_DEFAULTS, ("core.excludesFile", str(scratch / _IGNORED))]
+    ignore = home / ".config/git/ignore"
     for entry in filter(None, os.fsdecode(listing).split("\0")):
         key, has_value, value = entry.partition("\n")
         if key == "core.excludesfile":
             ignore = Path(os.path.expanduser(value))
         else:
             settings.append((key, value if has_value else "true"))
-    _write(scratch / "home/.gitconfig", "".join(_git_setting(*setting) for setting in settings))
+    _write(scratch / "home/.gitconfig", format_settings(settings))
     _write(scratch / _USER_IGNORED, _read(ignore))
-
-
-def _git_setting(key: str, value: str) -> str:
-    section, _, name = key.rpartition(".")
-    quoted = re.sub(r'["\\]', r"\\\g<0>", value).replace("\n", "\\n")
-    return f'[{section}]\n\t{name} = "{quoted}"\n'
 
 
 def _link(private: Path, name: Path, target: Path) -> None:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from treadle_tools.sandbox import script
-from treadle_tools.sandbox.backends.backend import Backend, SandboxError
+from treadle_tools.sandbox.backend import Backend, SandboxError
 from treadle_tools.sandbox.backends.launch import last_words, readable
 from treadle_tools.sandbox.capture import Capture
 from treadle_tools.sandbox.policy import Policy
@@ -18,6 +18,8 @@ _CENSUS_SECONDS = 0.2
 
 
 class Process:
+    """A shell that waits in its sandbox, runs one command, and is then ended with all that it started."""
+
     def __init__(self, backend: Backend, policy: Policy, env: dict[str, str]) -> None:
         self._channel, stdin = socket.socketpair()
         self._output, output = os.pipe()
@@ -51,7 +53,8 @@ class Process:
 
     async def begin(self, command: str, capture: Capture, *, background: bool = False) -> None:
         if not await self.ready():
-            code, said = await self.wait(), b""
+            code = await self.wait()
+            said = b""
             with suppress(BlockingIOError):
                 said = os.read(self._output, 4096)
             raise SandboxError(f"The sandbox did not start: {last_words(said, code)}")

@@ -9,13 +9,12 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from treadle_tools.grants import Ask, Grants
 from treadle_tools.output import ToolError
-from treadle_tools.sandbox import environment, mounts, private_home
-from treadle_tools.sandbox.backends import tiers
-from treadle_tools.sandbox.backends.backend import Backend, SandboxError
+from treadle_tools.sandbox import environment, mounts, private_home, tiers
+from treadle_tools.sandbox.backend import Backend, SandboxError
 from treadle_tools.sandbox.backends.launch import KILLED
 from treadle_tools.sandbox.backends.unconfined import Unconfined
 from treadle_tools.sandbox.capture import Capture
@@ -24,10 +23,9 @@ from treadle_tools.sandbox.network.ports import Network
 from treadle_tools.sandbox.network.proxy import Proxy
 from treadle_tools.sandbox.policy import Policies, Policy
 from treadle_tools.sandbox.process import Process
+from treadle_tools.sandbox.protected import ProtectedPaths
 from treadle_tools.sandbox.spares import Spares
-
-if TYPE_CHECKING:
-    from treadle_tools.sandbox.protected import ProtectedPaths
+from treadle_tools.secrets.secrets import Secrets
 
 __all__ = ["KILLED", "Completed", "Job", "SandboxError", "Shell", "ShellAccess"]
 
@@ -44,12 +42,18 @@ class Completed:
 
 
 class Shell:
+    """A workspace's way to run commands. It picks a sandbox back end, and owns the proxy and the background jobs.
+
+    `protected` is asked before each command for the paths to keep read-only or hidden.
+    """
+
     def __init__(
         self,
         root: Path,
         grants: Grants,
+        secrets: Secrets,
         *,
-        guards: Callable[[], Awaitable[ProtectedPaths]],
+        protected: Callable[[], Awaitable[ProtectedPaths]],
         ask: Ask,
         scratch: Path,
         cache: Path,
@@ -63,9 +67,16 @@ class Shell:
         self.failures: dict[str, str] = {}  # why each better back end was passed over
         self.jobs: dict[str, Job] = {}
         self.proxy = Proxy(grants, ask)
-        self.root, self._scratch, self._cache, self._hidden = root, scratch, cache, hidden
-        self._grants, self._guards = grants, guards
-        self._wanted, self._extra_env, self._publish = backend, env, publish
+        self.root = root
+        self._scratch = scratch
+        self._cache = cache
+        self._hidden = hidden
+        self._grants = grants
+        self._secrets = secrets
+        self._protected = protected
+        self._wanted = backend
+        self._extra_env = env
+        self._publish = publish
         self._sandbox: Backend | None = None
         self._network: Network | None = None
         self._starting: asyncio.Task[None] | None = None
@@ -168,7 +179,7 @@ class Shell:
         self._folders = asyncio.get_running_loop().run_in_executor(None, self._make_folders)  # while a back end starts
         try:
             if self._wanted != "none":
-                self._sandbox = await tiers.choose(self._wanted, self.root, self._trial, self.failures)
+                self._sandbox = await tiers.choose(self._wanted, self.root, self._self_test_policy, self.failures)
         finally:
             await self._wait_for_folders()  # even if cancelled, as the caller may delete them next
         if self._sandbox:
@@ -176,9 +187,11 @@ class Shell:
             port = await self._network.open(self.proxy, self._grants, self._publish)
             env = environment.sandboxed(self._extra_env, self._scratch / "home")
             self._spares = {False: Spares(env), True: Spares(env | environment.through_proxy(port))}
-            self.name, self.weaker = self._sandbox.name, self._sandbox.weaker
+            self.name = self._sandbox.name
+            self.weaker = self._sandbox.weaker
         elif self._wanted == "none":
-            self.name, self.weaker = Unconfined.name, Unconfined.weaker
+            self.name = Unconfined.name
+            self.weaker = Unconfined.weaker
         elif self._wanted == "auto":
             self.name = "unavailable"
             self.weaker = "No sandbox works here, so each command needs approval. `treadle doctor` says how to get one."
@@ -190,7 +203,7 @@ class Shell:
         for folder in (self._scratch / "output", self._scratch / "tmp", self._scratch / "home", self._cache):
             folder.mkdir(0o700, parents=True, exist_ok=True)
         mounts.write_cover(self._scratch)
-        self._policies = Policies(self.root, self._scratch, self._cache, self._hidden, self._grants)
+        self._policies = Policies(self.root, self._scratch, self._cache, self._hidden, self._grants, self._secrets)
         granted = map(Path, [*self._grants.values("read"), *self._grants.values("write")])
         visible = [self.root, *granted, *self._policies.toolchains]
         private_home.populate(self._scratch, self._cache, self.root, visible)
@@ -202,9 +215,9 @@ class Shell:
         except OSError as error:
             raise SandboxError(f"The sandbox's folders can't be made: {error}") from None
 
-    async def _trial(self) -> Policy:
+    async def _self_test_policy(self) -> Policy:
         await self._wait_for_folders()
-        return self._policies.for_trial()
+        return self._policies.for_self_test()
 
     async def _begin(self, command: str, access: ShellAccess, capture: Capture, background: bool) -> Process:
         if "\0" in command or len(command) > MAX_COMMAND_BYTES:
@@ -213,9 +226,9 @@ class Shell:
             raise SandboxError("No sandbox works here. See `treadle doctor`, or pass --sandbox none to go without.")
         if not os.path.isdir(self.root):
             raise ToolError(f"The workspace {self.root} no longer exists. Stop, and tell the user.")
-        guards = await self._guards()
+        protected = await self._protected()
         try:
-            policy = await self._policies.current(guards, writes=access != "read")
+            policy = await self._policies.current(protected, writes=access != "read")
             backend = await self._backend_for(policy, access)
             self._check_open()
             spares = None if isinstance(backend, Unconfined) else self._spares[policy.writes]
@@ -242,7 +255,7 @@ class Shell:
             return await asyncio.shield(self._outside)
         if self._wanted == "auto" and len(policy.rules) + len(policy.pinned) > _MANY_MOUNTS:
             self._for_many_mounts = self._for_many_mounts or asyncio.create_task(
-                tiers.for_many_mounts(self._sandbox, self.root, self._trial)
+                tiers.for_many_mounts(self._sandbox, self.root, self._self_test_policy)
             )
             return await asyncio.shield(self._for_many_mounts)
         return self._sandbox

@@ -6,7 +6,7 @@ import stat
 from collections import deque
 from contextlib import suppress
 
-from treadle_tools.sandbox.backends.backend import Backend, SandboxError
+from treadle_tools.sandbox.backend import Backend, SandboxError
 from treadle_tools.sandbox.policy import Policy
 from treadle_tools.sandbox.process import Process
 
@@ -42,8 +42,11 @@ class Spares:
 
 
 class _Spare:
+    """A sandbox set up in advance, with what it was made from."""
+
     def __init__(self, backend: Backend, policy: Policy, env: dict[str, str]) -> None:
-        self._backend, self._policy = backend, policy
+        self._backend = backend
+        self._policy = policy
         self._held: list[int] = []
         try:
             self._stamp = self._take_stamp(hold=True)

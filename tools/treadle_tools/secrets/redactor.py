@@ -9,12 +9,12 @@ from pathlib import Path
 
 from treadle_tools.disk.safe_path import read_start
 from treadle_tools.grants import Grant, Grants
+from treadle_tools.secrets.names import MODEL_KEYS
 
 MARKER = "[secret hidden]"
 Replacements = dict[str, str]
 
 _MAX_BYTES = 1 << 18  # of one secret file
-_API_KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
 _SWITCHES = ("", "0", "1", "true", "false", "yes", "no", "on", "off", "none", "null")
 _SECRET_NAME = re.compile(r"(?i)secret|token|pass(word|wd|phrase|$)|[_-]pwd?$|credential|auth($|[_-])|key$|dsn$")
 _PLAIN_NAME = re.compile(
@@ -32,7 +32,10 @@ _ORDINARY = re.compile(r"[\d.,:]+[a-zA-Z]{0,3}|(~|\.{0,2})/[\w./-]*|\$\{?\w+\}?|
 
 
 class Redactor:
-    """Remembers every value that it has seen, so that moving or emptying a file reveals nothing."""
+    """Replaces secret values with a marker.
+
+    It remembers every value that it has seen, so that moving or emptying a file reveals nothing.
+    """
 
     def __init__(self, grants: Grants) -> None:
         self._grants = grants
@@ -42,10 +45,13 @@ class Redactor:
         self._ordered: tuple[object, list[tuple[str, str]]] = (None, [])  # with the state that it was worked out from
         self._lock = threading.Lock()
 
-    def redact(self, text: str, secret_files: Iterable[Path]) -> str:
+    def learn(self, files: Iterable[Path]) -> None:
         with self._lock:
-            for path in secret_files:
+            for path in files:
                 self._learn(path)
+
+    def redact(self, text: str) -> str:
+        with self._lock:
             state = (list(self._grants), len(self._revealed))
             if state != self._ordered[0]:
                 self._ordered = (state, self._replacements())
@@ -55,19 +61,19 @@ class Redactor:
         return text
 
     def reveal(self, path: Path) -> None:
-        """A person let the model read this file, so what it holds now is no longer withheld."""
         with self._lock:
             self._learn(path)
             self._revealed.update(self._values.get(path, ()))
 
     def _replacements(self) -> list[tuple[str, str]]:
-        hidden, shown = dict(_in_environment(os.environ)), set(self._revealed)
+        hidden = dict(_in_environment(os.environ))
+        shown = set(self._revealed)
         for path, values in self._values.items():
             hidden |= values
             if self._grants.cover(Grant("read", str(path))):
                 shown.update(values)
         hidden = {value: replacement for value, replacement in hidden.items() if value not in shown}
-        hidden |= {key: MARKER for name in _API_KEYS if len(key := os.environ.get(name, "")) >= 8}
+        hidden |= {key: MARKER for name in MODEL_KEYS if len(key := os.environ.get(name, "")) >= 8}
         return sorted(hidden.items(), key=lambda pair: -len(pair[0]))  # one value may hold another
 
     def _learn(self, path: Path) -> None:
@@ -78,7 +84,8 @@ class Redactor:
                 real = Path(os.path.realpath(path))
                 content = (read_start(real.parent, real.name, _MAX_BYTES) or b"").decode("utf-8-sig", "replace")
                 self._values[path] = self._values.get(path, {}) | dict(_in_file(content))
-                self._stamps[path], self._ordered = stamp, (None, [])
+                self._stamps[path] = stamp
+                self._ordered = (None, [])
 
 
 def _in_environment(environment: Mapping[str, str]) -> Iterator[tuple[str, str]]:

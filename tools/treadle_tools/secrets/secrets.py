@@ -1,91 +1,59 @@
-"""Which files hold secrets. One answer serves the file tools and the sandbox."""
+"""One workspace's secrets. The same answers serve the file tools, the sandbox and the checkpoints."""
 
-import os
-import re
 from collections.abc import Iterable
-from functools import cache
 from pathlib import Path
 
 from treadle_tools.disk.safe_path import read_start
 from treadle_tools.git import index
 from treadle_tools.git.ignore import Ignores
-
-# What a sandboxed command finds in a secret file, and so what its `git add` records.
-STAND_IN = "# Treadle's sandbox hides this file. The user can show it with --allow-read.\n"
-
-_NAMES = frozenset(
-    {".envrc", ".netrc", "_netrc", ".pgpass", ".my.cnf", ".pypirc", ".git-credentials", ".htpasswd", ".s3cfg"}
-    | {".vault-token", ".dev.vars", ".secrets", ".credentials.json", "credentials", "credentials.json"}
-    | {"credentials.toml", "secrets.json", "secrets.toml", "secrets.yaml", "secrets.yml", "kubeconfig"}
-)
-_KEYS = (".key", ".pem", ".p8", ".p12", ".pfx", ".ppk", ".jks", ".keystore")
-_ENDINGS = (".env", ".tfvars", ".tfstate", ".tfstate.backup", *_KEYS)
-_STARTS = (".env.", ".env-", ".env_", "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519")
-_CLOUD_KEYS = ("client_secret", "service-account", "service_account", "serviceaccount")  # when they end in .json
-_PATHS = ("/.docker/config.json", "/.kube/config", "/gh/hosts.yml")
-# These are more often harmless than not, so their content decides.
-_TELLTALES = {".pem": b"PRIVATE KEY", ".npmrc": b"_auth", ".yarnrc.yml": b"npmAuth"}
-_SUSPECT_ENDINGS = (*_ENDINGS, *_TELLTALES)
-
-_HARMLESS = re.compile(r"(^|[._-])(example|sample|template|tmpl|tpl|dist|defaults?|schema)($|[._-])|\.(pub|md|py|ts)$")
-_TEST_FOLDERS = frozenset({"test", "tests", "testdata", "fixtures", "__fixtures__"})
-_MAX_BYTES = 1 << 16  # read of one file
-
-_untracked: set[Path] = set()
+from treadle_tools.grants import Grants
+from treadle_tools.secrets.names import MAX_READ_BYTES, STAND_IN, has_secret_name, looks_secret
+from treadle_tools.secrets.redactor import Redactor
+from treadle_tools.secrets.untracked import read_untracked
+from treadle_tools.text import replace_surrogates
 
 
-def is_secret(root: Path, relative: str) -> bool:
-    """Whether this is, or once made would be, a secret file that the project's repository doesn't share."""
-    if not _suspect(relative):
-        return False
-    *folders, name = relative.lower().split("/")
-    if _HARMLESS.search(name) or os.path.isdir(root / relative):  # a virtual environment can be called .env
-        return False
-    if name.endswith(_KEYS) and not _TEST_FOLDERS.isdisjoint(folders):
-        return False  # a test suite needs its throwaway keys, with or without a repository
-    for ending, telltale in _TELLTALES.items():
-        if name.endswith(ending) and telltale not in (read_start(root, relative, _MAX_BYTES) or b""):
+class Secrets:
+    """Knows which files are secret, and takes their values out of text.
+
+    A file that git tracks is no secret. The first answer about that stands for the life of this object, so that no
+    command can unhide a file by staging it.
+    """
+
+    def __init__(self, root: Path, grants: Grants, store: Path | None = None) -> None:
+        """`store` is the checkpoints' folder, which lists the files that earlier sessions found untracked."""
+        self._tracked = {root.resolve() / name: False for name in read_untracked(store)} if store else {}
+        self._indexes: dict[Path, dict[str, index.IndexEntry]] = {}
+        self._redactor = Redactor(grants)
+
+    def is_secret(self, root: Path, relative: str) -> bool:
+        """Whether this is, or once made would be, a secret file."""
+        if not looks_secret(root, relative):
             return False
-    return root / relative in _untracked or not _shared(root / relative)
+        if (path := root / relative) not in self._tracked:
+            self._tracked[path] = self._is_tracked(path)
+        return not self._tracked[path]
 
+    def learn(self, files: Iterable[Path]) -> None:
+        """From now on, redact the values that these files hold."""
+        self._redactor.learn(files)
 
-def is_staged(path: Path) -> bool:
-    """Whether git's index has this secret file right now."""
-    top = index.repository_of(path.parent)
-    return top is not None and str(path.relative_to(top)) in index.staged(top, _suspect)
+    def reveal(self, path: Path) -> None:
+        """The user let the model read this file, so what it holds now is no longer redacted."""
+        self._redactor.reveal(path)
 
+    def redact(self, text: str) -> str:
+        """Text as the model and the log may have it: with no secret value, and nothing that can't be encoded."""
+        return self._redactor.redact(replace_surrogates(text))
 
-def count_as_untracked(paths: Iterable[Path]) -> None:
-    """For files that it was a command, not the user, that put in git's index."""
-    _untracked.update(paths)
-
-
-def _suspect(relative: str) -> bool:
-    path = f"/{relative.lower()}"
-    name = path.rpartition("/")[2]
-    return (
-        name in _NAMES
-        or name.endswith(_SUSPECT_ENDINGS)
-        or name.startswith(_STARTS)
-        or (name.startswith(_CLOUD_KEYS) and name.endswith(".json"))
-        or path.endswith(_PATHS)
-        or "/.ssh/" in path
-    )
-
-
-@cache
-def _shared(path: Path) -> bool:
-    """The first answer stands, so nothing that a command does to git can change it."""
-    top = index.repository_of(path.parent)
-    if top is None or not (entry := _first_staged(top).get(str(path.relative_to(top)))):
-        return False
-    if entry.holds(b"") or entry.holds(STAND_IN.encode()):
-        return False
-    # A tracked file that an ignore rule covers is often a template, since filled in with real values.
-    ignored = Ignores.above(path, top) is None
-    return not ignored or entry.holds(read_start(path.parent, path.name, _MAX_BYTES) or b"")
-
-
-@cache
-def _first_staged(top: Path) -> dict[str, index.IndexEntry]:
-    return index.staged(top, _suspect)
+    def _is_tracked(self, path: Path) -> bool:
+        if (top := index.repository_of(path.parent)) is None:
+            return False
+        if top not in self._indexes:
+            self._indexes[top] = index.staged(top, has_secret_name)
+        entry = self._indexes[top].get(str(path.relative_to(top)))
+        if not entry or entry.holds(b"") or entry.holds(STAND_IN.encode()):
+            return False
+        # A tracked file that an ignore rule covers is often a template, since filled in with real values.
+        ignored = Ignores.above(path, top) is None
+        return not ignored or entry.holds(read_start(path.parent, path.name, MAX_READ_BYTES) or b"")

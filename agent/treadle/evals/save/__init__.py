@@ -1,0 +1,1 @@
+"""`/save-task`. `save` writes the folder, `retell` makes its recording, and `graders` its scripts."""

@@ -44,7 +44,8 @@ class FinalState:
 
 
 def write_solution(folder: Path, ending: FinalState) -> None:
-    solution, lines = (folder / SOLUTION).parent, ["set -e"]
+    solution = (folder / SOLUTION).parent
+    lines = ["set -e"]
     for name in [*ending.changed, *ending.git_dirs]:
         if os.path.lexists(folder / WORKSPACE / name) or name in ending.git_dirs:
             lines.append(f"rm -rf {_quoted(name)}")
@@ -67,7 +68,8 @@ def write_verifying_grader(folder: Path, ending: FinalState, command: str) -> No
 
 
 def write_comparing_grader(folder: Path, ending: FinalState) -> None:
-    tests, lines = (folder / GRADER).parent, [_COMPARE]
+    tests = (folder / GRADER).parent
+    lines = [_COMPARE]
     files = [name for name in ending.changed if _is_plain(ending.root / name)]
     _copy(ending.root, files, tests / "expected")
     with_path = _made_portable(tests / "expected", ending)
@@ -144,7 +146,8 @@ def _checksums(start: Path, names: Iterable[str]) -> Iterable[str]:
 
 def _made_portable(copies: Path, ending: FinalState) -> list[str]:
     """Put the placeholder in the text files that name the workspace, and say which those are."""
-    root, names = os.fsencode(ending.root), []
+    root = os.fsencode(ending.root)
+    names = []
     for name in ending.changed:
         if _is_plain(copies / name) and root in (content := (copies / name).read_bytes()) and b"\0" not in content:
             (copies / name).write_bytes(os.fsencode(portable(os.fsdecode(content), ending.root)))
@@ -154,7 +157,8 @@ def _made_portable(copies: Path, ending: FinalState) -> list[str]:
 
 def _copy(root: Path, names: Iterable[str], destination: Path) -> None:
     for name in names:
-        source, copy = root / name, destination / name
+        source = root / name
+        copy = destination / name
         if source.is_symlink() or source.is_file():
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(source, copy, follow_symlinks=False)

@@ -17,11 +17,10 @@ from treadle.evals.save import graders
 from treadle.evals.save.retell import instruction_of, retell, turns_of
 from treadle.evals.task import GRADER, INSTRUCTION, OPTIONS, RECORDING, WORKSPACE, Task, is_task
 from treadle.evals.trial import TrialSpec, run_trial
-from treadle.events import CallStarted, Event, Notice
 from treadle.model.recording import Recording
-from treadle_tools.files.files import Files
+from treadle.session.timeline import TurnView
 from treadle_tools.grants import Grants
-from treadle_tools.secrets.secrets import is_secret
+from treadle_tools.secrets.secrets import Secrets
 
 HOMES = ("tests/tasks", ".treadle/tasks")  # the first if the workspace has it
 
@@ -31,13 +30,13 @@ _USES_GIT = re.compile(r"\bgit\b")
 
 async def save_task(harness: Harness, name: str) -> Path:
     """Raises UsageError. The folder appears only once it is whole."""
-    root = harness.files.root
+    root = harness.workspace.root
     if not _NAME.fullmatch(name):
         raise UsageError(f"{name!r} can't name a task: use up to 100 letters, digits, spaces, dots and dashes")
     folder = root / (HOMES[0] if (root / HOMES[0]).is_dir() else HOMES[1]) / name
     if os.path.lexists(folder):
         raise UsageError(f"{folder} exists already. Pick another name, or remove it")
-    plan = await harness.checkpoints.plan_undo(harness.session.id, back_to=0)
+    plan = await harness.workspace.checkpoints.plan_undo(harness.session.id, back_to=0)
     turns = turns_of(harness.session.events(), {entry.number for entry in plan.entries} if plan else ())
     if not turns:
         raise UsageError("this session has no turn to save")
@@ -48,25 +47,33 @@ async def save_task(harness: Harness, name: str) -> Path:
 
 
 class _TaskWriter:
-    def __init__(self, harness: Harness, folder: Path, turns: Sequence[Sequence[Event]]) -> None:
-        self._harness, self._root, self._folder, self._turns = harness, harness.files.root, folder, turns
-        self._calls = [event for turn in turns for event in turn if isinstance(event, CallStarted)]
+    """Writes a session into a folder as a task."""
+
+    def __init__(self, harness: Harness, folder: Path, turns: Sequence[TurnView]) -> None:
+        self._harness = harness
+        self._root = harness.workspace.root
+        self._folder = folder
+        self._turns = turns
+        self._calls = [call for turn in turns for call in turn.calls]
 
     async def write(self) -> None:
-        harness, start, verify = self._harness, self._folder / WORKSPACE, self._harness.settings.verify
+        harness = self._harness
+        start = self._folder / WORKSPACE
+        verify = self._harness.settings.verify
         ending = await self._ending()
         if not (ending.changed or ending.git_state):
             raise UsageError("this session has changed no file, so a task would have nothing to check")
         start.mkdir(parents=True)
-        await harness.checkpoints.export_start(harness.session.id, start)
-        await asyncio.to_thread(self._write_files, ending, await self._scrubber())
+        await harness.workspace.checkpoints.export_start(harness.session.id, start)
+        await asyncio.to_thread(self._write_files, ending, await self._all_secrets())
         if not (verify and await self._grade_by(verify, ending)):
             await asyncio.to_thread(graders.write_comparing_grader, self._folder, ending)
         if any(call.name.startswith("mcp__") or call.arguments.get("access") == "unconfined" for call in self._calls):
-            harness.emit(Notice("MCP calls and commands outside the sandbox are refused in a replay, unless granted."))
+            harness.warn("MCP calls and commands outside the sandbox are refused in a replay, unless granted.")
 
-    def _write_files(self, ending: graders.FinalState, files: Files) -> None:
-        folder, model = self._folder, self._harness.model.name
+    def _write_files(self, ending: graders.FinalState, secrets: Secrets) -> None:
+        folder = self._folder
+        model = self._harness.model.name
         for home in HOMES:
             for earlier in filter(is_task, list((folder / WORKSPACE / home).glob("*"))):
                 earlier.unlink() if earlier.is_symlink() else shutil.rmtree(earlier)
@@ -74,8 +81,8 @@ class _TaskWriter:
         graders.pack_repositories(folder, keep=bool(ending.git_dirs) or any(map(_USES_GIT.search, commands)))
         graders.write_solution(folder, ending)
         recording = Recording.of(model, retell(self._turns, model))
-        (folder / RECORDING).write_text(rewritten(portable(recording, self._root), files.redact).dumps())
-        instruction = files.redact(instruction_of(self._turns)).replace(f"{self._root}/", "")
+        (folder / RECORDING).write_text(rewritten(portable(recording, self._root), secrets.redact).dumps())
+        instruction = secrets.redact(instruction_of(self._turns)).replace(f"{self._root}/", "")
         (folder / INSTRUCTION).write_text(f"{instruction}\n", encoding="utf-8")
         (folder / OPTIONS).write_text('tags = ["saved"]\n')
 
@@ -86,30 +93,38 @@ class _TaskWriter:
         trial = (await run_trial(TrialSpec(Task.load(self._folder), "check", settings, hidden=()))).trial
         if trial.outcome != "pass":
             shutil.rmtree((self._folder / GRADER).parent)
-            self._harness.emit(Notice(f"`{verify}` can't grade the task ({trial.reason}), so the final diff will."))
+            self._harness.warn(f"`{verify}` can't grade the task ({trial.reason}), so the final diff will.")
             return False
         with (self._folder / OPTIONS).open("a", encoding="utf-8") as options:
             options.write(f"verify = {json.dumps(verify, ensure_ascii=False)}\n")
         return True
 
     async def _ending(self) -> graders.FinalState:
-        harness, root = self._harness, self._root
-        paths = [path for path in await harness.checkpoints.changed(harness.session.id) if not path.startswith("../")]
+        harness = self._harness
+        root = self._root
+        paths = [
+            path
+            for path in await harness.workspace.checkpoints.changed(harness.session.id)
+            if not path.startswith("../")
+        ]
         git_dirs = [path for path in paths if Path(path).name == ".git" and (root / path).is_dir()]
-        changed = [path for path in paths if Path(path).name != ".git" and not is_secret(root, path)]
+        changed = [
+            path for path in paths if Path(path).name != ".git" and not harness.workspace.secrets.is_secret(root, path)
+        ]
         state = ""
-        if ".git" in git_dirs and harness.shell.name != "unavailable":
-            done = await harness.shell.run(f"{graders.GIT_STATE} 2>/dev/null", access="read")
+        if ".git" in git_dirs and harness.workspace.shell.name != "unavailable":
+            done = await harness.workspace.shell.run(f"{graders.GIT_STATE} 2>/dev/null", access="read")
             state = done.output if done.exit_code == 0 else ""
-        unchanged = await asyncio.to_thread(lambda: list(set(harness.files.names()).difference(paths)))
+        unchanged = await asyncio.to_thread(lambda: list(set(harness.workspace.files.names()).difference(paths)))
         return graders.FinalState(root, changed, git_dirs, state, unchanged)
 
-    async def _scrubber(self) -> Files:
+    async def _all_secrets(self) -> Secrets:
         """A task gets shared, so it holds no secret, not even one that the model was allowed to see."""
-        harness, files = self._harness, Files(self._root, Grants())
-        granted = map(Path, harness.gate.grants.values("read"))
-        files.redact("", [*(await harness.checkpoints.guards()).hidden, *filter(files.guard.is_secret, granted)])
-        return files
+        workspace = self._harness.workspace
+        granted = filter(workspace.files.guard.is_secret, map(Path, workspace.grants.values("read")))
+        secrets = Secrets(self._root, Grants())
+        secrets.learn([*(await workspace.checkpoints.protected_paths()).hidden, *granted])
+        return secrets
 
 
 def _publish(draft: Path, folder: Path) -> None:

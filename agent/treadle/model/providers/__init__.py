@@ -1,0 +1,1 @@
+"""One `Provider` for each wire protocol. `registry` picks one by the settings; `replay` plays a recording."""

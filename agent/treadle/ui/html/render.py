@@ -1,7 +1,6 @@
 """Fills in a page's template. Everything is escaped, and the page's own policy forbids scripts and requests besides."""
 
 import json
-import re
 import time
 from collections.abc import Iterator
 from functools import cache
@@ -14,11 +13,12 @@ from markupsafe import Markup
 
 from treadle.errors import UsageError
 from treadle.ui.text import numbers
+from treadle.ui.text.calls import describe
 from treadle.ui.text.escaping import escape_controls, strip_controls
-from treadle.ui.trace.call_view import describe
-from treadle_tools.output import counted
+from treadle_tools.disk.diff import rows
+from treadle_tools.text import counted
 
-_HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)")
+_SIGNS = {"added": "+", "removed": "-", "same": " "}
 
 
 def write_page(path: Path, template: str, **values: Any) -> None:
@@ -61,15 +61,13 @@ def _environment() -> Environment:
 
 def _diff_rows(diff: str) -> Iterator[tuple[str, int | str, str]]:
     """Each line's kind, its number in the file, and its text."""
-    old = new = 0
-    lines = diff.replace("\r\n", "\n").removesuffix("\n").split("\n")
-    for line in lines[2:] if diff.startswith("--- ") else lines:
-        if hunk := _HUNK.match(line):
-            if old or new:
+    first_hunk = True
+    for row in rows(diff.replace("\r\n", "\n")):
+        if row.kind in _SIGNS:
+            yield row.kind, row.number, _SIGNS[row.kind] + row.text
+        elif row.kind == "hunk":
+            if not first_hunk:
                 yield "gap", "", "⋯"
-            old, new = int(hunk[1]), int(hunk[2])
-        elif kind := {"+": "added", "-": "removed", " ": "same"}.get(line[:1]):
-            yield kind, old if kind == "removed" else new, line
-            old, new = old + (kind != "added"), new + (kind != "removed")
-        else:
-            yield "gap", "", line
+            first_hunk = False
+        elif row.kind != "file":
+            yield "gap", "", row.text

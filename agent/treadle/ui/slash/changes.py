@@ -4,54 +4,55 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from treadle.core.frontend import Option, Question
 from treadle.errors import UsageError
-from treadle.ui.terminal.widgets import Option
-from treadle.ui.text.escaping import escape_controls, one_line
+from treadle.ui.slash.console import Console
+from treadle.ui.text.escaping import one_line
 from treadle.ui.trace.diffs import diff_lines
+from treadle.ui.undo import confirm_and_apply
 
 if TYPE_CHECKING:
-    from treadle.ui.terminal.repl import Repl
     from treadle_tools.checkpoints.plan import UndoPlan
 
 
-async def diff(repl: Repl, scope: str) -> None:
+async def diff(console: Console, scope: str) -> None:
     if scope not in ("", "all"):
         raise UsageError("Use /diff for the last turn, or /diff all for the session.")
-    text = await repl.harness.checkpoints.diff(repl.harness.session.id if scope else None)
-    repl.tell(*(diff_lines(text, repl.style, names=True) if text else ["No changes to show."]))
+    text = await console.harness.workspace.checkpoints.diff(console.harness.session.id if scope else None)
+    console.tell(*(diff_lines(text, console.style, names=True) if text else ["No changes to show."]))
 
 
-async def undo(repl: Repl, _: str) -> None:
-    await _carry_out(repl, await repl.harness.checkpoints.plan_undo(), "undo")
+async def undo(console: Console, _: str) -> None:
+    await _carry_out(console, await console.harness.workspace.checkpoints.plan_undo(), "undo")
 
 
-async def redo(repl: Repl, _: str) -> None:
-    await _carry_out(repl, await repl.harness.checkpoints.plan_redo(), "redo")
+async def redo(console: Console, _: str) -> None:
+    await _carry_out(console, await console.harness.workspace.checkpoints.plan_redo(), "redo")
 
 
-async def rewind(repl: Repl, typed: str) -> None:
-    harness = repl.harness
-    if (turn := await _which_turn(repl, typed)) is None:
+async def rewind(console: Console, typed: str) -> None:
+    harness = console.harness
+    if (turn := await _which_turn(console, typed)) is None:
         return
     number, text = turn
     answers = [Option("b", "Both"), Option("c", "The conversation"), Option("f", "The files"), Option("n", "Neither")]
-    what = await repl.screen.choose(f"What goes back to before turn {number}?", answers, [])
+    what = await console.ask(Question(f"What goes back to before turn {number}?", answers))
     if what in ("b", "f"):
-        plan = await harness.checkpoints.plan_undo(harness.session.id, back_to=number)
-        if not await _carry_out(repl, plan, "undo") and plan:
+        plan = await harness.workspace.checkpoints.plan_undo(harness.session.id, back_to=number)
+        if not await _carry_out(console, plan, "undo") and plan:
             return
     if what in ("b", "c"):
         await harness.rewind_conversation(number)
-        repl.screen.offer(text)
+        console.offer(text)
 
 
-async def _which_turn(repl: Repl, typed: str) -> tuple[int, str] | None:
-    turns = repl.harness.session.turns[::-1]
+async def _which_turn(console: Console, typed: str) -> tuple[int, str] | None:
+    turns = console.harness.session.turns[::-1]
     if not turns:
         raise UsageError("This session has no turn to go back to.")
     if not typed:
         rows = [f"{number:>3}  {one_line(' '.join(text[:200].split()))}" for number, text in turns]
-        picked = await repl.screen.pick("Go back to before which turn?", rows)
+        picked = await console.pick("Go back to before which turn?", rows)
         return None if picked is None else turns[picked]
     for turn in turns:
         if str(turn[0]) == typed:
@@ -59,14 +60,17 @@ async def _which_turn(repl: Repl, typed: str) -> tuple[int, str] | None:
     raise UsageError(f"This session has no turn {typed}. /rewind alone lists them.")
 
 
-async def _carry_out(repl: Repl, plan: UndoPlan | None, verb: str) -> bool:
+async def _carry_out(console: Console, plan: UndoPlan | None, verb: str) -> bool:
     if plan is None:
-        repl.tell(f"Nothing to {verb}.")
+        console.tell(f"Nothing to {verb}.")
         return False
-    if not await repl.confirm(f"{verb.capitalize()} this?", [escape_controls(line) for line in plan.lines()]):
-        repl.tell("Nothing was changed.")
-        return False
-    done = await repl.harness.checkpoints.apply(plan)
-    mark = repl.style.paint("✗", "red") if done.failed else repl.style.paint("✓", "green")
-    repl.tell(*map(escape_controls, done.lines() if done.left else []), f"{mark} {done.summary()}")
-    return not done.failed
+    done = await confirm_and_apply(
+        console.harness.workspace.checkpoints,
+        plan,
+        show=lambda lines: console.tell(*lines),
+        confirm=lambda _: console.confirm(f"{verb.capitalize()} this?"),
+    )
+    if done:
+        mark = console.style.paint("✗", "red") if done.failed else console.style.paint("✓", "green")
+        console.tell(f"{mark} {done.summary()}")
+    return bool(done and not done.failed)

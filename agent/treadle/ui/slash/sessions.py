@@ -1,68 +1,84 @@
-"""Commands that act on the session as a whole."""
-
-from __future__ import annotations
+"""Commands that act on the session as a whole, and on the notes that outlast it."""
 
 import asyncio
 import shlex
 import time
-from typing import TYPE_CHECKING
 
+from treadle.core.frontend import Question
 from treadle.errors import UsageError
 from treadle.events import TurnStarted
+from treadle.ui.slash.console import Console
 from treadle.ui.text.escaping import one_line
 from treadle.ui.trace.narrator import retold
-from treadle_tools.output import counted
-
-if TYPE_CHECKING:
-    from treadle.ui.terminal.repl import Repl
+from treadle_tools.text import counted
 
 _MAX_LISTED = 100
 _RECAP_EVENTS = 60
 
 
-async def resume(repl: Repl, id: str) -> None:
+async def resume(console: Console, id: str) -> None:
     from treadle.session.index import recent
 
     if not id:
-        entries = await asyncio.to_thread(recent, repl.dirs, _MAX_LISTED)
-        entries = [entry for entry in entries if entry.id != repl.harness.session.id]
+        entries = await asyncio.to_thread(recent, console.harness.dirs, _MAX_LISTED)
+        entries = [entry for entry in entries if entry.id != console.harness.session.id]
         if not entries:
             raise UsageError("This workspace has no other session.")
         rows = [f"{time.strftime('%b %d %H:%M', time.localtime(e.updated))}  {one_line(e.title)}" for e in entries]
-        if (picked := await repl.screen.pick("Resume which session?", rows)) is None:
+        if (picked := await console.pick("Resume which session?", rows)) is None:
             return
         id = entries[picked].id
-    await repl.harness.switch_session(id)
-    repl.seconds = 0.0
-    await recap(repl)
+    await console.harness.switch_session(id)
+    await recap(console)
 
 
-async def recap(repl: Repl) -> None:
+async def recap(console: Console) -> None:
     """Show where a resumed session left off."""
-    session = repl.harness.session
-    repl.tell(repl.style.dim(f"Resumed {session.id}, after {counted(len(session.turns), 'turn')}."))
+    session = console.harness.session
+    console.tell(console.style.dim(f"Resumed {session.id}, after {counted(len(session.turns), 'turn')}."))
     events = await asyncio.to_thread(session.events)
     start = max((n for n, event in enumerate(events) if isinstance(event, TurnStarted)), default=0)
-    repl.tell(*retold(events[start : start + 1] + events[start + 1 :][-_RECAP_EVENTS:], repl.style))
+    console.tell(*retold(events[start : start + 1] + events[start + 1 :][-_RECAP_EVENTS:], console.style))
 
 
-async def clear(repl: Repl, _: str) -> None:
-    await repl.harness.switch_session(None)
-    repl.seconds = 0.0
-    repl.say("This is a new session. /resume brings back an earlier one.")
+async def clear(console: Console, _: str) -> None:
+    await console.harness.switch_session(None)
+    console.say("This is a new session. /resume brings back an earlier one.")
 
 
-async def compact(repl: Repl, focus: str) -> None:
-    repl.narrator.activity = "Compacting"
-    await repl.harness.compact(focus)
+async def compact(console: Console, focus: str) -> None:
+    await console.harness.compact(focus)
 
 
-async def save_task(repl: Repl, name: str) -> None:
+async def save_task(console: Console, name: str) -> None:
     from treadle.evals.save.save import save_task
 
     if not name:
         raise UsageError("Give the task a name: /save-task NAME")
-    folder = one_line(str(await save_task(repl.harness, name)))
-    repl.tell(
-        f"Saved the task in {folder}", repl.style.dim(f"To replay it: treadle eval {shlex.quote(folder)} --replay")
+    folder = one_line(str(await save_task(console.harness, name)))
+    console.tell(
+        f"Saved the task in {folder}", console.style.dim(f"To replay it: treadle eval {shlex.quote(folder)} --replay")
     )
+
+
+async def memory(console: Console, arguments: str) -> None:
+    from treadle.features.memory import Notes
+
+    store = Notes(console.harness.dirs.notes)
+    style = console.style
+    notes = {str(note.id): note for note in await asyncio.to_thread(store.all)}
+    match arguments.split(maxsplit=2):
+        case []:
+            rows = [f"{style.dim(f'{id:>4}')}  {one_line(note.text)}" for id, note in notes.items()]
+            console.tell(*rows or ["No notes yet. Ask the model to remember something."])
+        case ["edit" | "delete", id, *_] if id not in notes:
+            raise UsageError(f"There is no note {id}. /memory lists them.")
+        case ["edit", id, *typed]:
+            if text := "".join(typed) or await console.ask(Question(f"Change note {id}.", default=notes[id].text)):
+                await asyncio.to_thread(store.edit, notes[id].id, text)
+                console.tell(f"Changed note {id}.")
+        case ["delete", id]:
+            await asyncio.to_thread(store.delete, notes[id].id)
+            console.tell(f"Deleted note {id}: {one_line(notes[id].text)}")
+        case _:
+            raise UsageError("Use /memory, /memory edit ID [TEXT] or /memory delete ID.")

@@ -7,8 +7,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import PurePath
 
-from treadle.core.gate import Decision
-from treadle.ui.terminal.widgets import Option, Screen
+from treadle.core.frontend import Decision, Option
+from treadle.ui.terminal.widgets import Screen
 from treadle.ui.text.escaping import escape_controls, one_line
 from treadle.ui.text.style import Style
 from treadle.ui.trace.diffs import diff_lines
@@ -92,7 +92,7 @@ async def _edit(screen: Screen, proposal: Proposal) -> str | None:
     text = proposal.editable or ""
     if proposal.syntax == "bash":
         return await screen.enter("Change the command. Enter runs it, Esc goes back.", text) or None
-    suffix = PurePath(proposal.title).suffix
+    suffix = PurePath(proposal.path or "").suffix
     return await screen.edit(text, suffix if re.fullmatch(r"\.\w{1,10}", suffix) else ".txt")
 
 

@@ -1,7 +1,5 @@
 """Completes `/commands` and `@paths`, and finds the paths that a message attaches."""
 
-from __future__ import annotations
-
 import asyncio
 import heapq
 import os
@@ -9,13 +7,10 @@ import re
 import time
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from treadle.ui import slash
+from treadle.ui.slash import commands
+from treadle.ui.slash.console import Console
 from treadle.ui.terminal.widgets.menu import Suggestion
-
-if TYPE_CHECKING:
-    from treadle.ui.terminal.repl import Repl
 
 _MENTION = re.compile(r'(?<![^\s(])@(?:"([^"\n]+)"|(\S+))')
 _BEING_TYPED = re.compile(r'(?<![^\s(])@(?:"([^"\n]*)|([^\s"]*))\Z')
@@ -50,8 +45,11 @@ def best_paths(paths: list[tuple[str, str]], typed: str) -> list[str]:
 
 
 class Completions:
-    def __init__(self, repl: Repl) -> None:
-        self._repl = repl
+    """Suggests what is being typed. Paths wait for `ready`, which says that the console has its harness."""
+
+    def __init__(self, console: Console, ready: asyncio.Event) -> None:
+        self._console = console
+        self._ready = ready
         self._paths: list[tuple[str, str]] = []
         self._stale_at = 0.0
 
@@ -63,23 +61,25 @@ class Completions:
         if command := re.fullmatch(r"/([\w:-]*)(?: +([\w-]*))?", text):
             return self._commands(command[1]) if command[2] is None else _choices(text, command[2])
         if mention := _BEING_TYPED.search(text, max(len(text) - _MAX_PATH, 0)):
-            await self._repl.ready.wait()
+            await self._ready.wait()
             paths = await asyncio.to_thread(self._files, mention[1] or mention[2] or "")
             return [Suggestion(mention.start(), f'@"{path}"' if " " in path else f"@{path}") for path in paths]
         return []
 
     def _commands(self, typed: str) -> list[Suggestion]:
-        known = slash.summaries(self._repl)
+        known = commands.summaries(self._console)
         names = sorted((name for name in known if name.startswith(typed)), key=lambda name: name != typed)
         return [Suggestion(0, f"/{name}", known[name]) for name in names]
 
     def _files(self, typed: str) -> list[str]:
         if time.monotonic() >= self._stale_at:
-            self._paths = [(path.lower(), path) for path in islice(self._repl.harness.files.names(), _MAX_FILES)]
+            self._paths = [
+                (path.lower(), path) for path in islice(self._console.harness.workspace.files.names(), _MAX_FILES)
+            ]
             self._stale_at = time.monotonic() + _FRESH_SECONDS
         return best_paths(self._paths, typed)
 
 
 def _choices(text: str, typed: str) -> list[Suggestion]:
-    choices = command.choices if (command := slash.find(text)) else ()
+    choices = command.choices if (command := commands.find(text)) else ()
     return [Suggestion(len(text) - len(typed), word) for word in choices if word.startswith(typed)]

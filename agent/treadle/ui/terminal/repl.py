@@ -10,22 +10,24 @@ import signal
 import sys
 import time
 from collections import deque
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Mapping
 from typing import TYPE_CHECKING
 
-from treadle.config.settings import Mode, Settings
+from treadle.config.modes import Mode
+from treadle.config.settings import Settings
 from treadle.config.state_dirs import StateDirs
-from treadle.core.gate import Decision
+from treadle.core.frontend import Decision, Question
 from treadle.errors import UsageError
 from treadle.events import Event, Told, TurnStarted
 from treadle.result import Result
-from treadle.ui import slash
+from treadle.ui.slash import commands
+from treadle.ui.slash.console import Console
 from treadle.ui.slash.sessions import recap
 from treadle.ui.terminal import status
 from treadle.ui.terminal.approval import approve
 from treadle.ui.terminal.completion import Completions, attachments
 from treadle.ui.terminal.own_command import run_own_command
-from treadle.ui.terminal.widgets import Option, Screen
+from treadle.ui.terminal.widgets import Screen
 from treadle.ui.terminal.widgets.dumb import DumbPrompt
 from treadle.ui.terminal.widgets.input_app import Prompt
 from treadle.ui.terminal.widgets.input_history import SavedInput
@@ -37,15 +39,21 @@ from treadle_tools.output import ToolError
 
 if TYPE_CHECKING:
     from treadle.core.harness import Harness
+    from treadle.core.hooks import PromptCommand
 
 _LONG_TURN = 10.0  # seconds after which the user may have looked away
 _NEXT_MODE: dict[Mode, Mode] = {"ask": "auto", "auto": "read-only", "read-only": "ask"}
-_PAUSES = {
-    "steps": "This turn has used its budget of steps.",
-    "tokens": "This turn has used its budget of tokens.",
-    "seconds": "This turn has used its budget of time.",
-    "cost": "This turn has used its budget of money.",
-    "stuck": "The model keeps making the same calls, with the same results.",
+_KEYS = {
+    "Enter": "send; during a turn, it reaches the model at the next step",
+    "Ctrl-J, Alt-Enter": "new line",
+    "Esc, Ctrl-C": "stop the turn",
+    "Shift-Tab": "next mode",
+    "Up, Ctrl-R": "earlier messages, and search them",
+    "Ctrl-G": "write in $EDITOR",
+    "Ctrl-O": "the last step's full output",
+    "@PATH": "attach a file or an image",
+    "!COMMAND": "run it yourself, and share its output with the model",
+    "Ctrl-D": "quit",
 }
 
 
@@ -53,28 +61,26 @@ async def run(settings: Settings) -> int:
     return await Repl(settings).run()
 
 
-class Repl:
-    """The owner of the screen. The slash commands are handed one, and use what is public here."""
+class Repl(Console):
+    """The interactive front end. It owns the screen, and has its `harness` once `_ready` is set."""
 
-    harness: Harness  # once `ready` is set
+    keys = _KEYS
 
     def __init__(self, settings: Settings) -> None:
-        self.settings = settings
-        self.dirs = StateDirs(settings.workspace)
+        self._settings = settings
         self.style = Style.of(sys.stdout)
-        self.ready = asyncio.Event()
-        self.mode = settings.mode  # until the harness has it
-        self.seconds = 0.0  # spent on finished turns
-        self.busy_since: float | None = None
-        self.inbox: deque[str] = deque()  # sent, and waiting for the work in hand to end
-        self.steering: list[str] = []  # handed to the running turn, which hasn't reached its next step
-        self._completions = Completions(self)
-        self.screen: Screen = (
-            Prompt(sys.stdout, self, SavedInput(self.dirs), self._completions.suggest)
+        self._ready = asyncio.Event()
+        self._mode = settings.mode  # until the harness has it
+        self._busy_since: float | None = None
+        self._queued: deque[str] = deque()  # sent, and waiting for the work in hand to end
+        self._steering: list[str] = []  # handed to the running turn, which hasn't reached its next step
+        self._completions = Completions(self, self._ready)
+        self._screen: Screen = (
+            Prompt(sys.stdout, self, SavedInput(StateDirs(settings.workspace)), self._completions.suggest)
             if self.style.styled
             else DumbPrompt(sys.stdout, self)
         )
-        self.narrator = Narrator(self.style, self.screen.print)
+        self._narrator = Narrator(self.style, self._screen.print)
         self._arrived = asyncio.Event()
         self._job: asyncio.Task[None] | None = None
         self._asides: set[asyncio.Task[None]] = set()
@@ -88,16 +94,16 @@ class Repl:
         loop.add_signal_handler(signal.SIGINT, self._on_sigint)
         for number in (signal.SIGTERM, signal.SIGHUP):
             loop.add_signal_handler(number, self.quit, 130)
-        self.narrator.section(status.banner(self.settings, self.style))
+        self._narrator.section(status.banner(self._settings, self.style))
         serving = asyncio.create_task(self._serve())
-        serving.add_done_callback(lambda _: self.screen.stop())
+        serving.add_done_callback(lambda _: self._screen.stop())
         try:
-            await self.screen.run()
+            await self._screen.run()
         finally:
             self._closing = True
             self.interrupt()
             self._arrived.set()
-            if not self.ready.is_set():
+            if not self._ready.is_set():
                 serving.cancel()
             await asyncio.wait([serving])
         if not serving.cancelled():
@@ -106,25 +112,25 @@ class Repl:
 
     def quit(self, exit_code: int = 0) -> None:
         self._exit_code = exit_code
-        self.screen.stop()
+        self._screen.stop()
 
     def submit(self, text: str) -> None:
-        command = slash.find(text)
+        command = commands.find(text)
         if command and (command.at_once == "always" or (command.at_once == "when ready" and self._job)):
             self._on_the_side(self._handle(text))
-        elif self._steerable and not (slash.name_in(text) or text.startswith("!")):
-            self.steering.append(text)
-            self.harness.steer(text, attachments(text, self.settings.workspace))
+        elif self._steerable and not (commands.name_in(text) or text.startswith("!")):
+            self._steering.append(text)
+            self.harness.agent.inbox.message(text, attachments(text, self._settings.workspace))
         else:
-            self.inbox.append(text)
+            self._queued.append(text)
             self._arrived.set()
-        self.screen.refresh()
+        self._screen.refresh()
 
     def interrupt(self) -> bool:
-        waiting = list(self.inbox)
-        self.inbox.clear()
+        waiting = list(self._queued)
+        self._queued.clear()
         if waiting:
-            self.screen.offer("\n".join(waiting))
+            self._screen.offer("\n".join(waiting))
         if self._in_turn:
             self._steerable = False
             self.harness.interrupt()
@@ -133,43 +139,40 @@ class Repl:
         return bool(waiting or self._job)
 
     def cycle_mode(self) -> None:
-        if self.ready.is_set():
-            self.harness.set_mode(_NEXT_MODE[self.harness.gate.mode])
+        if self._ready.is_set():
+            self.harness.gate.mode = _NEXT_MODE[self.harness.gate.mode]
         else:
-            self.mode = _NEXT_MODE[self.mode]
+            self._mode = _NEXT_MODE[self._mode]
 
     def live(self) -> list[str]:
-        return status.live_lines(self)
+        return status.live_lines(self._narrator, self._busy_since, self._steering, self._queued)
 
     def status(self) -> str:
-        return status.status_line(self)
+        if self._ready.is_set():
+            return status.status_line(self.harness, self.style)
+        return status.short_status(self._mode, self._settings.model, self.style)
 
     def tell(self, *lines: str) -> None:
-        """Answer a command, with lines that are drawn already."""
-        self.narrator.section(lines)
+        self._narrator.section(lines)
 
-    def say(self, words: str) -> None:
-        """Answer a command, with a sentence or two."""
-        self.tell(*self.style.wrap(words, ""))
+    def offer(self, text: str) -> None:
+        self._screen.offer(text)
 
-    async def confirm(self, question: str, about: list[str]) -> bool:
-        self.tell(*about)
-        return await self.screen.choose(question, [Option("y", "Yes"), Option("n", "No")], []) == "y"
+    def prompt_commands(self) -> Mapping[str, PromptCommand]:
+        return super().prompt_commands() if self._ready.is_set() else {}
 
-    async def turn(self, text: str) -> None:
+    async def run_turn(self, text: str) -> None:
         self._in_turn = self._steerable = True
-        started = time.monotonic()
         try:
-            result = await self.harness.run_turn(text, attachments(text, self.settings.workspace))
+            result = await self.harness.run_turn(text, attachments(text, self._settings.workspace))
         finally:
             self._in_turn = self._steerable = False
-            self.steering = []
-            self.seconds += time.monotonic() - started
-        unsent = self.harness.take_unsent()
+            self._steering = []
+        unsent = self.harness.agent.inbox.take_messages()
         if result.status == "done":
-            self.inbox.extendleft(["\n\n".join(unsent)] if unsent else [])
+            self._queued.extendleft(["\n\n".join(unsent)] if unsent else [])
         elif unsent:
-            self.screen.offer("\n".join(unsent))
+            self._screen.offer("\n".join(unsent))
         if result.status != "interrupted":
             self._ring()
 
@@ -177,16 +180,16 @@ class Repl:
         """Only a dumb terminal turns Ctrl-C into a signal."""
         if not self.interrupt():
             self.tell("Ctrl-D quits.")
-            self.screen.refresh()
+            self._screen.refresh()
 
     async def _serve(self) -> None:
         self.harness = await asyncio.to_thread(self._load)
         try:
             await self.harness.open()
-            if self.settings.resume:
+            if self._settings.resume:
                 await recap(self)
-            self.harness.set_mode(self.mode)
-            self.ready.set()
+            self.harness.gate.mode = self._mode
+            self._ready.set()
             self._on_the_side(self.harness.sandbox_name())  # the status line is redrawn once the trial ends
             while not self._closing:
                 await self._next()
@@ -199,11 +202,11 @@ class Repl:
 
     def _load(self) -> Harness:
         """Where imports are lazy they happen on first use, so the first use is here, off the loop."""
-        from treadle.core.harness import Harness
         from treadle.ui.trace.markdown.blocks import MarkdownStream
+        from treadle.wiring import build_harness
 
         MarkdownStream(self.style).feed("*a*\n\nb|c\n-|-\n```python\nd\n```\n")
-        return Harness(self.settings, emit=self._show, approve=self._approve, extend=self._extend)
+        return build_harness(self._settings, self)
 
     def _on_the_side(self, work: Awaitable[object]) -> None:
         aside = asyncio.create_task(self._explaining(work))
@@ -211,16 +214,16 @@ class Repl:
         aside.add_done_callback(self._asides.discard)
 
     async def _next(self) -> None:
-        if not self.inbox:
-            self.screen.refresh()
+        if not self._queued:
+            self._screen.refresh()
             self._arrived.clear()
             await self._arrived.wait()
             return
-        self.busy_since = time.monotonic()
-        job = self._job = asyncio.create_task(self._explaining(self._handle(self.inbox.popleft())))
+        self._busy_since = time.monotonic()
+        job = self._job = asyncio.create_task(self._explaining(self._handle(self._queued.popleft())))
         await asyncio.wait([job])
-        self._job = self.busy_since = None
-        self.narrator.activity = ""
+        self._job = self._busy_since = None
+        self._narrator.activity = ""
         self._completions.forget()
         if job.cancelled():
             self.tell(self.style.dim("Stopped."))
@@ -228,43 +231,52 @@ class Repl:
             job.result()
 
     async def _handle(self, text: str) -> None:
-        self.narrator.request(text)
+        self._narrator.request(text)
         if text.startswith("!"):
-            await run_own_command(self, text[1:].strip())
-        elif slash.name_in(text):
-            await slash.dispatch(self, text)
+            await run_own_command(self, self._narrator, text[1:].strip())
+        elif commands.name_in(text):
+            await commands.dispatch(self, text)
         else:
-            await self.turn(text)
+            await self.run_turn(text)
 
     async def _explaining(self, work: Awaitable[object]) -> None:
         """A failure that the user can mend ends the command, and not the session."""
         try:
             await work
         except (UsageError, ToolError, OSError) as error:
-            self.narrator.warn(strip_controls(str(error)))
-        self.screen.refresh()
+            self._narrator.warn(strip_controls(str(error)))
+        self._screen.refresh()
 
-    def _show(self, event: Event) -> None:
+    def on_event(self, event: Event) -> None:
         if isinstance(event, Told) and event.by == "user":
-            self.steering = []
+            self._steering = []
         elif isinstance(event, Result):
             self._steerable = False
         if not isinstance(event, TurnStarted):  # a request is shown as it was typed, when it is taken up
-            self.narrator(event)
-        self.screen.refresh()
+            self._narrator(event)
+        self._screen.refresh()
 
-    async def _approve(self, proposal: Proposal) -> Decision:
+    async def approve(self, proposal: Proposal) -> Decision:
         if self._closing:
             return Decision(False)
         self._ring()
         # The question covers the live area, which showed the command that wants the host.
-        wanted_by = self.narrator.running.values() if proposal.grant.kind == "host" else ()
-        return await approve(self.screen, self.style, proposal, [call.line(self.style) for call in wanted_by])
+        wanted_by = self._narrator.running.values() if proposal.grant.kind == "host" else ()
+        return await approve(self._screen, self.style, proposal, [call.line(self.style) for call in wanted_by])
 
-    async def _extend(self, reason: str) -> bool:
-        self._ring()
-        return not self._closing and await self.confirm(f"{_PAUSES[reason]} Go on?", [])
+    async def ask(self, question: Question) -> str | None:
+        if self._closing:
+            return None
+        if self._in_turn:
+            self._ring()
+        options = list(question.options)
+        if not options:
+            return await self._screen.enter(question.text, question.default)
+        if all(len(option.key) == 1 and option.key.isalpha() for option in options):
+            return await self._screen.choose(question.text, options, [])
+        picked = await self._screen.pick(question.text, [option.label for option in options])
+        return None if picked is None else options[picked].key
 
     def _ring(self) -> None:
-        if self.busy_since is None or time.monotonic() - self.busy_since > _LONG_TURN:
-            self.screen.bell()
+        if self._busy_since is None or time.monotonic() - self._busy_since > _LONG_TURN:
+            self._screen.bell()

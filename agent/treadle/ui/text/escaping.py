@@ -3,14 +3,10 @@
 import re
 from collections.abc import Callable
 
-_SEQUENCE = re.compile(
-    r"\x1b\[[0-?]*[ -/]*[@-~]"  # colours, cursor moves, modes
-    r"|\x1b[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)"  # titles, links, the clipboard
-    r"|\x1b[ -/]*[0-~]"
-    r"|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"  # lone controls, and what reorders text
-)
+from treadle_tools.text import replace_surrogates, strip_escapes
+
+_BIDI = re.compile(r"[\u202a-\u202e\u2066-\u2069]")  # these reorder the text around them
 _RETURN = re.compile(r"\r+\n?")
-_SURROGATE = re.compile(r"[\ud800-\udfff]")
 _UNUSUAL = re.compile(r"[^\t\n -~]")
 # Python calls these printable, yet they draw nothing.
 _BLANK = re.compile(
@@ -20,7 +16,7 @@ _BLANK = re.compile(
 
 def strip_controls(text: str) -> str:
     """Remove control sequences. Newlines and tabs stay, and a carriage return ends its line."""
-    return _SURROGATE.sub("\ufffd", _RETURN.sub("\n", _SEQUENCE.sub("", text)))
+    return replace_surrogates(_RETURN.sub("\n", _BIDI.sub("", strip_escapes(text))))
 
 
 def escape_controls(text: str, mark: Callable[[str], str] = str) -> str:

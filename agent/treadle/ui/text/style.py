@@ -5,18 +5,24 @@ import re
 import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import TextIO
 
-from treadle.ui.text.escaping import strip_controls
+from treadle_tools.text import strip_escapes
 
 _WEIGHTS = {"bold": "1", "dim": "2", "italic": "3", "underline": "4", "reverse": "7", "strike": "9"}
 _COLOURS = {"red": "31", "green": "32", "yellow": "33", "blue": "34", "magenta": "35", "cyan": "36"}
 _ALL = _WEIGHTS | _COLOURS
+# Chinese, Japanese and Korean text can break at any character, except before its commas and full stops.
+_WORD = re.compile(r"\s*+(?:[\u2e80-\ud7ff][\u3001\u3002\uff0c]?|[^\s\u2e80-\ud7ff]+)")
+_CHARACTER = re.compile(r"\s*+\S")
 _PLAIN_WIDTH = 200  # where a log's long lines are cut
 
 
 @dataclass(frozen=True)
 class Style:
+    """How text is drawn on one stream."""
+
     styled: bool = False  # takes escape sequences at all
     colour: bool = False
     width: Callable[[], int] = lambda: _PLAIN_WIDTH
@@ -47,16 +53,30 @@ class Style:
 
     def wrap(self, line: str, margin: str = "  ") -> list[str]:
         """Break a drawn line between words, starting later rows with `margin`. A log's lines stay whole."""
-        if not self.styled:
-            return [line]
-        rows, used, width = [""], 0, self.width()
-        for word in re.findall(r" *[^ ]+", line):
-            if used and used + cells(strip_controls(word)) > width:
-                rows.append("")
-                word, used = margin + word.lstrip(" "), 0
-            rows[-1] += word
-            used += cells(strip_controls(word))
-        return rows
+        return wrap(line, self.width(), margin) if self.styled else [line]
+
+
+def wrap(line: str, width: int, margin: str = "", *, split_words: bool = False) -> list[str]:
+    """A line as rows, of which all but the first start with `margin`."""
+    points = wrap_points(line, width, cells(margin), split_words=split_words)
+    rows = [line[start:end].rstrip(" ") for start, end in pairwise([0, *points, len(line)])]
+    return [rows[0], *(margin + row for row in rows[1:])]
+
+
+def wrap_points(line: str, width: int, indent: int = 0, *, split_words: bool = False) -> list[int]:
+    """Where rows start. A word wider than a row, such as an address, stays whole unless `split_words`."""
+    points = []
+    used = 0
+    for word in _WORD.finditer(line.rstrip()):
+        too_wide = split_words and cells(word[0].lstrip()) > width - indent
+        for piece in _CHARACTER.finditer(line, *word.span()) if too_wide else [word]:
+            size = cells(strip_escapes(piece[0]))
+            if used and used + size > width:
+                points.append(piece.end() - len(piece[0].lstrip()))
+                used = indent + cells(strip_escapes(piece[0].lstrip()))
+            else:
+                used += size
+    return points
 
 
 def cells(text: str) -> int:

@@ -6,32 +6,19 @@ from itertools import islice
 from typing import Any
 
 from treadle.events import CallFinished
+from treadle.ui.text.calls import IN_THE_DIFF, describe
 from treadle.ui.text.escaping import escape_controls, one_line, strip_controls
 from treadle.ui.text.numbers import dotted, duration
 from treadle.ui.text.style import Style, cells, fit
 from treadle.ui.trace.diffs import diff_lines
-from treadle_tools.output import counted
+from treadle_tools.output import ToolKind
+from treadle_tools.text import counted
 
-_BARE = ("command", "pattern", "path", "query", "task", "text")  # clear without their names
-_IN_THE_DIFF = ("content", "old_string", "new_string")
-_MAX_ARGUMENT = 500
 _DIFF_LINES = 24
 _OUTPUT_LINES = 4
 _LAST_LINE_ROWS = 3
 _LEAST_ROOM = 20  # columns for the arguments, below which the outcome may take a row of its own
 _KEPT_OUTPUT = 4000  # characters of a running command's output
-
-
-def describe(name: str, arguments: dict[str, Any]) -> str:
-    """A call's arguments in one line."""
-    hidden = _IN_THE_DIFF if name in ("write_file", "edit_file") else ()
-    bare = [str(arguments[key]) for key in _BARE if arguments.get(key) is not None]
-    named = [
-        f"{key}={value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
-        for key, value in arguments.items()
-        if key not in _BARE + hidden and value is not None
-    ]
-    return "  ".join(one_line(part[:_MAX_ARGUMENT]) for part in bare + named)
 
 
 @dataclass
@@ -40,6 +27,7 @@ class Running:
 
     name: str
     arguments: dict[str, Any] = field(default_factory=dict)
+    kind: ToolKind = "other"
     indent: str = ""
     output: str = ""
 
@@ -49,21 +37,21 @@ class Running:
     def line(self, style: Style) -> str:
         name = one_line(self.name)
         room = max(style.width() - cells(f"{self.indent}○ {name} ") - 1, 1)
-        words = f"{style.paint(name, 'bold')} {fit(describe(self.name, self.arguments), room)}"
+        words = f"{style.paint(name, 'bold')} {fit(describe(self.kind, self.arguments), room)}"
         return f"{self.indent}{style.paint('○', 'cyan')} {words}"
 
 
 def call_lines(call: CallFinished, arguments: dict[str, Any], style: Style, indent: str = "") -> list[str]:
     """One line, unless the window is too narrow for it."""
     name = one_line(call.name)
-    took = duration(call.seconds) if call.seconds and call.summary != "denied" else ""
+    took = duration(call.seconds) if call.seconds and call.outcome != "denied" else ""
     figures = dotted(fit(one_line(call.summary), 100), took)
     outcome = f" · {figures}" if figures else ""
     room = style.width() - cells(f"{indent}✓ {name} ")
     if room - cells(outcome) >= _LEAST_ROOM:
         room -= cells(outcome)
     mark = style.paint("✗", "red") if call.is_error else style.paint("✓", "green")
-    words = f"{style.paint(name, 'bold')} {fit(describe(call.name, arguments), room)}".rstrip()
+    words = f"{style.paint(name, 'bold')} {fit(describe(call.kind, arguments), room)}".rstrip()
     return style.wrap(f"{indent}{mark} {words}{style.dim(outcome)}")
 
 
@@ -72,16 +60,15 @@ def glimpse(call: CallFinished, style: Style, *, diff: bool = True) -> list[str]
     if call.diff and diff:
         lines = list(islice(diff_lines(call.diff, style), _DIFF_LINES + 1))
         return lines if len(lines) <= _DIFF_LINES else [*lines[:-1], style.dim("    … the diff goes on")]
-    if call.name in ("run_shell", "job"):
-        said_already = f"[{call.summary.partition(',')[0]}]"
-        output = call.text.removeprefix("[no output]").removesuffix(said_already).strip("\n")
+    if call.kind == "execute":
+        output = call.output.strip("\n")
         if not output.strip():
             return []
         # The last line often says what went wrong, so it gets more room than the others.
         last = fit(_last_drawn(output.rpartition("\n")[2]), _LAST_LINE_ROWS * style.width())
         return tail(output, style)[:-1] + [style.dim(row) for row in style.wrap(f"  │ {last}", "  │ ")]
     if call.is_error:
-        lines = strip_controls(call.text[:600]).strip().split("\n")[:_OUTPUT_LINES]
+        lines = strip_controls(call.output[:600]).strip().split("\n")[:_OUTPUT_LINES]
         return [style.dim(row) for line in lines for row in style.wrap(f"  {line}")]
     return []
 
@@ -105,7 +92,7 @@ def in_full(call: CallFinished, arguments: dict[str, Any], style: Style) -> list
     lines = []
     for key, value in arguments.items():
         text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-        if (len(text) > 30 or "\n" in text) and not (call.diff and key in _IN_THE_DIFF):
+        if (len(text) > 30 or "\n" in text) and not (call.diff and key in IN_THE_DIFF):
             lines += [style.dim(f"  {one_line(key)}:"), *escape_controls(text).split("\n")]
     if lines:
         lines.append(style.dim("  result:"))

@@ -4,7 +4,7 @@ from treadle.result import Check, Result
 from treadle.ui.text.escaping import one_line, strip_controls
 from treadle.ui.text.numbers import dollars, dotted, duration, traffic
 from treadle.ui.text.style import Style, fit
-from treadle_tools.output import counted, listed
+from treadle_tools.text import counted, listed
 
 _MARKS = {"done": ("●", "green"), "error": ("■", "red"), "unverified": ("■", "red"), "refused": ("■", "red")}
 _MAX_NAMES = 8

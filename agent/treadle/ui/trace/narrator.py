@@ -11,7 +11,7 @@ from treadle.ui.trace import call_view
 from treadle.ui.trace.call_view import Running
 from treadle.ui.trace.closing import check_line, closing_lines
 from treadle.ui.trace.markdown.lines import LineStream, ThinkingStream
-from treadle_tools.output import counted
+from treadle_tools.text import counted
 
 _REQUEST_LINES = 12
 _MAX_RUNNING = 4  # calls shown while they run
@@ -19,7 +19,10 @@ _NESTED = "  ↳ "
 
 
 class Narrator:
-    """`headings` is for a log: it opens each step with its number, and shows Treadle's notes to the model."""
+    """Follows a turn's events, writes its finished lines, and knows what is still under way.
+
+    `headings` is for a log: it opens each step with its number, and shows Treadle's notes to the model.
+    """
 
     def __init__(
         self, style: Style, write: Callable[[list[str]], None], *, headings: bool = False, full: bool = False
@@ -36,7 +39,7 @@ class Narrator:
         self._streamed: set[str] = set()  # the kinds that came as deltas in this step
         self._call_size = 0
         self._called = False
-        self._just_asked = ""  # the tool whose proposal a person has just been shown
+        self._just_asked = ""  # the id of the call whose proposal a person has just been shown
         self._verdicts: set[str] = set()  # of this turn
         self._introduced = ""  # the delegate whose calls were written last
         self._gap = False  # a blank line is owed before the next one
@@ -54,15 +57,16 @@ class Narrator:
                 self._note(event.text)
             case events.StepStarted():
                 self._begin_step(event.step)
-            case events.Replied(stop_reason="broken" | "compaction", content=[]):
-                pass  # it only carries a cost
+            case events.Replied(cost_only=True):
+                pass
             case events.Replied():
                 self._replied(event)
             case events.Retrying():
                 self._retrying(event)
             case events.CallStarted():
-                self.running[event.id] = Running(event.name, event.arguments)
-                self.activity, self._called = "Running", True
+                self.running[event.id] = Running(event.name, event.arguments, event.kind)
+                self.activity = "Running"
+                self._called = True
             case events.CallOutput() if call := self.running.get(event.id):
                 call.add(event.text)
             case events.Decided():
@@ -94,7 +98,8 @@ class Narrator:
         """Write lines that are already drawn."""
         if lines := list(lines):
             self._write(["", *lines] if self._gap and self._begun else lines)
-            self._gap, self._begun = False, True
+            self._gap = False
+            self._begun = True
 
     def section(self, lines: Iterable[str]) -> None:
         """Write lines with a blank one either side."""
@@ -133,7 +138,9 @@ class Narrator:
         self.say([self.style.dim(line if self._full else fit(line, self.style.width()))])
 
     def _begin_step(self, step: int) -> None:
-        self.activity, self._called, self._gap = "Waiting for the model", False, True
+        self.activity = "Waiting for the model"
+        self._called = False
+        self._gap = True
         self._streamed.clear()
         if self._headings:
             self.say([self.style.paint(f"step {step}", "cyan")])
@@ -152,7 +159,8 @@ class Narrator:
     def _words(self, kind: str, text: str) -> None:
         if self._stream is None or kind != self._kind:
             self._end_stream()
-            self._stream, self._kind = self._new_stream(kind), kind
+            self._stream = self._new_stream(kind)
+            self._kind = kind
         self.say(self._stream.feed(text))
 
     def _new_stream(self, kind: str) -> LineStream:
@@ -167,7 +175,8 @@ class Narrator:
     def _end_stream(self) -> None:
         if self._stream:
             self.say(self._stream.close())
-            self._stream, self._gap = None, self.style.styled
+            self._stream = None
+            self._gap = self.style.styled
 
     def _replied(self, reply: events.Replied) -> None:
         for block in reply.content:
@@ -176,37 +185,41 @@ class Narrator:
                 self._words(kind, block[kind])
                 self._end_stream()
         self._end_stream()
-        self.activity, self._call_size = "Working", 0
-        if reply.stop_reason == "max_tokens":
+        self.activity = "Working"
+        self._call_size = 0
+        if reply.stop == "cut_off":
             self.warn("The reply was cut off at the output limit.")
 
     def _retrying(self, retry: events.Retrying) -> None:
         self._end_stream()
         void = " The partial reply is discarded." if self._streamed else ""
         self.warn(f"{retry.reason.rstrip('.')}.{void} Retry {retry.attempt} in {duration(retry.delay)}.")
-        self.activity, self._call_size = "Retrying", 0
+        self.activity = "Retrying"
+        self._call_size = 0
         self._streamed.clear()
 
     def _decided(self, decision: events.Decided) -> None:
         self._verdicts.add(decision.verdict)
         if self._streamed and decision.verdict != "refused":  # a stored log shows no question
-            self._just_asked = "" if decision.verdict == "edited" else decision.tool
+            self._just_asked = "" if decision.verdict == "edited" else decision.call_id
             self._gap = False  # the call's line goes right under its proposal
 
     def _finish_call(self, call: events.CallFinished, parent: str = "") -> None:
         running = self.running.pop(parent + call.id, Running(call.name))
-        asked, self._just_asked = call.name == self._just_asked, ""
+        asked, self._just_asked = call.id == self._just_asked, ""
         if parent != self._introduced and parent in self.running:
             self.say([self.running[parent].line(self.style)])
         self._introduced = parent
         lines = call_view.call_lines(call, running.arguments, self.style, _NESTED if parent else "")
         if self._full:
             lines += call_view.in_full(call, running.arguments, self.style)
-        elif call.summary == "interrupted":  # its text is advice for the model
+        elif call.outcome == "interrupted":  # its text is advice for the model
             lines += call_view.tail(running.output, self.style, whole=False)
-        elif not parent and not (asked and call.summary == "denied"):  # they know that they said no
+        elif not parent and not (asked and call.outcome == "denied"):  # they know that they said no
             lines += call_view.glimpse(call, self.style, diff=not asked)
         self.say(lines)
+        for note in () if self._full else call.notes:
+            self.warn(note)
 
     def _finish_step(self, step: events.StepFinished) -> None:
         figures = dotted(traffic(step.usage), dollars(step.cost_usd), duration(step.seconds))
@@ -227,7 +240,7 @@ class Narrator:
     def _delegated(self, parent: str, event: events.Event) -> None:
         match event:
             case events.CallStarted():
-                self.running[parent + event.id] = Running(event.name, event.arguments, _NESTED)
+                self.running[parent + event.id] = Running(event.name, event.arguments, event.kind, _NESTED)
             case events.CallFinished():
                 self._finish_call(event, parent)
             case events.Notice():

@@ -4,16 +4,16 @@ from typing import TextIO
 
 from treadle import events
 from treadle.result import Result
+from treadle.ui.text.calls import describe
 from treadle.ui.text.escaping import one_line
 from treadle.ui.text.style import Style, fit
-from treadle.ui.trace.call_view import describe
 from treadle.ui.trace.narrator import Narrator
 
 _CLEAR_LINE = "\r\x1b[K"
 
 
 class Trace:
-    """`full` shows each call's whole output."""
+    """Writes each event's lines, under a line that says what the turn is waiting for. `full` cuts no output."""
 
     def __init__(self, stream: TextIO, *, full: bool = False) -> None:
         self._stream = stream
@@ -34,6 +34,6 @@ class Trace:
 
     def _waiting_for(self) -> str:
         narrator = self._narrator
-        running = [f"{one_line(call.name)} {describe(call.name, call.arguments)}" for call in narrator.running.values()]
+        running = [f"{one_line(call.name)} {describe(call.kind, call.arguments)}" for call in narrator.running.values()]
         words = narrator.progress or (running[-1] if running else narrator.activity)
         return self._style.dim(fit(f"… {words}", self._style.width() - 1)) if words else ""

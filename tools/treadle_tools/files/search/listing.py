@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from treadle_tools.disk.linear_regex import Matcher
 from treadle_tools.files.search.browse import Browser
 from treadle_tools.git.ignore import glob_matcher
-from treadle_tools.output import Output, ToolError, counted, listed
-from treadle_tools.text import MAX_RESULT, escape_newlines
+from treadle_tools.output import MAX_RESULT, Output, ToolError
+from treadle_tools.text import counted, escape_newlines, listed
 
 MAX_ENTRIES = 300
 
@@ -54,7 +54,8 @@ def _folded(paths: list[str]) -> list[str]:
     rows: Counter[str] = Counter()
     depth = 1
     while len(deeper := _view(paths, depth)) <= MAX_ENTRIES:
-        rows, depth = deeper, depth + 1
+        rows = deeper
+        depth = depth + 1
     rows = rows or deeper
     return [f"{path} ({counted(count, 'file')})" if path.endswith("/") else path for path, count in rows.items()]
 

@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterator
 from typing import BinaryIO
 
+from treadle_tools.disk.encoding import MARKS, is_binary, utf8_stream
 from treadle_tools.disk.linear_regex import Matcher, matcher
 from treadle_tools.disk.safe_path import FILE
 from treadle_tools.tasks import Deadline
-from treadle_tools.text import MARKS, is_binary, utf8_stream
 
 MAX_WIDTH = 300  # characters shown of one line
 _BLOCK = 1 << 16
@@ -18,9 +18,12 @@ _MAX_WORK = 50_000_000  # characters times pattern size in one call of the engin
 
 
 class Pattern:
+    """A compiled search pattern, which finds matching lines in linear time."""
+
     def __init__(self, pattern: str, check: Deadline) -> None:
         """Raises ValueError for a bad pattern."""
-        self.source, self._check = pattern, check
+        self.source = pattern
+        self._check = check
         self._in_line = _paced(pattern, check)
         # Most blocks hold no match, and one test of a whole block says so, unless the pattern names the text's ends.
         anchored = any(sign in pattern for sign in ("\\A", "\\z", "(?-"))
@@ -37,7 +40,8 @@ class Pattern:
 
     def lines(self, file: BinaryIO) -> Iterator[tuple[int, str]]:
         """Each matching line with its number. A binary file has none."""
-        stream, number = utf8_stream(file), 1
+        stream = utf8_stream(file)
+        number = 1
         while block := stream.read(_BLOCK):
             self._check()
             if number == 1 and is_binary(block):
@@ -56,7 +60,11 @@ class Pattern:
             return line
         starts = range(0, len(line), MAX_WIDTH // 2)
         start = next((start for start in starts if self._in_line(line[start : start + MAX_WIDTH])), 0)
-        return "…" * (start > 0) + line[start : start + MAX_WIDTH] + "…" * (start + MAX_WIDTH < len(line))
+        return (
+            ("…" if start > 0 else "")
+            + line[start : start + MAX_WIDTH]
+            + ("…" if start + MAX_WIDTH < len(line) else "")
+        )
 
 
 def _paced(pattern: str, check: Deadline) -> Matcher:

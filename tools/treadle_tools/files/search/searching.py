@@ -5,20 +5,23 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from typing import BinaryIO
 
+from treadle_tools.disk.encoding import as_utf8, is_binary
 from treadle_tools.disk.safe_path import open_in, read_start
 from treadle_tools.files.search import ripgrep
 from treadle_tools.files.search.browse import Browser
 from treadle_tools.files.search.listing import chooser, some
 from treadle_tools.files.search.matching import Pattern
-from treadle_tools.output import Output, ToolError, counted
+from treadle_tools.output import MAX_RESULT, Output, ToolError
 from treadle_tools.tasks import OutOfTime
-from treadle_tools.text import MAX_RESULT, as_utf8, escape_newlines, is_binary
+from treadle_tools.text import counted, escape_newlines
 
 MAX_MATCHES = 200
 
 
 @dataclass
 class Search:
+    """One call of the search tool, and the rows that it has gathered."""
+
     browser: Browser
     pattern: Pattern
     glob: str

@@ -1,4 +1,4 @@
-"""The ways to confine a command. `backend` says what each must do, and `tiers` picks the best that passes a trial.
+"""The ways to confine a command, each a `Backend`.
 
 They are `bubblewrap`, `landlock` (with `broker` where it has no namespaces), `seatbelt` and `unconfined`.
 `launch`, `seccomp` and `throwaway` are parts that they share.

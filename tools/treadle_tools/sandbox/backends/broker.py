@@ -35,9 +35,13 @@ METADATA: dict[str, tuple[int | None, int | None, int | None]] = {
 # Checking them all would slow every install, so a command that may write is checked on those that do harm.
 OWNERSHIP = ("chmod", "chown", "lchown", "fchmodat", "fchmodat2", "fchownat")
 
-_RECEIVE, _REPLY, _STILL_WAITING, _ADD_DESCRIPTOR = 0xC0502100, 0xC0182101, 0x40082102, 0x40182103
+_RECEIVE = 0xC0502100
+_REPLY = 0xC0182101
+_STILL_WAITING = 0x40082102
+_ADD_DESCRIPTOR = 0x40182103
 _PROTOCOLS: dict[int, int] = {socket.SOCK_STREAM: socket.IPPROTO_TCP, socket.SOCK_DGRAM: socket.IPPROTO_UDP}
-_AT_FDCWD, _AT_SYMLINK_NOFOLLOW = -100, 0x100
+_AT_FDCWD = -100
+_AT_SYMLINK_NOFOLLOW = 0x100
 
 
 class Syscall:
@@ -78,10 +82,14 @@ class Syscall:
 
 
 class Broker:
+    """Answers the network system calls that seccomp passes up, where a sandbox has no network namespace."""
+
     def __init__(self, policy: Policy, tmpdir: Path, listening: set[int], admitted: set[int]) -> None:
         """`listening` gathers the inodes of the sockets that commands listen on. `admitted` holds granted ports."""
-        self._policy, self._tmpdir = policy, tmpdir
-        self._listening, self._admitted = listening, admitted
+        self._policy = policy
+        self._tmpdir = tmpdir
+        self._listening = listening
+        self._admitted = admitted
         self._names = {number: name for name, number in seccomp.numbers().items()}
 
     def listen(self, listener: int) -> None:

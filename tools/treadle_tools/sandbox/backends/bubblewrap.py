@@ -8,14 +8,16 @@ from pathlib import Path
 
 from treadle_tools.disk.programs import find_program
 from treadle_tools.sandbox import mounts
+from treadle_tools.sandbox.backend import Backend, ProcessTree, SandboxError
 from treadle_tools.sandbox.backends import seccomp
-from treadle_tools.sandbox.backends.backend import Backend, ProcessTree, SandboxError
 from treadle_tools.sandbox.backends.launch import Launcher, spawn
 from treadle_tools.sandbox.launcher import kernel, wire
 from treadle_tools.sandbox.policy import TMP, Policy
 
 
 class Bubblewrap(Backend):
+    """The back end that has `bwrap` make each command's namespaces and mounts."""
+
     name = "bubblewrap"
     namespaces = True
 
@@ -25,7 +27,8 @@ class Bubblewrap(Backend):
         self._filter = seccomp.build(brokered=False)
 
     async def start(self, root: Path) -> None:
-        bwrap, nsenter = find_program("bwrap", root), find_program("nsenter", root)
+        bwrap = find_program("bwrap", root)
+        nsenter = find_program("nsenter", root)
         if not bwrap or not nsenter:
             raise SandboxError(f"{'nsenter' if bwrap else 'bwrap'} is not installed")
         self.variant = bwrap, nsenter

@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from treadle_tools.sandbox import mounts
+from treadle_tools.sandbox.backend import Backend, ProcessTree, SandboxError
 from treadle_tools.sandbox.backends import seccomp
-from treadle_tools.sandbox.backends.backend import Backend, ProcessTree, SandboxError
 from treadle_tools.sandbox.backends.broker import METADATA, OWNERSHIP, Broker
 from treadle_tools.sandbox.backends.launch import Launcher
 from treadle_tools.sandbox.backends.throwaway import with_tmpdir

@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from treadle_tools.sandbox.backends.backend import ProcessTree, SandboxError
+from treadle_tools.sandbox.backend import ProcessTree, SandboxError
 from treadle_tools.sandbox.launcher import wire
 
 _MAIN = "import sys; sys.path.append(sys.argv[1]); from treadle_tools.sandbox.launcher.serve import main; main()"
@@ -76,6 +76,8 @@ async def readable(channel: socket.socket) -> None:
 
 
 class Launcher:
+    """Treadle's handle on the launcher process."""
+
     def __init__(self) -> None:
         self._requests: socket.socket | None = None
         self._tree: ProcessTree | None = None
@@ -119,7 +121,8 @@ class Launcher:
             try:
                 code, descriptors = wire.receive(control, 1)
             except OSError:
-                code, descriptors = b"", []
+                code = b""
+                descriptors = []
             if descriptors:
                 listen(descriptors[0])
                 return

@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Iterable
 from pathlib import Path
 
-from treadle_tools.sandbox.backends.backend import Backend, ProcessTree
+from treadle_tools.sandbox.backend import Backend, ProcessTree
 from treadle_tools.sandbox.backends.launch import Launcher
 from treadle_tools.sandbox.backends.throwaway import with_tmpdir
 from treadle_tools.sandbox.policy import Policy
@@ -29,6 +29,8 @@ _LEVELS = {
 
 
 class Seatbelt(Backend):
+    """The macOS back end, which runs each command under `sandbox-exec`."""
+
     name = "seatbelt"
     weaker = (
         "Commands share this Mac's loopback, so they can reach a local server that starts after Treadle does, and a "
@@ -64,7 +66,8 @@ class Seatbelt(Backend):
 
 def profile(policy: Policy, tmpdir: Path, closed_ports: Iterable[int]) -> tuple[str, list[Path]]:
     """The profile, in which the last rule that matches decides, and its paths: parameters, so that they stay text."""
-    lines, paths = [_BASE], list[Path]()
+    lines = [_BASE]
+    paths = list[Path]()
 
     def parameter(kind: str, path: Path) -> str:
         paths.append(path)

@@ -7,7 +7,7 @@ import struct
 from collections.abc import Iterable
 from functools import cache
 
-from treadle_tools.sandbox.backends.backend import SandboxError
+from treadle_tools.sandbox.backend import SandboxError
 
 _MACHINES = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7}
 _NUMBERS: dict[str, tuple[int, int | None]] = {  # on x86-64, and on arm64
@@ -44,11 +44,23 @@ _NUMBERS: dict[str, tuple[int, int | None]] = {  # on x86-64, and on arm64
     "utimensat": (280, 88),
     "utimes": (235, None),
 }
-_LOAD, _AND, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
-_ALLOW, _NOTIFY, _FAIL = 0x7FFF0000, 0x7FC00000, 0x00050000
-_DENY, _ABSENT = _FAIL | errno.EACCES, _FAIL | errno.ENOSYS
+_LOAD = 0x20
+_AND = 0x54
+_IF_EQUAL = 0x15
+_IF_AT_LEAST = 0x35
+_RETURN = 0x06
+_ALLOW = 0x7FFF0000
+_NOTIFY = 0x7FC00000
+_FAIL = 0x00050000
+_DENY = _FAIL | errno.EACCES
+_ABSENT = _FAIL | errno.ENOSYS
 _ALL = 0xFFFFFFFF
-_AF_NETLINK, _AF_VSOCK, _MSG_FASTOPEN, _TIOCSTI, _TIOCLINUX, TIOCGPTPEER = 16, 40, 0x20000000, 0x5412, 0x541C, 0x5441
+_AF_NETLINK = 16
+_AF_VSOCK = 40
+_MSG_FASTOPEN = 0x20000000
+_TIOCSTI = 0x5412
+_TIOCLINUX = 0x541C
+TIOCGPTPEER = 0x5441
 
 Test = tuple[int, int, int]  # an argument's position, a mask, and the value that it must then have
 FilterRule = tuple[str, list[Test], int]  # the first that matches decides

@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from treadle_tools.sandbox.backends.backend import ProcessTree
+from treadle_tools.sandbox.backend import ProcessTree
 from treadle_tools.sandbox.policy import Policy
 
 

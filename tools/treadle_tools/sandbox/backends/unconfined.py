@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from treadle_tools.sandbox.backends.backend import Backend, ProcessTree
+from treadle_tools.sandbox.backend import Backend, ProcessTree
 from treadle_tools.sandbox.backends.launch import Launcher
 from treadle_tools.sandbox.policy import Policy
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 
 from treadle_tools.grants import Grants
-from treadle_tools.sandbox.backends.backend import Backend, SandboxError
+from treadle_tools.sandbox.backend import Backend, SandboxError
 from treadle_tools.sandbox.network.proxy import Proxy
 from treadle_tools.sandbox.network.relay import Stream, relay
 
@@ -16,6 +16,8 @@ _MAX_CONNECTIONS = 256
 
 
 class Network:
+    """The listeners that join a sandbox's loopback to the proxy and to the host."""
+
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
         self._servers: list[asyncio.Server] = []

@@ -6,6 +6,8 @@ import re
 import socket
 import time
 from base64 import b64encode
+from collections.abc import Iterator
+from contextlib import contextmanager
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from treadle_tools.grants import Ask, Denied, Grant, Grants, Proposal
@@ -24,8 +26,11 @@ class Refused(Exception):
 
 
 class Proxy:
+    """Serves the connections that commands make, and asks once a command about each host."""
+
     def __init__(self, grants: Grants, ask: Ask) -> None:
-        self._grants, self._ask = grants, ask
+        self._grants = grants
+        self._ask = ask
         self._answers: dict[str, asyncio.Task[str]] = {}
         self._refusals: dict[str, None] = {}
         self._asking = 0
@@ -35,6 +40,15 @@ class Proxy:
     def waited(self) -> float:
         """Seconds so far spent waiting for a person, which don't count against a command's time-out."""
         return self._asked_for + (time.monotonic() - self._asked_since if self._asking else 0)
+
+    @contextmanager
+    def asking(self, ask: Ask) -> Iterator[None]:
+        """Put questions through the call that is running, so that they carry its id."""
+        usual, self._ask = self._ask, ask
+        try:
+            yield
+        finally:
+            self._ask = usual
 
     def take_refusals(self) -> list[str]:
         refusals, self._refusals = list(self._refusals), {}
@@ -74,7 +88,7 @@ class Proxy:
                 return
             # One request to a connection, framed afresh: a second one could name a host that nobody allowed.
             origin = url.netloc.rpartition("@")[2]
-            target = f"{f'http://{origin}' if upstream else ''}{url.path or '/'}{'?' * bool(url.query)}{url.query}"
+            target = f"{f'http://{origin}' if upstream else ''}{url.path or '/'}{'?' if url.query else ''}{url.query}"
             kept = [(name, value) for name, value in request.headers.raw_items() if name.lower() not in _PROXY_ONLY]
             headers = [(b"Host", origin.encode()), *kept, (b"Connection", b"close"), *_login(upstream)]
             if parser.they_are_waiting_for_100_continue:
@@ -156,10 +170,12 @@ class Proxy:
 
 def parse_target(target: bytes, *, tunnel: bool) -> tuple[SplitResult, str, int]:
     try:
-        url = urlsplit(f"{'//' * tunnel}{target.decode('ascii')}")
-        host, port = (url.hostname or "").removesuffix("."), url.port or (0 if tunnel else 80)
+        url = urlsplit(f"{'//' if tunnel else ''}{target.decode('ascii')}")
+        host = (url.hostname or "").removesuffix(".")
+        port = url.port or (0 if tunnel else 80)
     except ValueError:
-        host, port = "", 0
+        host = ""
+        port = 0
     if not port or not _HOST.fullmatch(host) or (not tunnel and url.scheme != "http"):
         raise Refused("400 Bad Request", "the proxy takes CONNECT host:port, or a request for a whole http:// URL.")
     return url, host, port

@@ -16,7 +16,7 @@ NO_CREDENTIALS = (
 _EXTRA_MODULES = {"bedrock": "botocore", "vertex": "google.auth"}
 
 
-def connect(settings: Settings) -> Any:
+def sdk_client(settings: Settings) -> Any:
     """The providers' clients share no public base class, but all have `post` and `close`."""
     # A slow tool call outlasts the usual five seconds of keep-alive, and each step would pay for a new handshake.
     limits = httpx2.Limits(keepalive_expiry=120)
@@ -31,15 +31,6 @@ def connect(settings: Settings) -> Any:
         )
     except (anthropic.AnthropicError, httpx2.InvalidURL, ValueError, OSError) as error:
         raise UsageError(f"can't set up the {settings.provider} client: {error}") from None
-
-
-def describe_credentials(provider: ProviderName, base_url: str | None) -> tuple[bool, str]:
-    """Whether a client can be made, and in words. It sends no request."""
-    try:
-        client = connect(Settings(provider=provider, base_url=base_url))
-    except UsageError as error:
-        return False, str(error)
-    return True, f"set up for {client.base_url.scheme}://{client.base_url.netloc.decode()} (not tried)"
 
 
 def _client(provider: ProviderName, **options: Any) -> Any:

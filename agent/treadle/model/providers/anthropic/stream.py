@@ -2,14 +2,16 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import fields
 from typing import Any
 
 from pydantic_core import from_json
 
-from treadle.events import Block, Delta, Emit
-from treadle.model.provider import THINKING, Reply, Transient, sendable
+from treadle.events import Block, Delta
+from treadle.model.provider import THINKING, Reply, Transient
 from treadle.result import Usage
+from treadle_tools.text import replace_surrogates
 
 # The field of a delta that holds its piece.
 _PIECES = {
@@ -21,7 +23,9 @@ _PIECES = {
 
 
 class Accumulator:
-    def __init__(self, emit: Emit) -> None:
+    """One reply in the making. Give it each event with `add`, then take the `reply`."""
+
+    def __init__(self, emit: Callable[[Delta], None]) -> None:
         self._emit = emit
         self._blocks: dict[int, Block] = {}  # by index, since some servers interleave blocks
         self._pieces: dict[int, dict[str, list[str]]] = {}
@@ -76,28 +80,33 @@ class Accumulator:
 
     def _start(self, index: int, block: Block) -> Delta | None:
         kind = _string(block["type"])
-        self._blocks[index], self._pieces[index] = block, defaultdict(list)
+        self._blocks[index] = block
+        self._pieces[index] = defaultdict(list)
         if kind == "tool_use":
             block["id"] = _string(block["id"])
             return Delta("call", "", _string(block["name"]))
         if kind in ("text", "thinking"):
-            opening, block[kind] = block.get(kind), ""
+            opening = block.get(kind)
+            block[kind] = ""
             return self._extend(index, {"type": f"{kind}_delta", kind: opening}) if opening else None
         return None
 
     def _extend(self, index: int, delta: dict[str, Any]) -> Delta | None:
-        block, name = self._blocks[index], _PIECES.get(delta["type"])
+        block = self._blocks[index]
+        name = _PIECES.get(delta["type"])
         if delta["type"] == "citations_delta":
             block["citations"] = [*(block.get("citations") or []), delta["citation"]]
         if name is None:
             return None
         self._pieces[index][name].append(piece := _string(delta[name]))
         if name == "partial_json":
-            return Delta("call", sendable(piece), str(block.get("name", "")))
-        return None if name == "signature" else Delta("text" if name == "text" else "thinking", sendable(piece))
+            return Delta("call", replace_surrogates(piece), str(block.get("name", "")))
+        return (
+            None if name == "signature" else Delta("text" if name == "text" else "thinking", replace_surrogates(piece))
+        )
 
     def _finish(self, index: int) -> tuple[Block, bool]:
-        joined = {name: sendable("".join(pieces)) for name, pieces in self._pieces[index].items()}
+        joined = {name: replace_surrogates("".join(pieces)) for name, pieces in self._pieces[index].items()}
         arguments = joined.pop("partial_json", "")
         block = self._blocks[index] | joined
         if not arguments and block["type"] != "tool_use":

@@ -1,17 +1,12 @@
 """Takes keys and shows lines. It knows nothing of the agent: the two protocols here are the whole seam.
 
-There are two screens: `prompt` for a capable terminal, and `dumb` for one that can't move its cursor. The prompt draws
-on a `canvas`, binds its `keys`, and holds a `menu` of suggestions, the `history`, and one of three `questions`.
+There are two screens: `input_app` for a capable terminal, and `dumb` for one that can't move its cursor. The first
+draws on a `canvas`, binds its `keys`, and holds a `menu` of suggestions, the `input_history`, and `questions`.
 """
 
-from dataclasses import dataclass
 from typing import Protocol
 
-
-@dataclass(frozen=True)
-class Option:
-    key: str
-    label: str
+from treadle.core.frontend import Option
 
 
 class Owner(Protocol):

@@ -21,6 +21,8 @@ _BEGIN, _END = "\x1b[?2026h", "\x1b[?2026l"  # the terminal shows what lies betw
 
 
 class Canvas(Vt100_Output):
+    """The prompt's output, which writes finished lines above the live area within the same frame."""
+
     def __init__(self, stream: TextIO, style: Style) -> None:
         depth = ColorDepth.ANSI_COLORS_ONLY if style.colour else ColorDepth.MONOCHROME
         super().__init__(stream, self._size, os.environ.get("TERM"), depth, enable_cpr=False)
@@ -37,7 +39,8 @@ class Canvas(Vt100_Output):
 
     def detach(self) -> None:
         """From here on, lines are written at once."""
-        self._app, self._in_frame = None, False
+        self._app = None
+        self._in_frame = False
         if self._timer:
             self._timer.cancel()
         self.print([])

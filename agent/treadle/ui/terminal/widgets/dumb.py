@@ -7,13 +7,16 @@ import termios
 from contextlib import suppress
 from typing import TextIO
 
-from treadle.ui.terminal.widgets import Option, Owner
+from treadle.core.frontend import Option
+from treadle.ui.terminal.widgets import Owner
 from treadle.ui.terminal.widgets.editor import run_editor
 from treadle.ui.terminal.widgets.questions import ARMING
 from treadle.ui.text.escaping import strip_controls
 
 
 class DumbPrompt:
+    """A `Screen` that only prints and reads whole lines."""
+
     def __init__(self, stream: TextIO, owner: Owner) -> None:
         self._stream = stream
         self._owner = owner
@@ -36,7 +39,7 @@ class DumbPrompt:
         self._stopped.set()
 
     def print(self, lines: list[str]) -> None:
-        self._write("\n" * self._prompted + "".join(f"{line}\n" for line in lines))
+        self._write(("\n" if self._prompted else "") + "".join(f"{line}\n" for line in lines))
         self._prompted = False
 
     def refresh(self) -> None:
@@ -88,7 +91,8 @@ class DumbPrompt:
         data = b""
         with suppress(OSError):
             data = os.read(self._input, 65536)
-        line, self._prompted = data.decode(errors="replace").rstrip("\n"), False
+        line = data.decode(errors="replace").rstrip("\n")
+        self._prompted = False
         if not data:
             self.stop()
         elif self._reply and not self._reply.done():

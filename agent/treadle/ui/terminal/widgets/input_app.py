@@ -21,15 +21,16 @@ from prompt_toolkit.layout.controls import SearchBufferControl
 from prompt_toolkit.layout.processors import AfterInput, BeforeInput, HighlightIncrementalSearchProcessor, TabsProcessor
 from prompt_toolkit.styles import Style as Theme
 
-from treadle.ui.terminal.widgets import Option, Owner
+from treadle.core.frontend import Option
+from treadle.ui.terminal.widgets import Owner
 from treadle.ui.terminal.widgets.canvas import Canvas, Stack
 from treadle.ui.terminal.widgets.editor import run_editor
 from treadle.ui.terminal.widgets.keys import bind_keys
 from treadle.ui.terminal.widgets.menu import Menu, Suggest, Suggestion
-from treadle.ui.terminal.widgets.questions import TYPING_PAUSE, Choice, Pick, Question, T
+from treadle.ui.terminal.widgets.questions import TYPING_PAUSE, Choice, OpenQuestion, Pick, T
 from treadle.ui.text.escaping import strip_controls
 from treadle.ui.text.style import Style, fit
-from treadle_tools.output import counted
+from treadle_tools.text import counted
 
 _THEME = Theme.from_dict({"mark": "bold ansicyan", "incsearch.current": "reverse"})
 _HINT_SECONDS = 2.0
@@ -37,14 +38,14 @@ _TICK = 0.1  # between frames of the spinner
 
 
 class Prompt:
-    """With no `history` it only asks questions, and shows no input between them."""
+    """A `Screen` on prompt_toolkit. With no `history` it only asks questions, and shows no input between them."""
 
     def __init__(
         self, stream: TextIO, owner: Owner, history: History | None = None, suggest: Suggest | None = None
     ) -> None:
         self.owner = owner
         self.style = Style.of(stream)
-        self.question: Question[Any] | None = None
+        self.question: OpenQuestion[Any] | None = None
         self.draft = Buffer(history=history, on_text_changed=self._on_change, on_text_insert=self._on_insert)
         self.menu = Menu(self.draft, suggest or _no_suggestions, lambda: self.app.invalidate())
         self._takes_messages = history is not None
@@ -120,7 +121,7 @@ class Prompt:
 
     async def enter(self, question: str, text: str = "") -> str | None:
         async with self._in_place_of_draft(text):
-            return await self._ask(Question[str](question, self.style))
+            return await self._ask(OpenQuestion[str](question, self.style))
 
     async def edit(self, text: str, suffix: str) -> str | None:
         async with self._one_question, in_terminal():
@@ -141,7 +142,7 @@ class Prompt:
             self._typed_at = 0.0
             self.owner.submit(text)
 
-    async def _ask(self, question: Question[T]) -> T | None:
+    async def _ask(self, question: OpenQuestion[T]) -> T | None:
         self.question = question
         self.menu.close()
         self.app.invalidate()
@@ -154,7 +155,8 @@ class Prompt:
     @asynccontextmanager
     async def _in_place_of_draft(self, text: str) -> AsyncIterator[None]:
         async with self._one_question:
-            draft, typed_at = self.draft.document, self._typed_at
+            draft = self.draft.document
+            typed_at = self._typed_at
             self.draft.reset(Document(text))
             try:
                 yield
@@ -163,7 +165,8 @@ class Prompt:
                 self._typed_at = typed_at
 
     def _on_change(self, draft: Buffer) -> None:
-        self._typed_at, self.hint = time.monotonic(), ""
+        self._typed_at = time.monotonic()
+        self.hint = ""
         if isinstance(self.question, Pick):
             self.question.narrow(draft.text)
         elif isinstance(self.question, Choice):
@@ -224,7 +227,8 @@ class Prompt:
             self._canvas.refresh(after=_TICK)
 
     def _below(self) -> list[str]:
-        style, width = self.style, self.style.width() - 1
+        style = self.style
+        width = self.style.width() - 1
         if self.menu.items:
             return [style.dim("─" * width), *self.menu.lines(style)]
         if self.hint:

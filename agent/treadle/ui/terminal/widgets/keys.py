@@ -1,24 +1,42 @@
 """What each key does at the prompt, beyond the usual line editing."""
 
-from __future__ import annotations
-
 import asyncio
-from typing import TYPE_CHECKING
+from typing import Any, Protocol
 
+from prompt_toolkit.application import Application
+from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.document import Document
 from prompt_toolkit.filters import Condition, is_searching
 from prompt_toolkit.key_binding import KeyBindings, KeyPress, KeyPressEvent
 from prompt_toolkit.keys import Keys
 
-from treadle.ui.terminal.widgets.questions import Choice, Pick
-
-if TYPE_CHECKING:
-    from treadle.ui.terminal.widgets.input_app import Prompt
+from treadle.ui.terminal.widgets import Owner
+from treadle.ui.terminal.widgets.menu import Menu
+from treadle.ui.terminal.widgets.questions import Choice, OpenQuestion, Pick
 
 _QUIT_HINT = "Press Ctrl-C again to quit."
 
 
-def bind_keys(prompt: Prompt) -> KeyBindings:
+class KeyTarget(Protocol):
+    """The parts of the prompt that keys act on."""
+
+    app: Application[None]
+    owner: Owner
+    draft: Buffer
+    menu: Menu
+    question: OpenQuestion[Any] | None
+    hint: str
+
+    def send(self) -> None: ...
+
+    def stop(self) -> None: ...
+
+    def clear_draft(self) -> None: ...
+
+    async def edit(self, text: str, suffix: str) -> str | None: ...
+
+
+def bind_keys(prompt: KeyTarget) -> KeyBindings:
     keys = KeyBindings()
     _bind_stopping(keys, prompt)
     _bind_writing(keys, prompt)
@@ -26,7 +44,7 @@ def bind_keys(prompt: Prompt) -> KeyBindings:
     return keys
 
 
-def _bind_stopping(keys: KeyBindings, prompt: Prompt) -> None:
+def _bind_stopping(keys: KeyBindings, prompt: KeyTarget) -> None:
     draft = prompt.draft
 
     def stop_something() -> bool:
@@ -67,7 +85,7 @@ def _bind_stopping(keys: KeyBindings, prompt: Prompt) -> None:
         event.app.suspend_to_background()
 
 
-def _bind_writing(keys: KeyBindings, prompt: Prompt) -> None:
+def _bind_writing(keys: KeyBindings, prompt: KeyTarget) -> None:
     draft = prompt.draft
     writing = Condition(lambda: prompt.question is None) & ~is_searching
 
@@ -108,7 +126,7 @@ def _bind_writing(keys: KeyBindings, prompt: Prompt) -> None:
             draft.document = Document(text.removesuffix("\n"))
 
 
-def _bind_answering(keys: KeyBindings, prompt: Prompt) -> None:
+def _bind_answering(keys: KeyBindings, prompt: KeyTarget) -> None:
     choosing = Condition(lambda: isinstance(prompt.question, Choice)) & ~is_searching
     picking = Condition(lambda: isinstance(prompt.question, Pick) or bool(prompt.menu.items))
 

@@ -23,6 +23,8 @@ Suggest = Callable[[str], Awaitable[list[Suggestion]]]  # given the draft up to 
 
 
 class Menu:
+    """The open list of suggestions, which is looked up in the background as the draft changes."""
+
     def __init__(self, draft: Buffer, suggest: Suggest, redraw: Callable[[], None]) -> None:
         self.items: list[Suggestion] = []
         self._draft = draft
@@ -56,16 +58,18 @@ class Menu:
         if typed == item.text or not (typed or self._moved):
             return False
         is_path = item.text.startswith("@")
-        self._take(" " * is_path)
+        self._take(" " if is_path else "")
         return is_path
 
     def move(self, rows: int) -> None:
-        self._at, self._moved = (self._at + rows) % len(self.items), True
+        self._at = (self._at + rows) % len(self.items)
+        self._moved = True
 
     def close(self) -> None:
         if self._finding:
             self._finding.cancel()
-        self.items, self._finding = [], None
+        self.items = []
+        self._finding = None
 
     def lines(self, style: Style) -> list[str]:
         return rows([(one_line(item.text), item.remark) for item in self.items], self._at, style)
@@ -87,13 +91,18 @@ class Menu:
                 break
         if items or self.items:
             self._redraw()
-        self.items, self._found_for, self._at, self._moved, self._finding = items, text, 0, False, None
+        self.items = items
+        self._found_for = text
+        self._at = 0
+        self._moved = False
+        self._finding = None
 
 
 def rows(items: list[tuple[str, str]], chosen: int, style: Style) -> list[str]:
     """The few rows around the chosen one, each a name and a quiet remark."""
     start = max(0, min(chosen - _ROWS // 2, len(items) - _ROWS))
-    shown, width = items[start : start + _ROWS], style.width() - 3
+    shown = items[start : start + _ROWS]
+    width = style.width() - 3
     column = max((len(name) for name, remark in items if remark), default=0) + 2
     lines = []
     for number, (name, remark) in enumerate(shown, start):

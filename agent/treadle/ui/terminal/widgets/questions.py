@@ -1,13 +1,13 @@
 """The three kinds of question that the live area can hold: one key, one of a list, or some text."""
 
 import asyncio
-import textwrap
 import time
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
-from treadle.ui.terminal.widgets import Option, menu
-from treadle.ui.text.style import Style
+from treadle.core.frontend import Option
+from treadle.ui.terminal.widgets import menu
+from treadle.ui.text.style import Style, fit, wrap
 
 ARMING = 0.3  # seconds before a new question takes an answer
 TYPING_PAUSE = 1.0  # the same, for someone in the middle of a message
@@ -16,7 +16,7 @@ _SETTLING = 0.2  # a key that another follows this soon began a word, and is no 
 T = TypeVar("T")
 
 
-class Question(Generic[T]):
+class OpenQuestion(Generic[T]):
     """Answered with text, which the screen takes in place of the draft."""
 
     def __init__(self, words: str, style: Style) -> None:
@@ -34,11 +34,11 @@ class Question(Generic[T]):
             self.answer.set_result(value)
 
     def lines(self) -> list[str]:
-        rows = textwrap.wrap(f"? {self.words}", max(self.style.width() - 1, 10), subsequent_indent="  ", max_lines=3)
+        rows = _few_rows(f"? {self.words}", max(self.style.width() - 1, 10), "  ")
         return [self.style.paint(row, "bold yellow") for row in rows]
 
 
-class Choice(Question[str]):
+class Choice(OpenQuestion[str]):
     """Answered with one key, but never by a key that was meant for a message."""
 
     def __init__(
@@ -78,11 +78,12 @@ class Choice(Question[str]):
             self.settle(self._pressed.lower())
 
     def lines(self) -> list[str]:
-        style, width = self.style, max(self.style.width() - 1, 10)
+        style = self.style
+        width = max(self.style.width() - 1, 10)
         rows = []
         for answer in self._answers:
             attrs = "reverse" if answer.key == self._pressed.lower() else ""
-            first, *rest = textwrap.wrap(answer.label, width - 5, max_lines=3)
+            first, *rest = _few_rows(answer.label, width - 5)
             rows += [f"  {style.paint(answer.key, 'bold cyan')}  {style.paint(first, attrs)}"]
             rows += [f"     {row}" for row in rest]
         if self.waiting:  # the same height, so that nothing jumps
@@ -91,7 +92,7 @@ class Choice(Question[str]):
         return super().lines() + rows
 
 
-class Pick(Question[int]):
+class Pick(OpenQuestion[int]):
     """Answered by moving through a list, which typing narrows."""
 
     def __init__(self, words: str, style: Style, options: list[str]) -> None:
@@ -115,3 +116,8 @@ class Pick(Question[int]):
     def lines(self) -> list[str]:
         rows = menu.rows([(self._options[n], "") for n in self._matches], self._at, self.style)
         return super().lines() + (rows or [self.style.dim("  Nothing matches.")])
+
+
+def _few_rows(words: str, width: int, margin: str = "") -> list[str]:
+    rows = wrap(words, width, margin, split_words=True)
+    return rows if len(rows) <= 3 else [*rows[:2], fit(f"{rows[2]} …", width)]

@@ -1,6 +1,6 @@
 """Draws Markdown as it arrives.
 
-A line is drawn once, when it is whole, from the little that earlier lines leave open: a fence, a table, some lists.
+A line is drawn once, when it is whole, using only the open fence, table and lists as state.
 So the time is linear whatever the text's shape. Parsing the open block again at each newline is not.
 """
 
@@ -41,6 +41,8 @@ class Fence:
 
 
 class MarkdownStream(LineStream):
+    """A stream of lines that are drawn as Markdown."""
+
     def __init__(self, style: Style) -> None:
         super().__init__(style)
         self._prose = Prose(style)
@@ -68,7 +70,8 @@ class MarkdownStream(LineStream):
 
     def _twin(self) -> "MarkdownStream":
         twin = copy.copy(self)
-        twin._open, twin._held = list(self._open), list(self._held)
+        twin._open = list(self._open)
+        twin._held = list(self._held)
         if self._fence:
             twin._fence = copy.copy(self._fence)
             twin._fence.highlighter = copy.copy(self._fence.highlighter)
@@ -87,11 +90,13 @@ class MarkdownStream(LineStream):
         drawn += self._release()
         del self._open[depth:]
         if not rest.strip():
-            self._gap, self._in_paragraph = self._begun, False
+            self._gap = self._begun
+            self._in_paragraph = False
             return drawn
         if self._gap:
             drawn.append(self._margin().rstrip())
-        self._gap, self._begun = False, True
+        self._gap = False
+        self._begun = True
         return drawn + self._block(rest)
 
     def _enter(self, line: str) -> tuple[int, str]:
@@ -134,7 +139,8 @@ class MarkdownStream(LineStream):
         while len(self._open) < _DEEPEST and not _RULE.match(text := line.lstrip(" \t")):
             if quote := _QUOTE.match(text):
                 self._open.append(0)
-                margin, line = margin + self.style.dim("│ "), text[quote.end() :]
+                margin = margin + self.style.dim("│ ")
+                line = text[quote.end() :]
             elif item := _ITEM.match(text):
                 self._open.append(_indent(line) + len(item[1]) + max(len(item[2]), 1))
                 bullet = item[1] if item[1][0].isdigit() else "•"
@@ -183,15 +189,19 @@ class MarkdownStream(LineStream):
     def _release(self) -> list[str]:
         if self._alignments:
             drawn = self._table()
-            self._alignments, self._has_header = [], True
+            self._alignments = []
+            self._has_header = True
             return drawn
         held, self._held = self._held, []
         return self._prose.paragraph("\n".join(held), *self._held_margins) if held else []
 
     def _table(self) -> list[str]:
-        rows, margins = list(map(_cells, self._held)), self._held_margins
+        rows = list(map(_cells, self._held))
+        margins = self._held_margins
         drawn = self._prose.table(rows, self._alignments, *margins, header=self._has_header)
-        self._held, self._has_header, self._held_margins = [], False, (margins[1], margins[1])
+        self._held = []
+        self._has_header = False
+        self._held_margins = (margins[1], margins[1])
         return drawn
 
 

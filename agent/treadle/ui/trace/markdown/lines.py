@@ -1,9 +1,7 @@
 """Turns text that arrives in pieces into lines, each handed out once, as soon as it is whole."""
 
-import textwrap
-
 from treadle.ui.text.escaping import strip_controls
-from treadle.ui.text.style import Style
+from treadle.ui.text.style import Style, wrap
 
 _PREVIEW = 2000  # characters of the unfinished line that are worth drawing
 
@@ -20,7 +18,8 @@ class LineStream:
         *whole, rest = text.split("\n")
         if whole:
             whole[0] = "".join([*self._pieces, whole[0]])
-            self._pieces, self._preview = [], ""
+            self._pieces = []
+            self._preview = ""
         self._pieces.append(rest)
         self._preview += rest
         if len(self._preview) > _PREVIEW:
@@ -54,4 +53,5 @@ class ThinkingStream(LineStream):
             return [f"(thinking) {line}"] if line.strip() else []
         if line.startswith("**") and line.endswith("**"):  # a heading
             line = line[2:-2]
-        return [self.style.paint(row, "dim italic") for row in textwrap.wrap(line, max(self.style.width() - 1, 10))]
+        rows = wrap(line.expandtabs(4), max(self.style.width() - 1, 10))
+        return [self.style.paint(row, "dim italic") for row in rows if row]

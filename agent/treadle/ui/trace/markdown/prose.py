@@ -13,7 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from treadle.ui.text.escaping import strip_controls
-from treadle.ui.text.style import Style, cells
+from treadle.ui.text.style import Style, cells, wrap_points
 
 _PARSER = MarkdownIt("zero").enable(["backticks", "emphasis", "escape", "link", "autolink", "strikethrough"])
 _MARKUP = re.compile(r"[*_`~\[<\\]")
@@ -23,7 +23,7 @@ _NARROWEST_COLUMN = 8
 
 
 class Prose:
-    """`first` and `rest` are margins: of the first row drawn, and of the others."""
+    """Draws paragraphs and tables. `first` and `rest` are margins: of the first row drawn, and of the others."""
 
     def __init__(self, style: Style) -> None:
         self._style = style
@@ -35,16 +35,18 @@ class Prose:
         if len(source) > _MAX_LENGTH or (plain and cells(source) <= room):
             return _with_margins([self._style.paint(line, attrs) for line in source.split("\n")], first, rest)
         # A word wider than the screen, such as an address, stays whole for the terminal to wrap.
-        text, rows = self._inline(source, attrs), []
+        text = self._inline(source, attrs)
+        rows = []
         for line in text.split(allow_blank=True):
             line.expand_tabs(4)
-            for row in line.divide(_breaks(line.plain, room)):
+            for row in line.divide(wrap_points(line.plain, room)):
                 row.rstrip()
                 rows.append(self._paint(row.render(self._console)))
         return _with_margins(rows, first, rest)
 
     def table(self, rows: list[list[str]], alignments: list[str], first: str, rest: str, *, header: bool) -> list[str]:
-        room, columns = self._room(rest), max(map(len, rows))
+        room = self._room(rest)
+        columns = max(map(len, rows))
         widest = sum(max(map(cells, column)) + 3 for column in zip_longest(*rows, fillvalue=""))
         if room < min(widest, columns * (_NARROWEST_COLUMN + 3)) or widest > _MAX_LENGTH:
             return self.paragraph("\n".join(" │ ".join(row) for row in rows), first, rest)
@@ -62,7 +64,8 @@ class Prose:
         return max(self._style.width() - 1 - cells(strip_controls(margin)), 10)
 
     def _inline(self, source: str, attrs: str = "") -> Text:
-        text, styles = Text(), [attrs]
+        text = Text()
+        styles = [attrs]
         links: list[tuple[Token, int]] = []
         for token in _PARSER.parseInline(source)[0].children or []:
             if token.markup in ("_", "__") and token.tag == "strong":
@@ -85,19 +88,6 @@ class Prose:
 
     def _paint(self, segments: Iterable[Segment]) -> str:
         return "".join(self._style.paint(segment.text, str(segment.style)) for segment in Segment.simplify(segments))
-
-
-def _breaks(line: str, room: int) -> list[int]:
-    """Where rows start. Unlike rich's own wrapping, this never cuts into a path or an address."""
-    breaks, used = [], 0
-    for word in re.finditer(r"\s*(?:[\u2e80-\ud7ff][\u3001\u3002\uff0c]?|[^\s\u2e80-\ud7ff]+)", line):
-        size = cells(word[0])
-        if used and used + size > room:
-            breaks.append(word.end() - len(word[0].lstrip()))
-            used = cells(word[0].lstrip())
-        else:
-            used += size
-    return breaks
 
 
 def _justify(mark: str) -> JustifyMethod:

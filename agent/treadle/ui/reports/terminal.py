@@ -5,23 +5,26 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TextIO
 
-from treadle.evals.reports.remarks import remarks, why
+from treadle.evals.remarks import remarks, why
 from treadle.evals.results import Figures, Results
 from treadle.evals.trial import Outcome, Trial, TrialSpec
 from treadle.ui.text.escaping import one_line
 from treadle.ui.text.numbers import clock, dollars, dotted, duration, tokens
 from treadle.ui.text.style import Style, cells, fit
 from treadle.ui.trace.call_view import tail
-from treadle_tools.output import counted
+from treadle_tools.text import counted
 
 _COLOURS: dict[Outcome, str] = {"pass": "green", "fail": "red", "error": "yellow"}
 _BAR = 24
 
 
 class ProgressBar:
-    def __init__(self, stream: TextIO, jobs: Sequence[TrialSpec], earlier: Sequence[Trial]) -> None:
+    """Prints each trial as it finishes, above a bar that is redrawn."""
+
+    def __init__(self, stream: TextIO, specs: Sequence[TrialSpec], earlier: Sequence[Trial]) -> None:
         self._stream, self._style = stream, Style.of(stream)
-        self._total, self._numbered = len(jobs), jobs[-1].number > 1
+        self._total = len(specs)
+        self._numbered = specs[-1].number > 1
         self._outcomes = Counter(trial.outcome for trial in earlier)
         self._started = time.monotonic()
 
@@ -36,13 +39,14 @@ class ProgressBar:
         self._write("")
 
     def _write(self, text: str) -> None:
-        self._stream.write("\r\x1b[K" * self._style.styled + text)
+        self._stream.write(f"\r\x1b[K{text}" if self._style.styled else text)
         self._stream.flush()
 
     def _lines(self, trial: Trial) -> Iterator[str]:
-        style, name = self._style, one_line(trial.task) + f" #{trial.trial}" * self._numbered
+        style = self._style
+        name = one_line(trial.task) + (f" #{trial.trial}" if self._numbered else "")
         spent = [counted(trial.steps, "step"), dollars(trial.cost_usd or None)] if trial.steps else []
-        figures = style.dim(dotted(*spent, duration(trial.seconds), "scripted" * trial.scripted))
+        figures = style.dim(dotted(*spent, duration(trial.seconds), "scripted" if trial.scripted else ""))
         yield f"{style.paint(trial.outcome.ljust(5), _COLOURS[trial.outcome])} {style.paint(name, 'bold')}  {figures}"
         if reason := why(trial):
             yield f"      {one_line(reason)}"
@@ -53,7 +57,8 @@ class ProgressBar:
     def _bar(self) -> str:
         if not self._style.styled:
             return ""
-        done, style = self._outcomes.total(), self._style
+        done = self._outcomes.total()
+        style = self._style
         width = min(_BAR, style.width() // 3)
         filled = width * done // self._total
         outcomes = (f"{self._outcomes[outcome]} {outcome}" for outcome in _COLOURS if self._outcomes[outcome])

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 from treadle.evals.results import Comparison, Results
 from treadle.evals.trial import Trial
-from treadle.ui.text.numbers import dotted
-from treadle_tools.output import counted
+from treadle_tools.text import counted
 
 REPLAY = "A replay tests the tools and the environment. Only a live run tests a prompt or a model."
 
@@ -33,7 +32,7 @@ def why(trial: Trial) -> str:
     ending = ""
     if trial.status not in (None, "done") and trial.status_reason != trial.reason:
         ending = f"the turn ended {trial.status}" + (f" ({trial.status_reason})" if trial.status_reason else "")
-    return dotted(trial.reason or "", ending)
+    return " · ".join(filter(None, [trial.reason, ending]))
 
 
 def _compared(results: Results, baseline: Comparison) -> str:
@@ -41,7 +40,9 @@ def _compared(results: Results, baseline: Comparison) -> str:
         return "No task was graded in both this run and the baseline."
     runs = baseline.before.values(), [results.tasks[name].tally for name in baseline.before]
     before, now = ("{} of {}".format(*map(sum, zip(*tallies, strict=True))) for tallies in runs)
-    figures = f"{now} passed, against {before} before" + (f" (p = {baseline.p_value:.2g})" * (results.kind == "live"))
+    figures = f"{now} passed, against {before} before" + (
+        f" (p = {baseline.p_value:.2g})" if results.kind == "live" else ""
+    )
     if not baseline.regressed:
         return f"No regression beyond noise: {figures}."
     drops = [

@@ -2,19 +2,21 @@
 
 from xml.etree import ElementTree
 
-from treadle.evals.reports.remarks import remarks, why
+from treadle.evals.remarks import remarks, why
 from treadle.evals.results import Results
 from treadle.ui.text.escaping import escape_controls  # XML 1.0 can't hold control characters, even escaped
 
 
 def junit(results: Results) -> bytes:
-    summary, name, root = results.summary, f"treadle.{results.kind}", ElementTree.Element("testsuites")
+    summary = results.summary
+    name = f"treadle.{results.kind}"
+    root = ElementTree.Element("testsuites")
     counts = {"failures": summary.failed, "errors": summary.errors, "skipped": len(results.left_out)}
     counts |= {"tests": len(results.trials) + len(results.left_out)}
     suite = _add(root, "testsuite", name=name, time=f"{results.seconds:.3f}", **counts)
     numbered = any(trial.trial > 1 for trial in results.trials)
     for trial in results.trials:
-        title = trial.task + f"[{trial.trial}]" * numbered
+        title = f"{trial.task}[{trial.trial}]" if numbered else trial.task
         case = _add(suite, "testcase", classname=name, name=title, time=f"{trial.seconds:.3f}")
         if trial.outcome != "pass":
             _add(case, "failure" if trial.outcome == "fail" else "error", trial.output, message=why(trial))

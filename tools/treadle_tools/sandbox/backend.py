@@ -24,11 +24,13 @@ class ProcessTree:
 
 
 class Backend(ABC):
+    """One way to have the kernel hold a process to a `Policy`."""
+
     name: str
     weaker = ""
     protects = True  # whether it can keep a path inside the workspace read-only
     namespaces = False  # whether the session has mounts and a loopback of its own
-    variant: object = None  # what a trial of it rests on, besides its class
+    variant: object = None  # part of the cache key for this back end's self-test
     join: Sequence[str] = ()  # a command that runs its arguments on that loopback, if there is one
 
     @abstractmethod
@@ -41,7 +43,7 @@ class Backend(ABC):
     async def close(self) -> None: ...
 
     def surroundings(self, policy: Policy) -> object:
-        """What a sandbox rests on, besides its policy and the files named there. A spare is dropped if it changes."""
+        """Part of the cache key for a spare sandbox, beside its policy. The spare is dropped if this changes."""
         return policy.writes or policy.session_files()
 
     async def new_socket(self, family: int) -> socket.socket:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from treadle.evals.journal import Journal
 from treadle.evals.portable import expand_placeholder
-from treadle.evals.reports.remarks import remarks, why
+from treadle.evals.remarks import remarks, why
 from treadle.evals.results import Results
 from treadle.evals.trial import Trial
 from treadle.session.timeline import TurnView, timeline

@@ -1,4 +1,4 @@
-"""Chooses the best back end that passes a trial, so that one which was never run on this machine can't fail open."""
+"""Chooses the best back end that passes a self-test, so that one never run on this machine can't fail open."""
 
 import asyncio
 import os
@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from treadle_tools.sandbox.backends.backend import Backend, SandboxError
+from treadle_tools.sandbox.backend import Backend, SandboxError
 from treadle_tools.sandbox.backends.unconfined import Unconfined
 from treadle_tools.sandbox.capture import Capture
 from treadle_tools.sandbox.policy import Policy
@@ -38,23 +38,23 @@ def candidates(wanted: str) -> Iterator[tuple[str, Callable[[], Backend]]]:
         yield "seatbelt", Seatbelt
 
 
-async def choose(wanted: str, root: Path, trial: SelfTestPolicy, failures: dict[str, str]) -> Backend | None:
+async def choose(wanted: str, root: Path, policy: SelfTestPolicy, failures: dict[str, str]) -> Backend | None:
     """`failures` gets why each back end was passed over."""
     for name, make in candidates(wanted):
         try:
-            return await _start_and_test(make(), root, trial)
+            return await _start_and_test(make(), root, policy)
         except (SandboxError, OSError) as error:
             failures[name] = str(error) or "it did not answer"
     return None
 
 
-async def for_many_mounts(chosen: Backend, root: Path, trial: SelfTestPolicy) -> Backend:
+async def for_many_mounts(chosen: Backend, root: Path, policy: SelfTestPolicy) -> Backend:
     """Bubblewrap rereads the table of mounts for each one that it makes. The launcher makes the same ones without."""
     if chosen.join:
         from treadle_tools.sandbox.backends.landlock import IsolatedLandlock
 
         with suppress(SandboxError, OSError):
-            return await _start_and_test(IsolatedLandlock(chosen.join), root, trial)
+            return await _start_and_test(IsolatedLandlock(chosen.join), root, policy)
     return chosen
 
 
@@ -62,13 +62,13 @@ async def no_sandbox(root: Path) -> Backend:
     return await _start_and_test(Unconfined(), root, None)
 
 
-async def _start_and_test(backend: Backend, root: Path, trial: SelfTestPolicy | None) -> Backend:
+async def _start_and_test(backend: Backend, root: Path, policy: SelfTestPolicy | None) -> Backend:
     try:
         async with asyncio.timeout(_SELF_TEST_SECONDS):
             await backend.start(root)
-            if trial and (kind := (type(backend), backend.variant)) not in _proven:
+            if policy and (kind := (type(backend), backend.variant)) not in _proven:
                 with socket.create_server(("127.0.0.1", 0)) as outside:
-                    await _self_test(backend, await trial(), outside.getsockname()[1])
+                    await _self_test(backend, await policy(), outside.getsockname()[1])
                 _proven.add(kind)
     except BaseException:
         await backend.close()

@@ -1,0 +1,147 @@
+"""How optional behaviour takes part in a turn, and the state that it is given."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from treadle.core.budget import Budget
+from treadle.core.gate import Gate
+from treadle.core.inbox import Inbox
+from treadle.events import CallStarted, Emit, Event, Notice, Repaired, Retrying
+from treadle.model.client import Model
+from treadle.result import Result, Status
+from treadle.session.transcript import Transcript
+from treadle_tools.output import Output
+from treadle_tools.tool import Tool
+from treadle_tools.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Ending:
+    """How a turn ends."""
+
+    status: Status
+    reason: str | None = None
+    answer: Any = None
+
+
+@dataclass(frozen=True)
+class Continue:
+    """Don't end the turn yet, and tell the model this."""
+
+    note: str
+
+
+@dataclass(frozen=True)
+class Deny:
+    """Don't run the call, and tell the model this."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class PromptCommand:
+    """A slash command that starts a turn. `expand` makes the prompt from the command's arguments."""
+
+    summary: str
+    expand: Callable[[str], str]
+
+
+@dataclass
+class AgentState:
+    """One agent, the user's own or a sub-agent, for as long as its conversation lasts."""
+
+    role: str  # the opening of its system prompt
+    workspace: Workspace
+    model: Model
+    gate: Gate
+    hooks: Sequence[Hook]
+    tools: Mapping[str, Tool]
+    transcript: Transcript
+    record: Emit  # applies an event to the transcript, and passes it on
+    require_saved: Callable[[], None]  # raises OSError if the session's log is behind
+    session: str
+    call_id: str = ""  # of the call that started it, for a sub-agent
+
+    def __post_init__(self) -> None:
+        self.files = self.workspace.files.fork()
+        self.inbox = Inbox(self.workspace, self.files, self.emit)
+
+    def emit(self, event: Event) -> None:
+        redact = self.workspace.secrets.redact
+        match event:  # a server's complaint can quote the key
+            case Retrying() | Repaired():
+                event = replace(event, reason=redact(event.reason))
+            case Notice():
+                event = Notice(redact(event.text))
+        self.record(event)
+        for hook in self.hooks:
+            hook.on_event(event)
+
+
+@dataclass
+class TurnState:
+    """One agent's work on one request."""
+
+    agent: AgentState
+    prompt: str
+    budget: Budget
+    proposed: Ending | None = field(default=None, init=False)  # set this to try to stop once the step's calls are done
+    verified: bool = field(default=False, init=False)  # a check has passed, so denied calls no longer count against it
+
+
+class Hook:
+    """Optional behaviour around a turn. Override what you need; hooks are called in the order of their list.
+
+    A hook can deny a call or refuse an ending, but nothing that it returns grants anything: the gate decides that.
+    To tell the model something, use `agent.inbox.note`. To tell the user, emit a `Notice`.
+    """
+
+    tools: Sequence[Tool] = ()
+
+    def offers(self, tool: Tool, wanted: bool) -> bool:
+        """Whether the model gets one of `tools`. `wanted` is what --tools says."""
+        return wanted
+
+    def commands(self) -> Mapping[str, PromptCommand]:
+        return {}
+
+    def system_prompt(self, agent: AgentState) -> str:
+        """A section of it. Asked only when the cache is lost anyway: at the start, and after compaction."""
+        return ""
+
+    def for_subagent(self) -> Hook | None:
+        """The hook that a sub-agent gets in this one's place, if any."""
+        return None
+
+    async def start(self, agent: AgentState) -> None:
+        """A conversation begins, is resumed or is rewound. Raise UsageError for what the user must mend first."""
+
+    def on_event(self, event: Event) -> None:
+        """Each of the agent's events, once it is recorded."""
+
+    async def before_turn(self, turn: TurnState) -> None:
+        """Notes made here reach the model ahead of the prompt."""
+
+    async def before_step(self, turn: TurnState) -> None:
+        pass
+
+    async def before_call(self, turn: TurnState, call: CallStarted) -> Deny | None:
+        return None
+
+    async def after_call(self, turn: TurnState, call: CallStarted, output: Output) -> Output:
+        """For a call that ran, even if it failed. What it returns is redacted afterwards."""
+        return output
+
+    async def after_compaction(self, agent: AgentState) -> None:
+        """The model has lost earlier notes, so make again those that still hold."""
+
+    async def before_stop(self, turn: TurnState, ending: Ending) -> Continue | Ending | None:
+        """The model says that it has finished. Return None to agree; anything else is final, and skips later hooks."""
+        return None
+
+    async def after_turn(self, turn: TurnState, result: Result) -> Result:
+        """However the turn ended."""
+        return result

@@ -1,0 +1,37 @@
+"""The one place where a `Workspace` is built from the settings."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from treadle.config.settings import Settings
+from treadle.config.state_dirs import StateDirs
+from treadle.core.frontend import Frontend
+from treadle.core.gate import Gate, granted
+from treadle_tools.grants import Grants
+from treadle_tools.workspace import Workspace, WorkspaceOptions
+
+
+def build_workspace(
+    settings: Settings,
+    dirs: StateDirs,
+    gate: Gate | None = None,
+    *,
+    hidden: Sequence[Path] = (),
+    progress: Callable[[str], None] = lambda text: None,
+    tmp: Path | None = None,
+    protect: bool = True,
+) -> Workspace:
+    """With no `gate`, whatever the settings don't grant is denied."""
+    gate = gate or Gate("auto", Grants(granted(settings)), Frontend(), lambda event: None)
+    options = WorkspaceOptions(
+        store=dirs.checkpoints,
+        cache=dirs.packages,
+        tmp=tmp,
+        hidden=[*dirs.private, *hidden],
+        protected_config=[settings.mcp_config] if settings.mcp_config else [],
+        sandbox=settings.sandbox,
+        env=settings.allow_env,
+        publish=settings.publish,
+        protect=protect,
+    )
+    return Workspace(settings.workspace, options, gate.grants, gate.ask, progress)

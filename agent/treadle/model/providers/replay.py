@@ -1,0 +1,45 @@
+"""A provider that plays a recording, with no key and no SDK."""
+
+from collections import defaultdict, deque
+from dataclasses import replace
+
+from treadle.config.settings import Settings
+from treadle.events import Delegated, Delta, Replied
+from treadle.model.provider import ModelChoice, ModelError, Reply, ReplyStream, Request
+from treadle.model.recording import Recording
+
+
+class ReplayProvider:
+    """Gives each agent its recorded replies in order, whatever it asks."""
+
+    address = "a recording"
+
+    def __init__(self, recording: Recording) -> None:
+        self.ran_out = False  # the main agent went on for longer than the recorded one
+        self._model = recording.model
+        self._replies: defaultdict[str, deque[Replied]] = defaultdict(deque)  # by `Request.call_id`
+        for event in recording.events:
+            match event:
+                case Replied():
+                    self._replies[""].append(event)
+                case Delegated(event=Replied() as reply):
+                    self._replies[event.id].append(reply)
+
+    def adjust(self, settings: Settings) -> Settings:
+        """The settings to replay under: the recording's model, whose price need not be known."""
+        return replace(settings, model=self._model, max_cost=None)
+
+    async def send(self, request: Request, model: ModelChoice, stream: ReplyStream) -> Reply:
+        if request.for_summary:
+            return Reply([], "end_turn")  # the recorded replies don't depend on it, and compaction can do without
+        if not (replies := self._replies[request.call_id]):
+            self.ran_out |= not request.call_id
+            raise ModelError("the replay went on past the end of the recording")
+        recorded = replies.popleft()
+        for block in recorded.content:
+            if (kind := block["type"]) in ("text", "thinking"):
+                stream.emit(Delta(kind, block[kind]))
+        return Reply(recorded.content, recorded.stop_reason, recorded.usage)
+
+    async def close(self) -> None:
+        pass

@@ -1,0 +1,98 @@
+"""The slash commands. One table feeds dispatch, help and completion."""
+
+import re
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from treadle.config.modes import Mode
+from treadle.config.settings import Effort
+from treadle.core.gate import GRANTABLE
+from treadle.errors import UsageError
+from treadle.ui.slash import changes, options, reports, sessions
+from treadle.ui.slash.console import Console
+from treadle.ui.text.escaping import one_line
+from treadle.ui.text.style import fit
+
+_NAME = re.compile(r"/([\w:-]+)(?:\s|$)")  # "/usr/bin/env is missing" is a message
+
+
+@dataclass(frozen=True)
+class Command:
+    name: str
+    arguments: str
+    summary: str
+    run: Callable[[Console, str], Awaitable[None]]
+    at_once: Literal["always", "when ready", "never"] = "never"  # whether it runs without waiting for a turn to end
+    choices: tuple[str, ...] = ()
+
+
+async def _help(console: Console, _: str) -> None:
+    commands = {f"/{command.name} {command.arguments}".strip(): command.summary for command in COMMANDS}
+    prompts = {f"/{name}": fit(words, 200) for name, words in _prompt_summaries(console).items()}
+    for table in filter(None, (commands | prompts, console.keys)):
+        console.tell(*reports.two_columns(table, console.style))
+
+
+async def _exit(console: Console, _: str) -> None:
+    console.quit()
+
+
+COMMANDS = (
+    Command("help", "", "commands and keys", _help, "always"),
+    Command("mode", "[MODE]", "what may happen without asking", options.mode, "when ready", get_args(Mode)),
+    Command("model", "[NAME]", "change the model", options.model),
+    Command("effort", "[LEVEL]", "how hard the model thinks", options.effort, choices=get_args(Effort)),
+    Command("allow", "[KIND VALUE]", "list the grants, or add one", options.allow, "when ready", GRANTABLE),
+    Command("diff", "[all]", "what the last turn changed, or the whole session", changes.diff, choices=("all",)),
+    Command("undo", "", "put back what the last turn changed", changes.undo),
+    Command("redo", "", "take back an undo", changes.redo),
+    Command("rewind", "[TURN]", "go back in the conversation, the files or both", changes.rewind),
+    Command("output", "[[TURN.]STEP]", "a step's calls and output in full", reports.output, "when ready"),
+    Command("cost", "", "tokens and cost so far", reports.cost, "when ready"),
+    Command("context", "", "what fills the context window", reports.context, "when ready"),
+    Command("jobs", "[stop ID]", "background commands", reports.jobs, "when ready", ("stop",)),
+    Command("compact", "[FOCUS]", "summarise the conversation to free the window", sessions.compact),
+    Command("memory", "[edit|delete ID]", "the workspace's notes", sessions.memory, choices=("edit", "delete")),
+    Command("resume", "[ID]", "go on with an earlier session", sessions.resume),
+    Command("clear", "", "start a new session", sessions.clear),
+    Command("save-task", "NAME", "save this session as a regression task", sessions.save_task),
+    Command("exit", "", "quit", _exit, "always"),
+)
+_BY_NAME = {command.name: command for command in COMMANDS}
+
+
+def name_in(text: str) -> str:
+    """Empty unless the text is a command."""
+    match = _NAME.match(text)
+    return match[1] if match else ""
+
+
+def find(text: str) -> Command | None:
+    name = name_in(text)
+    return _BY_NAME.get("exit" if name == "quit" else name)
+
+
+def summaries(console: Console) -> dict[str, str]:
+    return {command.name: command.summary for command in COMMANDS} | _prompt_summaries(console)
+
+
+async def dispatch(console: Console, text: str) -> None:
+    name = name_in(text)
+    arguments = text[len(name) + 1 :].strip()
+    if command := find(text):
+        if arguments and not command.arguments:
+            raise UsageError(f"/{name} takes no arguments.")
+        await command.run(console, arguments)
+    elif prompt := console.prompt_commands().get(name):
+        await console.run_turn(prompt.expand(arguments))
+    else:
+        from difflib import get_close_matches
+
+        near = "".join(f" Did you mean /{match}?" for match in get_close_matches(name, summaries(console), n=1))
+        raise UsageError(f"There is no /{name}.{near or ' /help lists the commands.'}")
+
+
+def _prompt_summaries(console: Console) -> dict[str, str]:
+    prompts = console.prompt_commands()
+    return {one_line(name): one_line(prompt.summary) for name, prompt in prompts.items() if name not in _BY_NAME}

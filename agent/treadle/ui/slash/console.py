@@ -1,0 +1,50 @@
+"""What a front end provides in order to offer the slash commands."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from treadle.core.frontend import YES_OR_NO, Frontend, Option, Question
+from treadle.ui.text.style import Style
+
+if TYPE_CHECKING:  # slow to import, and the prompt comes up first
+    from treadle.core.harness import Harness
+    from treadle.core.hooks import PromptCommand
+
+
+class Console(Frontend, ABC):
+    """A front end with a person at it, who can type commands."""
+
+    can_approve = True
+    harness: Harness
+    style: Style
+    keys: Mapping[str, str] = {}  # for /help
+
+    @abstractmethod
+    def tell(self, *lines: str) -> None:
+        """Answer a command, with lines that are drawn already."""
+
+    @abstractmethod
+    async def run_turn(self, text: str) -> None: ...
+
+    def offer(self, text: str) -> None:
+        """Put text back in the input, for the user to send again."""
+
+    def quit(self) -> None:
+        pass
+
+    def prompt_commands(self) -> Mapping[str, PromptCommand]:
+        return self.harness.commands()
+
+    def say(self, words: str) -> None:
+        """Answer a command, with a sentence or two."""
+        self.tell(*self.style.wrap(words, ""))
+
+    async def confirm(self, question: str) -> bool:
+        return await self.ask(Question(question, YES_OR_NO)) == "y"
+
+    async def pick(self, question: str, rows: Sequence[str]) -> int | None:
+        answer = await self.ask(Question(question, [Option(str(number), row) for number, row in enumerate(rows)]))
+        return None if answer is None else int(answer)

@@ -1,0 +1,21 @@
+"""A tool call's arguments, in one line."""
+
+import json
+
+from treadle.ui.text.escaping import one_line
+from treadle_tools.output import Arguments, ToolKind
+
+IN_THE_DIFF = ("content", "old_string", "new_string")
+_BARE = ("command", "pattern", "path", "query", "task", "text")  # clear without their names
+_MAX_ARGUMENT = 500
+
+
+def describe(kind: ToolKind, arguments: Arguments) -> str:
+    hidden = IN_THE_DIFF if kind == "edit" else ()
+    bare = [str(arguments[key]) for key in _BARE if arguments.get(key) is not None]
+    named = [
+        f"{key}={value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
+        for key, value in arguments.items()
+        if key not in _BARE + hidden and value is not None
+    ]
+    return "  ".join(one_line(part[:_MAX_ARGUMENT]) for part in bare + named)

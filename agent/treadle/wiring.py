@@ -1,0 +1,48 @@
+"""Puts a harness together with the usual features. A new feature is added to the list here."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from treadle.config.settings import Settings
+from treadle.config.state_dirs import StateDirs
+from treadle.core.frontend import Frontend
+from treadle.core.harness import Harness
+from treadle.core.hooks import Hook
+from treadle.features.delegate import Delegate
+from treadle.features.instructions import Instructions
+from treadle.features.memory import Memory, Notes
+from treadle.features.mode_notes import ModeNotes
+from treadle.features.skills import Skills
+from treadle.features.submit import AnswerSchema, Submit
+from treadle.features.verify import Verify
+from treadle.model.client import Model
+from treadle.model.provider import Provider
+from treadle_tools.tool import Tool
+
+
+def default_hooks(settings: Settings, dirs: StateDirs) -> list[Hook]:
+    """Their order is that of the system prompt's sections, and of the judging of an answer."""
+    return [
+        ModeNotes(),
+        Memory(Notes(dirs.notes)),
+        Skills(None if dirs.is_apart else Path.home()),
+        Instructions(),
+        Delegate(),
+        Submit(AnswerSchema.from_file(settings.schema) if settings.schema else None),
+        Verify(settings.verify),
+    ]
+
+
+def build_harness(
+    settings: Settings,
+    frontend: Frontend,
+    *,
+    tools: Sequence[Tool] = (),
+    provider: Provider | None = None,
+    home: Path | None = None,
+    hidden: Sequence[Path] = (),
+) -> Harness:
+    """`home` keeps the run apart from the user's sessions, notes and skills."""
+    dirs = StateDirs(settings.workspace, home)
+    model = Model(settings, provider)
+    return Harness(settings, dirs, model, frontend, default_hooks(settings, dirs), tools=tools, hidden=hidden)

@@ -1,0 +1,58 @@
+"""Which files and variables look as if they hold secrets, going by their names."""
+
+import os
+import re
+from pathlib import Path
+
+from treadle_tools.disk.safe_path import read_start
+
+# What a sandboxed command finds in a secret file, and so what its `git add` records.
+STAND_IN = "# Treadle's sandbox hides this file. The user can show it with --allow-read.\n"
+# The variables that hold a model provider's key. No command gets them, and their values are always redacted.
+MODEL_KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_FOUNDRY_API_KEY", "AWS_BEARER_TOKEN_BEDROCK")
+
+_NAMES = frozenset(
+    {".envrc", ".netrc", "_netrc", ".pgpass", ".my.cnf", ".pypirc", ".git-credentials", ".htpasswd", ".s3cfg"}
+    | {".vault-token", ".dev.vars", ".secrets", ".credentials.json", "credentials", "credentials.json"}
+    | {"credentials.toml", "secrets.json", "secrets.toml", "secrets.yaml", "secrets.yml", "kubeconfig"}
+)
+_KEYS = (".key", ".pem", ".p8", ".p12", ".pfx", ".ppk", ".jks", ".keystore")
+_ENDINGS = (".env", ".tfvars", ".tfstate", ".tfstate.backup", *_KEYS)
+_STARTS = (".env.", ".env-", ".env_", "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519")
+_CLOUD_KEYS = ("client_secret", "service-account", "service_account", "serviceaccount")  # when they end in .json
+_PATHS = ("/.docker/config.json", "/.kube/config", "/gh/hosts.yml")
+# These are more often harmless than not, so their content decides.
+_TELLTALES = {".pem": b"PRIVATE KEY", ".npmrc": b"_auth", ".yarnrc.yml": b"npmAuth"}
+_SUSPECT_ENDINGS = (*_ENDINGS, *_TELLTALES)
+
+_HARMLESS = re.compile(r"(^|[._-])(example|sample|template|tmpl|tpl|dist|defaults?|schema)($|[._-])|\.(pub|md|py|ts)$")
+_TEST_FOLDERS = frozenset({"test", "tests", "testdata", "fixtures", "__fixtures__"})
+MAX_READ_BYTES = 1 << 16  # of one file
+
+
+def looks_secret(root: Path, relative: str) -> bool:
+    """Whether this is, or once made would be, a secret file, leaving aside what git tracks."""
+    if not has_secret_name(relative):
+        return False
+    *folders, name = relative.lower().split("/")
+    if _HARMLESS.search(name) or os.path.isdir(root / relative):  # a virtual environment can be called .env
+        return False
+    if name.endswith(_KEYS) and not _TEST_FOLDERS.isdisjoint(folders):
+        return False  # a test suite needs its throwaway keys, with or without a repository
+    for ending, telltale in _TELLTALES.items():
+        if name.endswith(ending) and telltale not in (read_start(root, relative, MAX_READ_BYTES) or b""):
+            return False
+    return True
+
+
+def has_secret_name(relative: str) -> bool:
+    path = f"/{relative.lower()}"
+    name = path.rpartition("/")[2]
+    return (
+        name in _NAMES
+        or name.endswith(_SUSPECT_ENDINGS)
+        or name.startswith(_STARTS)
+        or (name.startswith(_CLOUD_KEYS) and name.endswith(".json"))
+        or path.endswith(_PATHS)
+        or "/.ssh/" in path
+    )

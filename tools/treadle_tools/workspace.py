@@ -1,0 +1,106 @@
+"""A folder, with everything that guards it."""
+
+import tempfile
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from treadle_tools.checkpoints.checkpoints import Checkpoints
+from treadle_tools.files.files import Files
+from treadle_tools.grants import Ask, Grants
+from treadle_tools.sandbox.protected import ProtectedPaths
+from treadle_tools.sandbox.shell import Shell
+from treadle_tools.secrets.secrets import Secrets
+
+
+@dataclass(frozen=True)
+class WorkspaceOptions:
+    """Where a workspace keeps its things, and how its sandbox is set up."""
+
+    store: Path  # for checkpoints
+    cache: Path  # for the packages that commands download
+    tmp: Path | None = None  # where the scratch folder goes, if not in $TMPDIR
+    hidden: Sequence[Path] = ()
+    protected_config: Sequence[Path] = ()  # files such as --mcp-config, which commands must not change
+    sandbox: str = "auto"
+    env: Sequence[str] = ()  # more variables for commands
+    publish: Sequence[int] = ()
+    protect: bool = True  # False leaves secret files and git's config open to commands, as a task's scripts need
+
+
+class Workspace:
+    """A folder with its file access, sandboxed shell, secrets and checkpoints. Nothing is shared between two of these.
+
+    The parts start when they are first used. Close it, or use it with `async with`.
+    """
+
+    def __init__(
+        self,
+        root: Path,
+        options: WorkspaceOptions,
+        grants: Grants,
+        ask: Ask,
+        progress: Callable[[str], None] = lambda text: None,
+    ) -> None:
+        """`ask` is for the hosts that background commands connect to. `progress` hears of a slow first snapshot."""
+        self._scratch = tempfile.TemporaryDirectory(prefix="treadle-", dir=options.tmp, ignore_cleanup_errors=True)
+        self._protect = options.protect
+        self._has_looked = False
+        self.root = root
+        self.grants = grants
+        self.scratch = Path(self._scratch.name).resolve()
+        self.secrets = Secrets(root, grants, options.store)
+        self.files = Files(root, grants, self.secrets, readable=[self.scratch / "output"], hidden=options.hidden)
+        self.checkpoints = Checkpoints(
+            root,
+            options.store,
+            grants,
+            self.secrets,
+            skip=[*options.hidden, self.scratch],
+            protected_config=options.protected_config,
+            progress=progress,
+        )
+        self.shell = Shell(
+            root,
+            grants,
+            self.secrets,
+            protected=self._protected_paths,
+            ask=ask,
+            scratch=self.scratch,
+            cache=options.cache,
+            backend=options.sandbox,
+            hidden=options.hidden,
+            env=options.env,
+            publish=options.publish,
+        )
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        """End the commands first, so that the checkpoints see their last changes."""
+        async with AsyncExitStack() as stack:
+            stack.callback(self._scratch.cleanup)
+            stack.push_async_callback(self.checkpoints.close)
+            await self.shell.close()
+
+    async def find_secrets(self, *, thorough: bool = False) -> None:
+        """Learn the values in the secret files. Call this before reading anything that the model will see.
+
+        Where changes aren't reported, a look lists the whole folder, so only a `thorough` call repeats the first.
+        """
+        if thorough or not self._has_looked or self.checkpoints.is_watching:
+            await self._protected_paths()
+
+    async def _protected_paths(self) -> ProtectedPaths:
+        if not self._protect:
+            return ProtectedPaths()
+        protected = await self.checkpoints.protected_paths()
+        self.secrets.learn(protected.hidden)
+        self._has_looked = True
+        return protected
