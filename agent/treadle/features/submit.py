@@ -91,12 +91,15 @@ class Submit(Hook):
         self._turn = turn
         self._submitted = False
         self._reminded = False
-        self._explain(turn.agent)
+        self._explained = False
 
     async def after_compaction(self, agent: AgentState) -> None:
         self._explain(agent)
 
     async def before_step(self, turn: TurnState) -> None:
+        if not self._explained:  # here, so that it follows the prompt
+            self._explained = True
+            self._explain(turn.agent)
         if self._submitted:  # and yet the turn goes on, so another hook has refused the answer
             self._submitted = False
             turn.agent.inbox.note("Then submit again.")
