@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any, Literal, NoReturn, get_args, get_origin
 
-from treadle.config.layers import GRANTS, OPTIONS, Trusts, checked, flag_name, load, split_list
+from treadle.config.layers import GRANTS, OPTIONS, SWITCHES, Trusts, checked, flag_name, load, split_list
 from treadle.config.settings import LATEST, Settings
 from treadle.errors import UsageError
 
@@ -50,6 +50,10 @@ class Parser(argparse.ArgumentParser):
             option = OPTIONS[name]
             title, metavar, help = (option.metadata[key] for key in ("group", "metavar", "help"))
             group = groups[title] = groups.get(title) or self.add_argument_group(title)
+            if name in SWITCHES:
+                action = argparse.BooleanOptionalAction
+                group.add_argument(f"--{flag_name(name)}", action=action, default=argparse.SUPPRESS, help=help)
+                continue
             default = f" (default: {option.default})" if option.default else ""
             group.add_argument(
                 f"--{flag_name(name)}",

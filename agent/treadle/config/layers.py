@@ -19,6 +19,7 @@ PROJECT_MCP = Path(".mcp.json")
 
 OPTIONS = {option.name: option for option in fields(Settings) if option.metadata}
 GRANTS = [name for name, option in OPTIONS.items() if option.default == ()]  # these add up across the layers
+SWITCHES = [name for name, option in OPTIONS.items() if option.type is bool]
 
 _MAY_HOLD_COMMAS = ("allow_read", "allow_write", "allow_unconfined")
 
@@ -58,7 +59,7 @@ def validated(values: dict[str, Any], source: str) -> Layer:
         name = key.replace("-", "_")
         if name not in types:
             raise UsageError(f"{source}: unknown setting {key!r}{suggestion(key, [flag_name(n) for n in types])}")
-        if isinstance(value, bool):  # no setting is a switch, and pydantic would take it for 1 or 0
+        if isinstance(value, bool) and name not in SWITCHES:  # pydantic would take it for 1 or 0
             raise UsageError(f"{source}: {key} can't be {str(value).lower()}")
         if (name in GRANTS or name == "tools") and isinstance(value, str | int):
             value = [value] if name in _MAY_HOLD_COMMAS else split_list(str(value))
@@ -73,7 +74,7 @@ def checked(layer: Layer, source: str = "") -> Layer:
     """Refuse values of the right type that make no sense."""
     for name, value in layer.items():
         where = f"{source}: {flag_name(name)}" if source else f"--{flag_name(name)}"
-        if isinstance(value, int | float) and not value > 0:
+        if isinstance(value, int | float) and name not in SWITCHES and not value > 0:
             raise UsageError(f"{where} must be above zero, not {value}")
         if isinstance(value, str) and not value.strip():  # most likely a variable that isn't set
             raise UsageError(f"{where} is empty")
@@ -122,8 +123,10 @@ def _project_layer(path: Path, base: Settings, trusts: Trusts) -> Layer:
 
 def _loosens(name: str, value: Any, base: Settings) -> bool:
     now = getattr(base, name)
-    if value == now or name in ("model", "effort", "context_window"):
+    if value == now or name in ("model", "effort", "context_window", "vi"):
         return False
+    if name in SWITCHES:
+        return bool(value == OPTIONS[name].metadata["loosens"])
     if name == "mode":
         return MODES[value].freedom > MODES[now].freedom
     if name == "tools":

@@ -19,6 +19,11 @@ def _option(default: T, group: str, metavar: str | None, help: str) -> T:
     return field(default=default, metadata={"group": group, "metavar": metavar, "help": help})
 
 
+def _switch(group: str, help: str, *, loosens: bool) -> bool:
+    """An option that is off by default. A project needs trust to turn on one that `loosens`, or turn off another."""
+    return field(default=False, metadata={"group": group, "metavar": None, "help": help, "loosens": loosens})
+
+
 @dataclass(frozen=True)
 class Settings:
     """Everything that the user can choose for a run."""
@@ -31,6 +36,7 @@ class Settings:
     schema: Path | None = _option(None, "run", "FILE", "the answer is JSON that fits this schema")
     mcp_config: Path | None = _option(None, "run", "FILE", "MCP servers, in the usual mcpServers JSON")
     output: Literal["text", "json", "jsonl"] = _option("text", "run", None, "what stdout holds")
+    vi: bool = _switch("run", "edit the REPL's input with vi's keys", loosens=False)
 
     model: str = _option("claude-opus-5-5", "model", "NAME", "the model")
     effort: Effort | None = _option(None, "model", None, "how hard the model thinks")

@@ -76,7 +76,9 @@ class Repl(Console):
         self._steering: list[str] = []  # handed to the running turn, which hasn't reached its next step
         self._completions = Completions(self, self._ready)
         self._screen: Screen = (
-            Prompt(sys.stdout, self, SavedInput(StateDirs(settings.workspace)), self._completions.suggest)
+            Prompt(
+                sys.stdout, self, SavedInput(StateDirs(settings.workspace)), self._completions.suggest, vi=settings.vi
+            )
             if self.style.styled
             else DumbPrompt(sys.stdout, self)
         )

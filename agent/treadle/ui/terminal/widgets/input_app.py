@@ -9,6 +9,7 @@ from typing import Any, TextIO
 from prompt_toolkit.application import Application, in_terminal
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.document import Document
+from prompt_toolkit.enums import EditingMode
 from prompt_toolkit.filters import Condition, is_searching
 from prompt_toolkit.formatted_text import ANSI, StyleAndTextTuples
 from prompt_toolkit.history import History
@@ -41,7 +42,13 @@ class Prompt:
     """A `Screen` on prompt_toolkit. With no `history` it only asks questions, and shows no input between them."""
 
     def __init__(
-        self, stream: TextIO, owner: Owner, history: History | None = None, suggest: Suggest | None = None
+        self,
+        stream: TextIO,
+        owner: Owner,
+        history: History | None = None,
+        suggest: Suggest | None = None,
+        *,
+        vi: bool = False,
     ) -> None:
         self.owner = owner
         self.style = Style.of(stream)
@@ -59,6 +66,7 @@ class Prompt:
             style=_THEME,
             include_default_pygments_style=False,
             key_bindings=bind_keys(self),
+            editing_mode=EditingMode.VI if vi else EditingMode.EMACS,
             erase_when_done=True,
             max_render_postpone_time=0,
             terminal_size_polling_interval=None,
@@ -134,6 +142,7 @@ class Prompt:
         """It stays in the history."""
         self.menu.close()
         self.draft.reset(append_to_history=True)
+        self.app.vi_state.reset()
 
     def send(self) -> None:
         text = self.draft.text
@@ -144,6 +153,7 @@ class Prompt:
 
     async def _ask(self, question: OpenQuestion[T]) -> T | None:
         self.question = question
+        self.app.vi_state.reset()  # an answer's key is not one of vi's commands
         self.menu.close()
         self.app.invalidate()
         try:

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 from prompt_toolkit.application import Application
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.document import Document
-from prompt_toolkit.filters import Condition, is_searching
+from prompt_toolkit.filters import Condition, is_searching, vi_mode, vi_navigation_mode
 from prompt_toolkit.key_binding import KeyBindings, KeyPress, KeyPressEvent
 from prompt_toolkit.keys import Keys
 
@@ -54,8 +54,12 @@ def _bind_stopping(keys: KeyBindings, prompt: KeyTarget) -> None:
             prompt.question.settle(None)
         return prompt.question is not None
 
+    # In vi, Esc is the editor's for as long as it has a mode to leave and a draft to work on.
+    editing = vi_mode & ~vi_navigation_mode & Condition(lambda: bool(draft.text) and prompt.question is None)
     # Alt and a key arrive together as Esc and that key, so only an Esc with nothing behind it acts at once.
-    @keys.add("escape", filter=~is_searching, eager=Condition(lambda: not prompt.app.key_processor.input_queue))
+    alone = Condition(lambda: not prompt.app.key_processor.input_queue)
+
+    @keys.add("escape", filter=~is_searching & ~editing, eager=alone)
     def escape(_: KeyPressEvent) -> None:
         if prompt.menu.items:
             prompt.menu.close()
@@ -103,7 +107,7 @@ def _bind_writing(keys: KeyBindings, prompt: KeyTarget) -> None:
             prompt.send()
 
     @keys.add("c-j", filter=~is_searching)
-    @keys.add("escape", "enter", filter=~is_searching)
+    @keys.add("escape", "enter", filter=~is_searching & ~vi_mode)
     def newline(_: KeyPressEvent) -> None:
         draft.insert_text("\n")
 
