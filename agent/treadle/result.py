@@ -3,7 +3,7 @@
 from dataclasses import astuple, dataclass, field
 from typing import Any, Literal
 
-Status = Literal["done", "error", "limit", "blocked", "unverified", "refused", "interrupted"]
+Status = Literal["done", "error", "limit", "blocked", "unverified", "refused", "gave_up", "interrupted"]
 
 EXIT_CODES: dict[Status, int] = {
     "done": 0,
@@ -12,6 +12,7 @@ EXIT_CODES: dict[Status, int] = {
     "blocked": 4,
     "unverified": 5,
     "refused": 6,
+    "gave_up": 7,
     "interrupted": 130,
 }
 

@@ -9,6 +9,7 @@ from treadle.core.frontend import Frontend
 from treadle.core.harness import Harness
 from treadle.core.hooks import Hook
 from treadle.features.delegate import Delegate
+from treadle.features.give_up import GiveUp
 from treadle.features.instructions import Instructions
 from treadle.features.memory import Memory, Notes
 from treadle.features.mode_notes import ModeNotes
@@ -28,6 +29,7 @@ def default_hooks(settings: Settings, dirs: StateDirs) -> list[Hook]:
         Skills(None if dirs.is_apart else Path.home()),
         Instructions(),
         Delegate(),
+        GiveUp(),
         Submit(AnswerSchema.from_file(settings.schema) if settings.schema else None),
         Verify(settings.verify),
     ]

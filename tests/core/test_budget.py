@@ -4,6 +4,8 @@ import pytest
 
 from support.server import call
 from treadle import Decision
+from treadle.model.provider import Reply
+from treadle.result import Usage
 
 
 def reads(count):
@@ -39,3 +41,33 @@ def test_a_sub_agent_spends_from_the_same_budget_and_cannot_ask_for_more(scripte
     scripted.script(*reads(9), agent=delegate)
     result = scripted.run(delegate, max_steps=4, answers=["n"])
     assert (result.status, result.steps, len(scripted.person.questions)) == ("limit", 4, 1)
+
+
+@pytest.mark.parametrize("limit", [{"max_cost": 0.5}, {"max_cost": 5}, {"max_tokens": 300_000}])
+def test_agents_that_run_at_once_overshoot_by_one_step_at_most(scripted, limit):
+    step = Usage(1000, 100_000)
+
+    async def dear(request):
+        await asyncio.sleep(0.01)
+        return Reply([call("list_files")], "tool_use", step)
+
+    delegates = [call("delegate", task="Look.") for _ in range(8)]
+    for delegate in delegates:
+        scripted.script(*[dear] * 9, agent=delegate)
+    result = scripted.run(delegates, **limit)
+    assert result.status == "limit"
+    assert result.cost_usd <= limit.get("max_cost", 10) + 2.01
+    assert result.usage.total_tokens <= limit.get("max_tokens", 10**9) + step.total_tokens
+
+
+def test_requests_overlap_while_the_budget_has_room(scripted):
+    all_there = asyncio.Barrier(3)
+
+    async def meet(request):
+        await all_there.wait()
+        return "Met."
+
+    delegates = [call("delegate", task="Look.") for _ in range(3)]
+    for delegate in delegates:
+        scripted.script(meet, agent=delegate)
+    assert scripted.run(delegates, max_seconds=20).status == "done"

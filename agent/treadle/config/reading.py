@@ -4,12 +4,18 @@ from pathlib import Path
 
 from treadle.errors import UsageError
 
+MAX_BYTES = 16 << 20
+
 
 def read_bytes(path: Path) -> bytes:
     try:
-        return path.read_bytes()
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise UsageError(f"can't read {path}: {error.strerror}") from None
+    if len(data) > MAX_BYTES:
+        raise UsageError(f"{path} is too large: the limit is {MAX_BYTES >> 20} MB")
+    return data
 
 
 def decode(data: bytes, source: object) -> str:

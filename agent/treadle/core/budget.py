@@ -5,7 +5,6 @@ import time
 from collections import deque
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
-from copy import copy
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -33,6 +32,7 @@ class Spent:
     charged: float = 0.0  # what counts against the budget
     started: float = field(default_factory=time.monotonic)
     waited: float = 0.0  # for a person
+    waiting_since: float | None = None
 
     def charge(self, usage: Usage, cost: float | None, at_most: float) -> None:
         self.usage += usage
@@ -45,7 +45,7 @@ class Spent:
 
     @property
     def working(self) -> float:
-        return self.seconds - self.waited
+        return (self.waiting_since or time.monotonic()) - self.started - self.waited
 
     def by_limit(self) -> dict[str, float]:
         tokens = self.usage.total_tokens
@@ -53,20 +53,24 @@ class Spent:
         return {"seconds": self.working, "steps": self.steps, "tokens": tokens, "cost": cost}
 
 
+@dataclass(eq=False)
+class Reservation:
+    """The most that a request which is under way can come to."""
+
+    tokens: int
+    cost: float
+
+
 class Budget:
-    """Holds a turn to its `Limits`, and keeps its clock."""
+    """Holds a turn to its `Limits`, and keeps its clock. All the agents of the turn share one."""
 
     def __init__(self, limits: Limits) -> None:
         self.spent = Spent()
         self._portion = {**vars(limits), "cost": limits.cost or DEFAULT_MAX_COST}
         self._allowed = dict(self._portion)
-        self._clock: asyncio.Timeout | None = None
-
-    def share(self) -> "Budget":
-        """For a sub-agent: the same budget, with a clock of its own."""
-        shared = copy(self)
-        shared._clock = None
-        return shared
+        self._clocks: set[asyncio.Timeout] = set()
+        self._reserved: set[Reservation] = set()
+        self._released = asyncio.Event()
 
     def reached(self) -> str | None:
         return next((name for name, spent in self.spent.by_limit().items() if spent >= self._allowed[name]), None)
@@ -77,36 +81,66 @@ class Budget:
             self._allowed[limit] = self.spent.by_limit()[limit] + self._portion[limit]
 
     @asynccontextmanager
+    async def request(self, reservation: Reservation) -> AsyncIterator[bool]:
+        """Count a step and yield True, or yield False if a limit is reached.
+
+        It waits while the requests under way could use up what is left, so only the last one can overshoot.
+        """
+        while self._reserved and not self.reached() and not self._has_room():
+            self._released.clear()
+            await self._released.wait()
+        if self.reached():
+            yield False
+            return
+        self.spent.steps += 1
+        self._reserved.add(reservation)
+        try:
+            yield True
+        finally:
+            self._reserved.remove(reservation)
+            self._released.set()
+
+    @asynccontextmanager
     async def clock(self) -> AsyncIterator[None]:
         """Cut the block short when the time is up, which `reached` then reports."""
         clock = asyncio.timeout_at(self._deadline())
         try:
-            async with clock as self._clock:
+            async with clock:
+                self._clocks.add(clock)
                 yield
         except TimeoutError:
             if not clock.expired():
                 raise
         finally:
-            self._clock = None
+            self._clocks.discard(clock)
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """Time spent waiting for a person is free."""
-        since = time.monotonic()
-        self._set_clock(None)
+        """Time spent waiting for a person is free. They are asked one thing at a time."""
+        self.spent.waiting_since = since = time.monotonic()
+        self._set_clocks()
         try:
             yield
         finally:
             self.spent.waited += time.monotonic() - since
-            self._set_clock(self._deadline())
+            self.spent.waiting_since = None
+            self._set_clocks()
 
-    def _deadline(self) -> float:
+    def _has_room(self) -> bool:
+        tokens = self.spent.usage.total_tokens + sum(held.tokens for held in self._reserved)
+        cost = self.spent.charged + sum(held.cost for held in self._reserved)
+        return bool(tokens < self._allowed["tokens"] and cost < self._allowed["cost"])
+
+    def _deadline(self) -> float | None:
+        if self.spent.waiting_since is not None:
+            return None
         left: float = self._allowed["seconds"] - self.spent.working
         return asyncio.get_running_loop().time() + left + 0.001  # never early, or the limit would not count as reached
 
-    def _set_clock(self, when: float | None) -> None:
-        if self._clock and not self._clock.expired():
-            self._clock.reschedule(when)
+    def _set_clocks(self) -> None:
+        for clock in self._clocks:
+            if not clock.expired():
+                clock.reschedule(self._deadline())
 
 
 class LoopWatch:

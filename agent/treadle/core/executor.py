@@ -1,12 +1,13 @@
 """The loop: ask the model, run its calls, hand back the results, and repeat until something ends the turn."""
 
-from treadle.core.budget import LoopWatch
+from treadle.core.budget import LoopWatch, Reservation
 from treadle.core.conversation import Conversation
 from treadle.core.dispatch import Dispatcher
 from treadle.core.frontend import YES_OR_NO, Question
 from treadle.core.hooks import Continue, Ending, TurnState
 from treadle.events import Notice, StepFinished, StepStarted, Told, TurnStarted
 from treadle.model.provider import ModelError, Reply
+from treadle.result import Usage
 
 MAX_UNFINISHED = 4  # replies in a row that are cut off, paused or discarded
 _CUT_OFF = ("cut_off", "window_full")
@@ -14,6 +15,7 @@ _CUT_OFF = ("cut_off", "window_full")
 CUT_CALL = "Not run: your reply was cut off at the output limit. Work in smaller parts: write a little, then add to it."
 CUT_TEXT = "Your reply was cut off at the output limit. Go on from exactly where it stopped."
 PAUSED_CALL = "Not run: your reply was paused before it was complete. Make the call again."
+EMPTY = "Your reply was empty. Go on with the task, or if it is finished say what you did."
 NUDGE = "You keep making the same calls and getting the same results. Try another way, or stop and say what is wrong."
 _LIMITS = {
     "steps": "This turn has used its budget of steps.",
@@ -36,6 +38,7 @@ class Executor:
         self._watch = LoopWatch()
         self._steps = 0
         self._unfinished = 0
+        self._was_empty = False
         self._words_so_far = ""  # of an answer that takes several replies
 
     async def run(self, request: TurnStarted) -> Ending:
@@ -49,7 +52,7 @@ class Executor:
                 return Ending("limit", limit)
             try:
                 async with self._budget.clock():
-                    if not self._budget.reached() and (ending := await self._step()):
+                    if ending := await self._step():
                         return ending
             except ModelError as error:
                 return Ending("error", str(error))
@@ -58,13 +61,15 @@ class Executor:
                     self._agent.emit(result)
 
     async def _step(self) -> Ending | None:
-        self._budget.spent.steps += 1
-        self._steps += 1
         started = self._budget.spent.working
-        await self._catch_up()
-        await self._conversation.make_room()
-        self._agent.emit(StepStarted(self._steps))
-        reply = await self._conversation.ask()
+        async with self._budget.request(self._worst_case()) as allowed:
+            if not allowed:
+                return None
+            self._steps += 1
+            await self._catch_up()
+            await self._conversation.make_room()
+            self._agent.emit(StepStarted(self._steps))
+            reply = await self._conversation.ask()
         if reply.stop == "finished":
             results = await self._dispatcher.run(reply.calls, reply.malformed, self._conversation.room)
         else:
@@ -77,12 +82,19 @@ class Executor:
         self._words_so_far = ""
         self._unfinished = 0
         if not reply.calls:
-            return None if self._agent.inbox.has_messages else await self._try_to_stop(Ending("done", answer=answer))
+            return None if self._agent.inbox.has_messages else await self._after_answer(answer)
+        self._was_empty = False
         proposed, self._turn.proposed = self._turn.proposed, None
         if proposed and (ending := await self._try_to_stop(proposed)):
             return ending
         step = [(call["name"], call["input"]) for call in reply.calls], [(got.text, got.images) for got in results]
         return await self._check_for_loop(step)
+
+    def _worst_case(self) -> Reservation:
+        """The next request, if nothing of it is cached and its reply is as long as can be."""
+        info = self._agent.model.info
+        usage = Usage(output_tokens=info.max_output, cache_creation_input_tokens=self._agent.transcript.tokens)
+        return Reservation(usage.total_tokens, info.dearest_cost(usage))
 
     async def _catch_up(self) -> None:
         """Tell the model whatever has come up since the last step."""
@@ -98,6 +110,16 @@ class Executor:
             agent.emit(Notice(note))
             agent.inbox.note(note)
         agent.inbox.deliver_notes()
+
+    async def _after_answer(self, answer: str) -> Ending | None:
+        reminded = self._was_empty
+        self._was_empty = not answer.strip()
+        if not self._was_empty:
+            return await self._try_to_stop(Ending("done", answer=answer))
+        if reminded:
+            return Ending("unverified", "the model's reply was empty, twice")
+        self._agent.emit(Told(EMPTY))
+        return None
 
     async def _try_to_stop(self, ending: Ending) -> Ending | None:
         for hook in self._agent.hooks:
@@ -136,6 +158,8 @@ class Executor:
         return None
 
     async def _may_go_past(self, limit: str) -> bool:
+        if self._agent.call_id:  # only the user's own agent asks
+            return False
         agreed = await self._agent.gate.question(Question(f"{_LIMITS[limit]} Go on?", YES_OR_NO)) == "y"
         if agreed:
             self._budget.extend(limit)

@@ -48,7 +48,7 @@ async def run_subagent(
     try:
         for hook in agent.hooks:
             await hook.start(agent)
-        return await Executor(TurnState(agent, task, parent.budget.share())).run(TurnStarted(1, task, time.time()))
+        return await Executor(TurnState(agent, task, parent.budget)).run(TurnStarted(1, task, time.time()))
     finally:
         for denial in gate.denied:
             parent.agent.gate.note_denial(denial)

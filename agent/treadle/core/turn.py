@@ -74,15 +74,14 @@ class Turn:
     def _failure_despite_answer(self, ending: Ending) -> Ending | None:
         """Return error or blocked if a checkpoint failed or a call was refused, unless a check has passed."""
         gate = self._agent.gate
-        if ending.status not in ("done", "unverified") or self._state.verified:
+        if ending.status not in ("done", "unverified", "gave_up") or self._state.verified:
             return None
         if failure := self._agent.workspace.checkpoints.failure:
             return Ending("error", failure)
         if not gate.blocked:
             return None
-        return Ending(
-            "blocked", "the session is read-only" if gate.read_only else "a call needed approval", ending.answer
-        )
+        why = "the session is read-only" if gate.read_only else "a call needed approval"
+        return Ending("blocked", why, ending.reason if ending.status == "gave_up" else ending.answer)
 
     async def _conclude(self, work: asyncio.Task[Ending]) -> Result:
         await asyncio.wait([work])

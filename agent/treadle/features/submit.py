@@ -1,7 +1,7 @@
 """A typed answer: the `submit` tool takes the fields of a JSON Schema or a pydantic model, and ends the turn."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 from treadle.config.reading import read_bytes
 from treadle.core.hooks import AgentState, Continue, Ending, Hook, TurnState
 from treadle.errors import UsageError
+from treadle.features.schema_check import misfits
 from treadle_tools.context import Context
 from treadle_tools.output import Arguments, Output, ToolError
 from treadle_tools.tool import Tool, explain
@@ -26,13 +27,13 @@ class AnswerSchema:
     """The shape that an answer must have."""
 
     schema: dict[str, Any]
-    parse: Callable[[Any], Any]  # returns the value, or raises ToolError to say how it misfits
+    parse: Callable[[Any], Awaitable[Any]]  # returns the value, or raises ToolError to say how it misfits
 
     @classmethod
     def of_type(cls, kind: Any) -> "AnswerSchema":
         adapter = TypeAdapter(kind)
 
-        def parse(value: Any) -> Any:
+        async def parse(value: Any) -> Any:
             try:
                 return adapter.validate_json(json.dumps(value))  # as JSON, so that strict models take dates and enums
             except ValidationError as error:
@@ -52,8 +53,7 @@ class AnswerSchema:
             json.dumps(schema, allow_nan=False)
             if not isinstance(schema, dict) or not isinstance(schema.get("$schema", ""), str):
                 raise SchemaError("it must be a JSON object, whose $schema is text")
-            kind = validators.validator_for(schema)
-            kind.check_schema(schema)
+            validators.validator_for(schema).check_schema(schema)
             resolver = Registry[Any]().resolver_with_root(DRAFT202012.create_resource(schema))
             for holder in _references(schema):
                 resolver.lookup(holder["$ref"])
@@ -63,11 +63,10 @@ class AnswerSchema:
             raise UsageError(f"{path} is not a JSON Schema that Treadle can use: {error.message}") from None
         except Unresolvable as error:
             raise UsageError(f"{path} refers to {error.ref}, which is not in the file") from None
-        validator = kind(schema, registry=Registry(), format_checker=kind.FORMAT_CHECKER)
 
-        def parse(value: Any) -> Any:
-            if misfits := [f"{error.json_path}: {error.message}" for error in validator.iter_errors(value)]:
-                raise ToolError("; ".join(misfits[:10]))
+        async def parse(value: Any) -> Any:
+            if found := await misfits(schema, value):
+                raise ToolError("; ".join(found))
             return value
 
         return cls(schema, parse)
@@ -121,7 +120,7 @@ class Submit(Hook):
         try:
             if self._wrapped and "answer" not in arguments:
                 raise ToolError("`answer` is missing")
-            value = self._answer.parse(arguments["answer"] if self._wrapped else arguments)
+            value = await self._answer.parse(arguments["answer"] if self._wrapped else arguments)
         except ToolError as misfit:
             raise ToolError(f"That doesn't fit the schema ({misfit}). Mend it and submit again.") from None
         self._submitted = True

@@ -233,6 +233,11 @@ class Checkpoints:
         """Write out the workspace as it was before a session's first change, less secrets and what isn't saved."""
         await finish(self._submit(UndoHistory(self._recorder).export_start, session, destination))
 
+    async def export_originals(self, session: str, since: int, wanted: Callable[[str], bool], to: Path) -> list[str]:
+        """The `wanted` files that a session has changed from turn `since` on. Those that existed are written out."""
+        history = UndoHistory(self._recorder)
+        return await finish(self._submit(history.export_originals, session, since, wanted, to))
+
     def take_notices(self, session: str) -> list[str]:
         """Words for the model about what any process has undone or redone in a session since the last call."""
         return notices.take(self._store, session)

@@ -3,7 +3,7 @@
 import errno
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
@@ -126,6 +126,21 @@ class UndoHistory:
                         (destination / path).unlink()
             except OSError as error:
                 raise ToolError(f"Can't write the starting files to {destination}: {error.strerror}.") from error
+
+    def export_originals(self, session: str, since: int, wanted: Callable[[str], bool], destination: Path) -> list[str]:
+        with self._recorded():
+            changes = self._net([entry for entry in self._turns(session) if entry.number >= since])
+            files = {
+                change.path: change.before
+                for change in changes
+                if not change.git_dir and change.path[0] != "/" and wanted(change.path)
+                if any(is_file(state) or is_link(state) for state in (change.before, change.after))
+            }
+            existed = {path: state for path, state in files.items() if state and not is_dir(state)}
+            folders = {str(above): State(0o040700) for path in existed for above in Path(path).parents[:-1]}
+            for path, error in copy_out(self._recorder.store, destination, folders | existed).items():
+                raise ToolError(f"Can't get back the earlier {escape_newlines(path)}: {error.strerror}.")
+            return sorted(files)
 
     @contextmanager
     def _up_to_date(self) -> Iterator[None]:
