@@ -56,7 +56,7 @@ def test_bad_arguments(machine, arguments):
     ("tier", "access", "questions"),
     [
         (None, "read", []),
-        (None, "write", [("write", "command")]),
+        (None, "write", [("write", "commands")]),
         (None, "unconfined", [("irreversible", "unconfined")]),
         ("none", "read", [("write", "command")]),
         ("none", "unconfined", [("write", "command")]),
@@ -109,7 +109,7 @@ def test_a_denial_says_that_it_was_the_sandbox_and_how_to_ask(machine, tier):
 def test_a_refused_host_is_reported_even_if_the_command_hides_it(machine):
     machine.allow = False
     command = python("import urllib.request as r; r.urlopen('http://a.example/')") + " 2>/dev/null; true"
-    machine.grants.add(Grant("command", command))
+    machine.grants.add(Grant("commands"))
     assert call(machine, command).text == "[The sandbox refused a connection. Not done (Connect to a.example:80)]"
 
 
@@ -130,7 +130,7 @@ def test_what_undo_cannot_save_is_protected_or_asked_about(machine, tier):
     with open(big := machine.root / "big", "wb") as file:
         file.truncate(5 << 30)
     machine.allow = False
-    machine.grants.add(Grant("command", "rm big"))
+    machine.grants.add(Grant("commands"))
     if tier == "landlock":
         with pytest.raises(Denied, match="big"):
             call(machine, "rm big", tier)

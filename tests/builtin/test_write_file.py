@@ -22,7 +22,7 @@ def test_a_new_file_is_proposed_as_a_diff_and_follows_the_umask(tmp_path):
         os.umask(umask)
     diff = "--- /dev/null\n+++ b/a/b.txt\n@@ -0,0 +1 @@\n+x\n"
     edits = (Edit("a/b.txt", 1, "", "x\n"),)
-    proposal = Proposal("write_file", "write", "Write a/b.txt", Grant("auto"), diff, "diff", "x\n", "a/b.txt", edits)
+    proposal = Proposal("write_file", "write", "Write a/b.txt", Grant("edits"), diff, "diff", "x\n", "a/b.txt", edits)
     assert bench.proposals == [proposal]
     assert (output.text, output.diff) == ("Created a/b.txt (1 line).", diff)
     assert (bench.root / "a/b.txt").stat().st_mode & 0o777 == 0o640

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from support.scripted import Person
-from support.server import call
+from support.server import call, shell
 from treadle import Decision
 from treadle.core.gate import Gate
 from treadle.events import CallFinished, Decided
@@ -11,7 +11,7 @@ from treadle.session.timeline import timeline
 from treadle_tools.grants import Denied, Grant, Grants, Proposal
 from treadle_tools.output import Edit
 
-EDIT = Proposal("edit_file", "write", "Edit a", Grant("auto"))
+EDIT = Proposal("edit_file", "write", "Edit a", Grant("edits"))
 HOST = Proposal("run_shell", "irreversible", "Connect", Grant("host", "example.com:443"))
 READ = Proposal("read_file", "irreversible", "Read /x/y", Grant("read", "/x/y"))
 ALL_YES = [Decision(True)] * 3
@@ -80,3 +80,30 @@ def test_what_the_user_changed_is_in_the_result(scripted):
         (True, (Edit("a", 1, "", "theirs"),), None),
         (True, (), {"text": "theirs"}),
     ]
+
+
+def test_always_allows_the_kind_of_change_that_was_asked_about_and_no_other(scripted):
+    edits = [call("write_file", path=name, content="x") for name in "ab"]
+    commands = [shell("touch c"), shell("touch d"), shell("true", access="unconfined")]
+    result = scripted.run(*edits, *commands, mode="ask", decisions=[Decision(True, always=True)] * 3)
+    assert [proposal.grant.kind for proposal in scripted.person.proposals] == ["edits", "commands", "unconfined"]
+    assert result.changed == ["a", "b", "c", "d"]
+
+
+def test_a_kept_grant_lies_outside_the_project_and_holds_in_later_runs(scripted, treadle, server):
+    scripted.run(call("write_file", path="a", content="x"), mode="ask", decisions=[Decision(True, keep=True)])
+    assert [path.name for path in scripted.root.iterdir()] == ["a"]
+    server.script(call("write_file", path="b", content="x"), shell("touch c"))
+    result = treadle.task(mode="ask")
+    assert (result["changed"], [denial["tool"] for denial in result["denied"]]) == (["b"], ["run_shell"])
+    next(treadle.home.rglob("grants.json")).write_text('{"version": 1, "grants": [{"kind": "all"}]}')
+    assert "grants.json is damaged" in treadle.run("--task", "Go.").stderr
+
+
+@pytest.mark.parametrize("mode", ["read-only", "ask"])
+def test_a_command_that_declares_no_access_runs_as_a_read_where_it_can_have_no_more(scripted, mode):
+    result = scripted.run(call("run_shell", command="echo $((6 * 7))"), mode=mode)
+    assert (result.status, scripted.events(CallFinished)[0].text) == ("done", "42")
+    result = scripted.run(call("run_shell", command="touch a"), mode=mode)
+    assert (result.status, [denial.flag for denial in result.denied]) == ("blocked", ["--mode auto"])
+    assert not (scripted.root / "a").exists()

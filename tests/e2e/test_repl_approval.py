@@ -42,11 +42,12 @@ def test_keys_meant_for_a_message_never_approve(treadle, server):
 
 
 def test_always_says_what_it_grants(treadle, server):
-    server.script(shell("echo x >> log"), shell("echo x >> log"), shell("echo y >> log"))
+    server.script(shell("echo x >> log"), shell("echo y >> log"), shell("echo z >> log", access="unconfined"))
     with Terminal(treadle) as terminal:
-        terminal.send("Work", "Always allow this exact command").answer("a")
-        terminal.wait_for("$ echo y").answer("n").send("", "● done")
-    assert (treadle.workspace / "log").read_text() == "x\nx\n"
+        terminal.send("Work", "Always allow commands in the sandbox").answer("p")
+        terminal.wait_for("$ echo z").answer("n").send("", "● done")
+    assert (treadle.workspace / "log").read_text() == "x\ny\n"
+    assert '"commands"' in next(treadle.home.rglob("grants.json")).read_text()
 
 
 def test_a_proposal_can_be_edited_first(treadle, server):

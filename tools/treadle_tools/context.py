@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from treadle_tools.files.files import Files
-from treadle_tools.grants import Ask
+from treadle_tools.grants import Ask, Proposal
 from treadle_tools.workspace import Workspace
 
 
@@ -17,3 +17,4 @@ class Context:
     ask: Ask
     show: Callable[[str], None] = lambda text: None  # output so far, for the screen alone
     call_id: str = ""
+    would_refuse: Callable[[Proposal], bool] = lambda proposal: False  # whether `ask` would say no, with no question

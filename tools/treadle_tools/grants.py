@@ -9,12 +9,13 @@ from typing import Literal
 
 from treadle_tools.output import Edit, ToolError
 
-GrantKind = Literal["auto", "command", "unconfined", "host", "read", "write", "tool", "no-sandbox"]
+GrantKind = Literal["edits", "commands", "command", "unconfined", "host", "read", "write", "tool", "no-sandbox"]
 Risk = Literal["write", "irreversible"]
 
 _WORDS: dict[GrantKind, str] = {
-    "auto": "auto mode: edits and sandboxed commands run without asking",
-    "command": "this exact command, in the sandbox",
+    "edits": "edits in the workspace",
+    "commands": "commands in the sandbox",
+    "command": "this exact command",
     "unconfined": "this exact command, outside the sandbox",
     "host": "connections to {}",
     "read": "reading {}",
@@ -39,7 +40,7 @@ class Grant:
     @property
     def flag(self) -> str:
         """The option that allows it with nobody there to ask."""
-        if self.kind in ("auto", "command"):
+        if self.kind in ("edits", "commands", "command"):
             return "--mode auto"
         if self.kind == "no-sandbox":
             return "--sandbox none"

@@ -7,6 +7,7 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
+from treadle.config.kept_grants import kept
 from treadle.config.modes import MODES
 from treadle.config.reading import read_bytes
 from treadle.config.settings import DEFAULT_MAX_COST, Layer, Settings
@@ -42,6 +43,8 @@ def load(workspace: Path, flags: Layer, trusts: Trusts | None) -> Settings:
         settings = overlay(settings, _project_layer(path, settings, trusts), root)
     if trusts and (path := root / PROJECT_MCP).is_file() and trusts(path, data := read_bytes(path), "MCP servers"):
         settings = replace(settings, project_mcp=data)
+    if trusts:
+        settings = replace(settings, kept_grants=tuple(kept(StateDirs(root))))
     if os.environ.get("ANTHROPIC_BASE_URL"):
         settings = replace(settings, base_url=None)  # the SDK reads it, and the environment outranks the files
     return overlay(overlay(settings, _environment(), Path()), flags, Path())

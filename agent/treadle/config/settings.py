@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from treadle.config.modes import Mode
+from treadle_tools.grants import Grant
 
 T = TypeVar("T")
 
@@ -63,6 +64,7 @@ class Settings:
     resume: str | None = None  # a session's id, or LATEST
     prices: dict[str, dict[str, float]] = field(default_factory=dict)  # from config files alone
     project_mcp: bytes | None = None  # the content of .mcp.json that was trusted
+    kept_grants: tuple[Grant, ...] = ()  # what the user has kept for this project
 
 
 LATEST = "latest"

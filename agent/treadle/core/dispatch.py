@@ -69,7 +69,7 @@ class Dispatcher:
         running = _RunningCall(agent, call, time.monotonic())
         agent.emit(call)
         agent.require_saved()
-        context = Context(agent.workspace, agent.files, running.ask, running.show, call.id)
+        context = Context(agent.workspace, agent.files, running.ask, running.show, call.id, agent.gate.would_refuse)
         output, outcome = await self._call(call, context)
         if outcome in ("ok", "failed"):
             for hook in agent.hooks:

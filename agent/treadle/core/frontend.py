@@ -15,6 +15,7 @@ class Decision:
     always: bool = False
     note: str = ""  # a word to the model, with a no
     edited: str | None = None  # the person's version of the proposal's `editable`
+    keep: bool = False  # like `always`, and for the project's later sessions too
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,8 @@ class Question:
     text: str
     options: Sequence[Option] = ()
     default: str = ""
+    about: str = ""  # Markdown to show first, such as a plan
+    long: bool = False  # the text is a document, for an editor
 
 
 YES_OR_NO = (Option("y", "Yes"), Option("n", "No"))
@@ -39,6 +42,8 @@ class Frontend:
     """The core's only way to a person. This base class shows nothing and has nobody to ask."""
 
     can_approve = False
+    can_ask = False  # a person is there to answer the model's own questions
+    interactive = False  # and stays for the next turn, as in the REPL or an editor
 
     def on_event(self, event: Event) -> None:
         """Called for every event, in order, on the loop."""

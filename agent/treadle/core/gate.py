@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Literal
@@ -12,7 +12,7 @@ from treadle.config.settings import Settings
 from treadle.core.budget import Budget
 from treadle.core.frontend import Decision, Frontend, Question
 from treadle.errors import UsageError
-from treadle.events import Decided, Emit
+from treadle.events import Decided, Emit, Notice
 from treadle.result import Denial
 from treadle_tools.grants import Denied, Grant, GrantKind, Grants, Proposal
 
@@ -27,6 +27,7 @@ def grant_of(kind: str, value: str | Path, root: Path) -> Grant:
 
 
 def granted(settings: Settings) -> Iterator[Grant]:
+    yield from settings.kept_grants
     for kind in GRANTABLE:
         for value in getattr(settings, f"allow_{kind}"):
             yield grant_of(kind, value, settings.workspace)
@@ -42,6 +43,7 @@ class Gate:
         self.frontend = frontend
         self.denied: list[Denial] = []
         self.blocked = False  # something was denied that no person decided on
+        self.keep: Callable[[Grant], None] = lambda grant: None  # saves one for the project's later sessions
         self._emit = emit
         self._fixed_mode = fixed_mode
         self._budget: Budget | None = None
@@ -62,8 +64,10 @@ class Gate:
 
     async def ask(self, proposal: Proposal) -> str | None:
         """Return once the proposal may go ahead, with the person's edit if they made one. Raise Denied if not."""
+        if self._allows(proposal):
+            return None
         async with self._one_question:
-            if self._allows(proposal):
+            if self._allows(proposal):  # by the answer to the question before
                 return None
             if self.read_only:
                 raise self._deny(proposal, "refused", "this session is read-only. Say what you would do instead.")
@@ -78,6 +82,9 @@ class Gate:
                 advice = f"They say: {decision.note}" if decision.note else "Don't try it another way."
                 raise self._deny(proposal, "no", f"the user said no. {advice}")
             return self._accept(proposal, decision)
+
+    def would_refuse(self, proposal: Proposal) -> bool:
+        return not self._allows(proposal) and (self.read_only or not self.frontend.can_approve)
 
     async def question(self, question: Question) -> str | None:
         async with self._one_question:
@@ -97,11 +104,14 @@ class Gate:
         if decision.edited is not None and decision.edited != proposal.editable:
             self._emit(Decided(proposal.tool, proposal.title, "edited", proposal.call_id))
             return decision.edited
-        if decision.always and proposal.grant.kind == "auto":
-            self.mode = "auto"
-        elif decision.always:
+        if always := decision.always or decision.keep:
             self.grants.add(proposal.grant)
-        self._emit(Decided(proposal.tool, proposal.title, "always" if decision.always else "yes", proposal.call_id))
+        self._emit(Decided(proposal.tool, proposal.title, "always" if always else "yes", proposal.call_id))
+        if decision.keep:
+            try:
+                self.keep(proposal.grant)
+            except (OSError, UsageError) as error:
+                self._emit(Notice(f"The grant holds for this session only, as it could not be kept: {error}"))
         return None
 
     def _deny(self, proposal: Proposal, verdict: Literal["no", "refused"], why: str) -> Denied:

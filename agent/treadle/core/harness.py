@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from typing import Self
 
+from treadle.config import kept_grants
 from treadle.config.settings import Settings
 from treadle.config.state_dirs import StateDirs
 from treadle.core.budget import Budget, Limits
@@ -53,6 +54,7 @@ class Harness:
         self.model = model
         self.session = Session.new(dirs)
         self.gate = Gate(settings.mode, Grants(granted(settings)), frontend, lambda event: self.agent.emit(event))
+        self.gate.keep = lambda grant: kept_grants.keep(dirs, grant)
         self._hooks = hooks
         self._toolbox = Toolbox(settings, hooks, tools)
         self._turn: Turn | None = None

@@ -81,7 +81,7 @@ class _Revision:
             title = f"{title} ({danger})"
             grant = self.context.files.guard.grant_for(self.place, "write")
         else:
-            grant = Grant("auto")
+            grant = Grant("edits")
         if isinstance(change, str):
             return await self.context.ask(
                 Proposal(self.tool, "irreversible", title, grant, change, path=self.place.name)

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from treadle_tools.builtin.job import command_output, report
 from treadle_tools.context import Context
-from treadle_tools.grants import Grant, Proposal, Risk
+from treadle_tools.grants import Denied, Grant, Proposal, Risk
 from treadle_tools.output import Output, ToolError
 from treadle_tools.sandbox import denials
 from treadle_tools.sandbox.shell import KILLED, ShellAccess
@@ -24,10 +24,10 @@ async def run_shell(
     context: Context,
     command: str,
     access: Annotated[
-        ShellAccess,
+        ShellAccess | None,
         "read: no writes or network, needs no approval. write (default): workspace and HTTP(S) proxy. "
         "unconfined: no sandbox, asks the user",
-    ] = "write",
+    ] = None,
     timeout: Annotated[float, "Seconds, default 120"] = 120,
     background: Annotated[bool, "Keep it running as a job, e.g. a server"] = False,
 ) -> Output:
@@ -39,6 +39,10 @@ async def run_shell(
         raise ToolError(f"timeout is in seconds, above 0 and up to {MAX_SECONDS}. For longer work, use background.")
     shell = context.workspace.shell
     await shell.start()
+    if access is None:
+        access = "write"
+        if shell.confined and not background and context.would_refuse(wanted := _proposal(command, access, shell.name)):
+            return await _try_reading(context, wanted, timeout)
     # Leaving the sandbox, which a person always approves, is how git's config or a hook gets changed.
     trusted = access == "unconfined" and shell.name != "none"
     if not shell.confined:
@@ -63,6 +67,17 @@ async def run_shell(
         return output
     text = f"{output.text}\n[The user changed the command. What ran: {command}]"
     return replace(output, text=text, ran_with={"command": command})
+
+
+async def _try_reading(context: Context, wanted: Proposal, timeout: float) -> Output:
+    """Run a command that declared no access, and can't be given any. One that turns out to need more is denied."""
+    output = await _run(context, wanted.detail, "read", timeout)
+    if denials.explain(output.text, "read", context.workspace.shell):
+        try:
+            await context.ask(wanted)
+        except Denied as denial:
+            raise Denied(f"{output.text}\n{denial}") from None
+    return output
 
 
 async def _run(context: Context, command: str, access: ShellAccess, timeout: float) -> Output:
@@ -92,7 +107,7 @@ def _proposal(command: str, access: ShellAccess, sandbox: str) -> Proposal:
         grant = Grant("unconfined", command)
     else:
         title = "Run"
-        grant = Grant("command", command)
+        grant = Grant("command", command) if sandbox == "none" else Grant("commands")
     risk: Risk = "irreversible" if access == "unconfined" else "write"
     return Proposal("run_shell", risk, title, grant, command, "bash", editable=command)
 

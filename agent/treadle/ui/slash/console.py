@@ -17,7 +17,7 @@ if TYPE_CHECKING:  # slow to import, and the prompt comes up first
 class Console(Frontend, ABC):
     """A front end with a person at it, who can type commands."""
 
-    can_approve = True
+    can_approve = can_ask = interactive = True
     harness: Harness
     style: Style
     keys: Mapping[str, str] = {}  # for /help

@@ -51,20 +51,26 @@ async def _decide(screen: Screen, style: Style, proposal: Proposal, about: list[
         Option("y", "Yes"),
         Option("n", "No, and say why if you like"),
         Option("a", f"Always allow {one_line(proposal.grant.words)}"),
+        Option("p", "The same, and keep it for this project"),
     ]
     if proposal.editable is not None:
         answers.append(Option("e", "Edit it first"))
-    question = "Allow this? It can't be undone." if proposal.risk == "irreversible" else "Allow this?"
+    question = "Allow this?"
+    if proposal.grant.kind == "read":
+        question += " The model will see what it holds."
+    elif proposal.risk == "irreversible":
+        question += " It can't be undone."
     while (key := await screen.choose(question, answers, about)) == "e":
         edited = await _edit(screen, proposal)
         if edited not in (None, proposal.editable):  # an editor that returns at once has approved nothing
             screen.print([style.dim("  Allowed as you edited it."), *_own_version(proposal, edited, style)])
             return Decision(True, edited=edited)
         about = []
-    if key == "a":
-        screen.print([style.dim(f"  Allowed for this session: {one_line(proposal.grant.words)}")])
-    if key in ("y", "a"):
-        return Decision(True, always=key == "a")
+    if key in ("a", "p"):
+        scope = "session" if key == "a" else "project"
+        screen.print([style.dim(f"  Allowed for this {scope}: {one_line(proposal.grant.words)}")])
+    if key in ("y", "a", "p"):
+        return Decision(True, always=key != "y", keep=key == "p")
     typed = await screen.enter("What should it do instead? Enter to skip.") if key else None
     if note := (typed or "").strip():
         screen.print([style.dim(row) for row in style.wrap(f"  You said: {one_line(note)}")])
