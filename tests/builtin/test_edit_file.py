@@ -69,9 +69,9 @@ def test_random_edits_agree_with_plain_replacement(tmp_path):
         assert (bench.root / "f").read_bytes() == text.replace(old, new).replace("\n", end).encode()
 
 
-def test_a_file_must_exist_and_have_been_read(tmp_path):
+def test_a_file_must_exist_but_need_not_have_been_read(tmp_path):
     bench = Bench(tmp_path, {"f": "a"})
-    assert "Call read_file" in bench.error(edit_file, path="f", old_string="a", new_string="b")
+    assert bench.call(edit_file, path="f", old_string="a", new_string="b").summary == "+1 -1"
     assert "write_file" in bench.error(edit_file, path="g", old_string="a", new_string="b")
 
 

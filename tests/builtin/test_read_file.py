@@ -107,3 +107,10 @@ def test_images_are_judged_by_their_content(tmp_path):
     assert "9000x10" in bench.error(read_file, path="wide.png")
     assert "smaller copy" in bench.error(read_file, path="heavy.png")
     assert all("damaged" in bench.error(read_file, path=path) for path in ("cut.png", "stub.gif"))
+
+
+def test_lines_are_numbered_on_request(tmp_path):
+    bench = Bench(tmp_path, {"f": b"\xef\xbb\xbfa\r\nb\r\nc"})
+    assert bench.call(read_file, path="f", line_numbers=True).text == "1\ta\n2\tb\n3\tc"
+    last = bench.call(read_file, path="f", offset=-2, line_numbers=True)
+    assert last.text == "2\tb\n3\tc\n\n[Lines 2 to 3, the end of the file.]"

@@ -6,7 +6,9 @@ import threading
 import pytest
 
 from support.context import Bench
+from support.server import call, shell
 from treadle_tools.builtin import revise
+from treadle_tools.builtin.edit_file import edit_file
 from treadle_tools.builtin.read_file import read_file
 from treadle_tools.builtin.write_file import write_file
 from treadle_tools.grants import Grant, Proposal
@@ -135,3 +137,31 @@ def test_an_interrupt_waits_for_a_write_that_has_begun(tmp_path, monkeypatch):
 
     monkeypatch.setattr(revise, "replace_file", slowly)
     assert bench.run(interrupt) == (True, "whole")
+
+
+def test_a_file_is_replaced_only_once_all_of_it_has_been_read(tmp_path):
+    bench = Bench(tmp_path, {"f": "".join(f"line {n}\n" for n in range(500))})
+    for part in ({"limit": 1}, {"offset": -100}, {"offset": 2, "limit": 398}):
+        bench.call(read_file, path="f", **part)
+        assert "only part" in bench.error(write_file, path="f", content="x")
+    bench.call(read_file, path="f", offset=400, limit=1)
+    assert bench.call(write_file, path="f", content="x\n").summary == "+1 -500"
+    assert bench.call(write_file, path="f", content="y\n").summary == "+1 -1"
+
+
+def test_an_edit_needs_no_read_and_counts_as_none(tmp_path):
+    bench = Bench(tmp_path, {"f": "a\nb\n"})
+    bench.call(edit_file, path="f", old_string="a", new_string="c")
+    assert "only part" in bench.error(write_file, path="f", content="x")
+    bench.call(read_file, path="f")
+    (bench.root / "f").write_text("c\nb\nmine\n")
+    bench.call(edit_file, path="f", old_string="b", new_string="d")
+    assert "only part" in bench.error(write_file, path="f", content="x")
+    assert (bench.root / "f").read_text() == "c\nd\nmine\n"
+
+
+def test_a_file_that_a_command_printed_whole_has_been_read(scripted):
+    for name in ("whole", "part"):
+        (scripted.root / name).write_text(f"{name}\r\nand more\r\n")
+    writes = [call("write_file", path=name, content="x") for name in ("whole", "part")]
+    assert scripted.run(shell("cat whole; head -1 part"), writes).changed == ["whole"]

@@ -22,7 +22,7 @@ async def edit_file(
     new_string: str,
     replace_all: bool = False,
 ) -> Output:
-    """Replace text in a file that you have read."""
+    """Replace text in a file."""
     old, new = (replace_surrogates(text).replace("\r\n", "\n") for text in (old_string, new_string))
     if not old:
         raise ToolError("old_string is empty. Give the text to replace, or use write_file to write a whole file.")

@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from treadle_tools.context import Context
-from treadle_tools.files.reading import MAX_LINES
+from treadle_tools.files.reading import MAX_LINES, Lines
 from treadle_tools.output import Output
 from treadle_tools.tool import tool
 
@@ -14,8 +14,10 @@ async def read_file(
     path: Annotated[str, "Relative to the workspace"],
     offset: Annotated[int, "First line; negative counts from the end"] = 1,
     limit: Annotated[int, "Number of lines"] = MAX_LINES,
+    line_numbers: bool = False,
 ) -> Output:
     """Read a text file or an image. Give just the path unless the file is long."""
     place = await context.files.guard.resolve_for_read(path, "read_file", context.ask)
     # Models send 0 or -1 to mean "from the start" and "no limit".
-    return await context.files.read(place, offset or 1, min(limit, MAX_LINES) if limit > 0 else MAX_LINES)
+    lines = Lines(offset or 1, min(limit, MAX_LINES) if limit > 0 else MAX_LINES, line_numbers)
+    return await context.files.read(place, lines)

@@ -13,6 +13,7 @@ from treadle_tools.disk.encoding import MAX_FILE, as_utf8, is_binary
 from treadle_tools.disk.safe_path import open_parent
 from treadle_tools.files.document import Document
 from treadle_tools.files.guard import ResolvedPath
+from treadle_tools.files.seen import WHOLE
 from treadle_tools.grants import Grant, Proposal, Risk
 from treadle_tools.output import Output, Skipped, ToolError
 from treadle_tools.secrets.redactor import MARKER
@@ -49,6 +50,10 @@ class _Revision:
     place: ResolvedPath
     transform: Transform
 
+    @property
+    def overwrites(self) -> bool:
+        return self.tool != "edit_file"
+
     async def run(self, intent: str) -> Output:
         rewrite, theirs = await (self._agree_guarded(intent) if self.place.restriction else self._agree())
         if rewrite.before == rewrite.after:
@@ -76,7 +81,7 @@ class _Revision:
         return rewrite, theirs
 
     async def _ask(self, danger: str | None, change: _Rewrite | str) -> str | None:
-        title = f"{'Edit' if self.tool == 'edit_file' else 'Write'} {self.place.name}"
+        title = f"{'Write' if self.overwrites else 'Edit'} {self.place.name}"
         if danger:
             title = f"{title} ({danger})"
             grant = self.context.files.guard.grant_for(self.place, "write")
@@ -96,9 +101,8 @@ class _Revision:
         return await self.context.ask(proposal)
 
     def _current(self) -> bytes | None:
-        """The file's content, provided that the model has seen it."""
+        """The file's content, provided that the model has seen enough of it."""
         name = self.place.name
-        seen = self.context.files.seen
         with self.place.explaining("write"):
             try:
                 file = self.place.open()
@@ -113,11 +117,25 @@ class _Revision:
             raise ToolError(f"{name} is a binary file. Change or remove it with run_shell.")
         if not status.st_mode & (stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH):
             raise ToolError(f"{name} is marked read-only. If it is meant to change, chmod it with run_shell first.")
-        if self.place.path not in seen and content:
-            raise Skipped(f"Not written: {name} exists and you haven't read it. Call read_file on it, then try again.")
-        if self.place.path in seen and not seen.matches(self.place.path, content):
-            raise self._stale(seen.content(self.place.path), content)
+        self._require_seen(content)
         return content
+
+    def _require_seen(self, content: bytes) -> None:
+        """An edit names the text that it replaces, which is enough, unless its errors would show a guarded file."""
+        files = self.context.files
+        name = self.place.name
+        path = self.place.path
+        if (not self.overwrites and files.guard.may_read(self.place)) or files.seen.knows_all(path, content):
+            return
+        if path not in files.seen:
+            if content:
+                raise Skipped(
+                    f"Not written: {name} exists and you haven't read it. Call read_file on it, then try again."
+                )
+        elif not files.seen.matches(path, content):
+            raise self._stale(files.seen.content(path), content)
+        elif self.overwrites and content:
+            raise Skipped(f"Not written: you have read only part of {name}. Use edit_file, or read all of it first.")
 
     def _prepare(self, before: bytes | None) -> _Rewrite:
         try:
@@ -143,7 +161,11 @@ class _Revision:
         self._recheck(rewrite)
         with self.place.explaining("write"), open_parent(self.place.base, self.place.relative, create=True) as at:
             links = replace_file(*at, rewrite.after)
-        self.context.files.seen.note(self.place.path, rewrite.after)
+        seen = self.context.files.seen
+        knew_all = self.overwrites or seen.knows_all(self.place.path, rewrite.before or b"")
+        seen.note(self.place.path, rewrite.after)
+        if knew_all:
+            seen.note_shown(self.place.path, WHOLE)
         return links
 
     def _stale(self, before: bytes | None, now: bytes | None) -> ToolError:

@@ -84,6 +84,7 @@ async def _run(context: Context, command: str, access: ShellAccess, timeout: flo
     shell = context.workspace.shell
     with shell.proxy.asking(context.ask) if access == "write" else nullcontext():
         done = await shell.run(command, access=access, timeout=timeout, show=context.show)
+    context.files.seen.note_output(command, done.output)
     notes = denials.refusals(shell) if access == "write" else []
     if done.exit_code == 0:
         footer = "" if notes or done.output.strip() else "no output"

@@ -12,7 +12,7 @@ from treadle_tools.tool import tool
 
 @tool(kind="edit")
 async def write_file(context: Context, path: str, content: Annotated[str, "The whole text of the file"]) -> Output:
-    """Create a file, or replace one that you have read. If the content depends on another file, read that first
+    """Create a file, or replace one that you have read in full. If the content depends on another file, read that first
     and wait for the result.
     """
     content = replace_surrogates(content)

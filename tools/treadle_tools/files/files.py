@@ -2,16 +2,18 @@
 
 import copy
 import os
+import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from treadle_tools.disk.safe_path import open_parent, read_start
 from treadle_tools.files import reading
 from treadle_tools.files.guard import PathGuard, ResolvedPath
-from treadle_tools.files.reading import MAX_LINES
+from treadle_tools.files.reading import MAX_LINES, Lines
 from treadle_tools.files.search.browse import Browser
 from treadle_tools.files.search.listing import listing
 from treadle_tools.files.seen import Seen
@@ -20,6 +22,8 @@ from treadle_tools.output import Output, ToolError
 from treadle_tools.secrets.secrets import Secrets
 from treadle_tools.tasks import Deadline, interruptible
 from treadle_tools.text import ascii_punctuation
+
+_CONTEXT_LINES = 150  # either side of a line that the user points at
 
 
 class Files:
@@ -46,17 +50,25 @@ class Files:
         fork.seen = Seen()
         return fork
 
-    async def read(self, place: ResolvedPath, offset: int = 1, limit: int = MAX_LINES) -> Output:
+    async def read(self, place: ResolvedPath, lines: Lines) -> Output:
         """Read a place that the gate has allowed. A folder gives its listing."""
-        return await interruptible(lambda check: self._read(place, offset, limit, check))
+        return await interruptible(lambda check: self._read(place, lines, check))
 
     async def attach(self, path: str) -> Output:
-        """Read a path that the user named, which may be anywhere but may not be a secret file."""
+        """Read a path that the user named, which may be anywhere but may not be a secret file.
+
+        It may end with a line or a range of them, as in `a.py:10-20`.
+        """
         place = self.guard.locate(path)
+        lines = Lines()
+        if not os.path.lexists(place.path) and (span := re.fullmatch(r"(.+):(\d{1,9})(?:-(\d{1,9}))?", path)):
+            place = self.guard.locate(span[1])
+            first, last = sorted((int(span[2]), int(span[3]))) if span[3] else _around(int(span[2]))
+            lines = Lines(max(first, 1), min(last - max(first, 1) + 1, MAX_LINES) or 1, numbered=True)
         if place.restriction == "a secret file" and not self.guard.may_read(place):
             flag = Grant("read", str(place.path)).flag
             raise ToolError(f"{place.name} is a secret file. To share it, grant {flag}")
-        return await self.read(place)
+        return await self.read(place, lines)
 
     def read_inside(self, relative: str, limit: int) -> bytes | None:
         """The first `limit` bytes of an unguarded regular file in the workspace, or None."""
@@ -72,7 +84,7 @@ class Files:
                 if not path.endswith("/") and not self.secrets.is_secret(self.guard.root, path):
                     yield path
 
-    def _read(self, place: ResolvedPath, offset: int, limit: int, check: Deadline) -> Output:
+    def _read(self, place: ResolvedPath, lines: Lines, check: Deadline) -> Output:
         with place.explaining("read"):
             try:
                 file = place.open()
@@ -81,14 +93,14 @@ class Files:
             except FileNotFoundError:
                 if not (twin := self._look_alike(place)):
                     raise
-                output = self._read(twin, offset, limit, check)
+                output = self._read(twin, lines, check)
                 note = f"[No file has exactly that name. This is {twin.name!a}.]"
                 return replace(output, text=f"{note}\n{output.text}")
             with file:
                 # Noted before it is read: if it changes in between, a write is refused.
                 self.seen.note_file(place.path, file)
                 try:
-                    output = reading.read(file, place.name, offset, limit, check)
+                    output = reading.read(file, place.name, lines, check, partial(self.seen.note_shown, place.path))
                 except ToolError:
                     self.seen.forget(place.path)
                     raise
@@ -108,6 +120,10 @@ class Files:
             found += alike
         twin = self.guard.locate(str(place.base.joinpath(*found)))
         return twin if twin != place and self.guard.may_read(twin) and os.path.lexists(twin.path) else None
+
+
+def _around(line: int) -> tuple[int, int]:
+    return line - _CONTEXT_LINES, line + _CONTEXT_LINES
 
 
 def _plain(name: str) -> str:

@@ -2,12 +2,16 @@
 
 import base64
 import io
+import math
 import os
 import re
 import struct
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import BinaryIO
 
 from treadle_tools.disk.encoding import is_binary, utf8_stream
+from treadle_tools.files.seen import Span
 from treadle_tools.output import MAX_RESULT, Image, Output, ToolError
 from treadle_tools.tasks import Deadline
 from treadle_tools.text import counted
@@ -23,8 +27,17 @@ _IMAGE = re.compile(
 _IMAGE_ENDS = {"png": b"IEND", "jpeg": b"\xff\xd9"}
 
 
-def read(file: BinaryIO, name: str, offset: int, limit: int, check: Deadline) -> Output:
-    """`offset` is the first line, counted from 1, or if negative from the end."""
+@dataclass(frozen=True)
+class Lines:
+    """The part of a text file to read."""
+
+    offset: int = 1  # the first line, counted from 1, or if negative from the end
+    limit: int = MAX_LINES
+    numbered: bool = False
+
+
+def read(file: BinaryIO, name: str, lines: Lines, check: Deadline, shown: Callable[[Span], None]) -> Output:
+    """`shown` hears which bytes of the file's text the result holds."""
     size = os.fstat(file.fileno()).st_size
     file.seek(0)
     if signature := _IMAGE.match(file.read(16)):
@@ -37,18 +50,29 @@ def read(file: BinaryIO, name: str, offset: int, limit: int, check: Deadline) ->
     if not head:
         return Output("[The file is empty.]", summary="empty")
     stream.seek(start)
+    offset = lines.offset
     if offset < 0:
         offset = -_seek_from_end(stream, -offset, check)
+        if lines.numbered:
+            offset = _line_number(stream, check)
     elif (total := _seek_line(stream, offset, check)) is not None:
         raise ToolError(f"{name} has only {counted(total, 'line')}. Use a smaller offset, or none.")
-    return _excerpt(stream, size, offset, limit)
+    first = stream.tell() - start
+    output, length = _excerpt(stream, size, replace(lines, offset=offset))
+    shown((first, first + length))
+    return output
 
 
-def _excerpt(stream: BinaryIO, size: int, offset: int, limit: int) -> Output:
+def _excerpt(stream: BinaryIO, size: int, wanted: Lines) -> tuple[Output, float]:
+    """The result, and how many bytes it shows: infinity, if it runs to the end."""
+    offset = wanted.offset
     data = stream.read(MAX_RESULT + 1)
     lines = io.BytesIO(data).readlines()
     cut = len(data) > MAX_RESULT and len(lines) == 1
-    shown = lines[: min(limit, len(lines) - (len(data) > MAX_RESULT and not cut))]
+    shown = lines[: min(wanted.limit, len(lines) - (len(data) > MAX_RESULT and not cut))]
+    length = sum(map(len, shown)) if cut or len(shown) < len(lines) else math.inf
+    if wanted.numbered:
+        shown = [b"%d\t%b" % numbered for numbered in enumerate(shown, offset)]
     text = b"".join(shown).decode(errors="replace").replace("\r\n", "\n")
     following = offset + len(shown)
     span = f"Lines {offset} to {following - 1}"
@@ -60,8 +84,19 @@ def _excerpt(stream: BinaryIO, size: int, offset: int, limit: int) -> Output:
     elif offset != 1 or text.isspace():
         note = f"{span}, the end of the file."
     else:
-        return Output(text, summary=counted(len(shown), "line"))
-    return Output(text.removesuffix("\n") + f"\n\n[{note}]", summary=counted(len(shown), "line"))
+        return Output(text, summary=counted(len(shown), "line")), length
+    return Output(text.removesuffix("\n") + f"\n\n[{note}]", summary=counted(len(shown), "line")), length
+
+
+def _line_number(stream: BinaryIO, check: Deadline) -> int:
+    """Of the line that the stream is at, where it stays."""
+    here = stream.tell()
+    stream.seek(0)
+    number = 1
+    while block := stream.read(min(_BLOCK, here - stream.tell())):
+        check()
+        number += block.count(b"\n")
+    return number
 
 
 def _seek_line(stream: BinaryIO, line: int, check: Deadline) -> int | None:
