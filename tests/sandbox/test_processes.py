@@ -154,7 +154,7 @@ def test_commands_behave_as_in_any_shell(machine, tier):
 
     async def session():
         async with machine.shell(tier) as shell:
-            return {command: tuple(vars(await shell.run(command)).values()) for command in cases}
+            return {command: tuple(vars(await shell.run(command)).values())[:2] for command in cases}
 
     assert asyncio.run(session()) == cases
 

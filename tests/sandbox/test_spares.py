@@ -3,6 +3,8 @@
 import asyncio
 import os
 import signal
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -20,8 +22,11 @@ async def warm(shell, **options):
 
 
 def children():
-    with open(f"/proc/self/task/{os.getpid()}/children") as listing:
-        return set(map(int, listing.read().split()))
+    found = set()
+    for listing in Path("/proc/self/task").glob("*/children"):
+        with suppress(OSError):  # a thread may end meanwhile
+            found.update(map(int, listing.read_text().split()))
+    return found
 
 
 @with_mounts

@@ -8,5 +8,6 @@ Start at `shell`, which is all that most callers need. The rest follows a comman
 - What holds it to that: a `backend`, which `tiers` picks from the `backends`. Most use the small `launcher` process.
 - Its way out: `network`.
 - Running it: a `process` is a shell that waits in its sandbox for a `script`. `spares` keeps some ready, and `jobs`
-  follows those that stay. `capture` bounds the output, and `denials` explains a failure that was the sandbox's doing.
+  follows those that stay. `writes` logs the paths that it tries to change.
+  `capture` bounds the output, and `denials` explains a failure that was the sandbox's doing.
 """

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from treadle_tools.output import ToolError
 from treadle_tools.sandbox.policy import Policy
+from treadle_tools.sandbox.writes import WriteLog
 
 
 class SandboxError(ToolError):
@@ -21,6 +22,7 @@ class ProcessTree:
 
     exited: asyncio.Future[int]
     kill: Callable[[], None]
+    writes: WriteLog | None = None  # where the back end keeps one
 
 
 class Backend(ABC):
@@ -30,6 +32,7 @@ class Backend(ABC):
     weaker = ""
     protects = True  # whether it can keep a path inside the workspace read-only
     namespaces = False  # whether the session has mounts and a loopback of its own
+    logs_writes = False  # whether the kernel tells it which paths a command changes
     variant: object = None  # part of the cache key for this back end's self-test
     join: Sequence[str] = ()  # a command that runs its arguments on that loopback, if there is one
 

@@ -15,6 +15,7 @@ class Job:
         self.id = id
         self.command = command
         self.exit_code: int | None = None  # None while it runs, and if it was stopped
+        self.writes = process.writes
         self._process = process
         self._capture = capture
         self._stopped, self._began = False, time.monotonic()

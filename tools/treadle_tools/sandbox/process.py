@@ -12,6 +12,7 @@ from treadle_tools.sandbox.backend import Backend, SandboxError
 from treadle_tools.sandbox.backends.launch import last_words, readable
 from treadle_tools.sandbox.capture import Capture
 from treadle_tools.sandbox.policy import Policy
+from treadle_tools.sandbox.writes import WriteLog, WriteObserver
 
 _DRAIN_SECONDS = 0.5
 _CENSUS_SECONDS = 0.2
@@ -36,6 +37,8 @@ class Process:
             stdin.close()
             os.close(output)
         self._ends: list[asyncio.Future[Any]] = [self._tree.exited]
+        self.writes = self._tree.writes or WriteLog(policy)
+        self.writes.complete = self._tree.writes is not None
 
     def is_ready(self) -> bool:
         """The shell speaks first, so no command is sent before the sandbox stands and is tied to Treadle's life."""
@@ -51,7 +54,9 @@ class Process:
         await readable(self._channel)
         return self.is_ready()
 
-    async def begin(self, command: str, capture: Capture, *, background: bool = False) -> None:
+    async def begin(
+        self, command: str, capture: Capture, *, background: bool = False, observer: WriteObserver | None = None
+    ) -> None:
         if not await self.ready():
             code = await self.wait()
             said = b""
@@ -59,6 +64,11 @@ class Process:
                 said = os.read(self._output, 4096)
             raise SandboxError(f"The sandbox did not start: {last_words(said, code)}")
         self._channel.recv(1)
+        self.writes.background = background
+        self.writes.observer = observer
+        self.writes.recording = True
+        if observer:
+            observer.began(self.writes)
         self._ends.append(drained := self._loop.create_future())
         self._loop.add_reader(self._output, self._read, capture, drained)
         await self._loop.sock_sendall(self._channel, script.around(command, background=background))
@@ -110,3 +120,5 @@ class Process:
             self._loop.remove_reader(self._output)
             os.close(self._output)
             self._output = -1
+            if self.writes.observer:
+                self.writes.observer.ended(self.writes)

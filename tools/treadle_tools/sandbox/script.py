@@ -35,9 +35,10 @@ def around(command: str, *, background: bool) -> bytes:
     """The script for a command. A job lasts as long as anything that it started."""
     ending = _WAIT_FOR_THE_REST if background else _MENTION_THE_REST
     finish = f'_finish() {{ set +eux; [ "$_finished" ] || {{ {ending}; }}; _finished=yes; }}'
+    # Errors are closed off, since opening /dev/null would wait for the write log.
     # The trap is for a command that calls `exit`, and the last call for one that sets a trap of its own.
-    before = f"{finish}; trap '{{ _finish; }} 2>/dev/null' EXIT"
-    after = '{ _status=$?; _finish; } 2>/dev/null; exit "$_status"'
+    before = f"{finish}; trap '{{ _finish; }} 2>&-' EXIT"
+    after = '{ _status=$?; _finish; } 2>&-; exit "$_status"'
     return f"{before}; eval {shlex.quote(command)}; {after}\0".encode(errors="replace")
 
 

@@ -7,7 +7,7 @@ import itertools
 import os
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -25,6 +25,7 @@ from treadle_tools.sandbox.policy import Policies, Policy
 from treadle_tools.sandbox.process import Process
 from treadle_tools.sandbox.protected import ProtectedPaths
 from treadle_tools.sandbox.spares import Spares
+from treadle_tools.sandbox.writes import WriteLog, WriteObserver
 from treadle_tools.secrets.secrets import Secrets
 
 __all__ = ["KILLED", "Completed", "Job", "SandboxError", "Shell", "ShellAccess"]
@@ -39,6 +40,7 @@ _MANY_MOUNTS = 64
 class Completed:
     exit_code: int | None  # None after a time-out
     output: str
+    writes: WriteLog = field(compare=False)
 
 
 class Shell:
@@ -67,6 +69,7 @@ class Shell:
         self.failures: dict[str, str] = {}  # why each better back end was passed over
         self.jobs: dict[str, Job] = {}
         self.proxy = Proxy(grants, ask)
+        self.observer: WriteObserver | None = None  # follows each command that can write
         self.root = root
         self._scratch = scratch
         self._cache = cache
@@ -97,6 +100,11 @@ class Shell:
     def protects(self) -> bool:
         """Whether a sandboxed command is kept from the workspace's read-only paths."""
         return self._sandbox is not None and self._sandbox.protects
+
+    @property
+    def logs_writes(self) -> bool:
+        """Whether the kernel says which paths a sandboxed command changes."""
+        return self._sandbox is not None and self._sandbox.logs_writes
 
     @property
     def private_tmp(self) -> bool:
@@ -133,7 +141,7 @@ class Shell:
             if access == "write":
                 self.proxy.forget()
             await process.end()
-        return Completed(code, capture.take())
+        return Completed(code, capture.take(), process.writes)
 
     async def start_job(self, command: str, *, access: ShellAccess, writing: Callable[[bool], None]) -> Job:
         """Leave a command running. `writing` hears when the first job that can write starts, and the last ends."""
@@ -237,7 +245,8 @@ class Shell:
             else:
                 process = Process(backend, policy, environment.unconfined(self._extra_env))
             try:
-                await process.begin(command, capture, background=background)
+                observer = self.observer if policy.writes or not spares else None
+                await process.begin(command, capture, background=background, observer=observer)
                 self._check_open()
             except BaseException:
                 await process.end()

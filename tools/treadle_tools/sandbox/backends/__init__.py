@@ -1,5 +1,6 @@
 """The ways to confine a command, each a `Backend`.
 
 They are `bubblewrap`, `landlock` (with `broker` where it has no namespaces), `seatbelt` and `unconfined`.
-`launch`, `seccomp` and `throwaway` are parts that they share.
+`launch`, `seccomp` and `throwaway` are parts that they share. On Linux, a `listener` answers the calls that
+the filter passes up, and `write_calls` puts those that change files in the write log.
 """

@@ -4,20 +4,17 @@ Treadle makes each TCP socket itself, tied to the loopback device, so that none 
 makes each connection itself, and only to a server that a command started or that the user granted.
 """
 
-import asyncio
 import errno
 import fcntl
 import ipaddress
 import os
-import select
 import socket
-import struct
 import threading
-from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from treadle_tools.sandbox.backends import seccomp
+from treadle_tools.sandbox.backends.listener import AT_FDCWD, AT_SYMLINK_NOFOLLOW, Syscall, attempt
 from treadle_tools.sandbox.launcher import kernel
 from treadle_tools.sandbox.network.ports import listeners
 from treadle_tools.sandbox.policy import Policy
@@ -35,50 +32,7 @@ METADATA: dict[str, tuple[int | None, int | None, int | None]] = {
 # Checking them all would slow every install, so a command that may write is checked on those that do harm.
 OWNERSHIP = ("chmod", "chown", "lchown", "fchmodat", "fchmodat2", "fchownat")
 
-_RECEIVE = 0xC0502100
-_REPLY = 0xC0182101
-_STILL_WAITING = 0x40082102
-_ADD_DESCRIPTOR = 0x40182103
 _PROTOCOLS: dict[int, int] = {socket.SOCK_STREAM: socket.IPPROTO_TCP, socket.SOCK_DGRAM: socket.IPPROTO_UDP}
-_AT_FDCWD = -100
-_AT_SYMLINK_NOFOLLOW = 0x100
-
-
-class Syscall:
-    """A system call that waits for its answer."""
-
-    def __init__(self, listener: int) -> None:
-        self.listener = listener
-        message = fcntl.ioctl(listener, _RECEIVE, bytes(80))
-        self.id, self.pid, self.number, *self.arguments = struct.unpack("QI4xi12x6Q", message)
-
-    def integer(self, position: int) -> int:
-        return int(struct.unpack("i4x", struct.pack("Q", self.arguments[position]))[0])
-
-    def memory(self, position: int, size: int) -> bytes:
-        with open(f"/proc/{self.pid}/mem", "rb", buffering=0) as memory:
-            return os.pread(memory.fileno(), size, self.arguments[position])
-
-    def path(self, name: bytes, folder: int = _AT_FDCWD) -> str:
-        """The path as the caller would resolve it."""
-        start = f"/proc/{self.pid}/{'cwd' if folder == _AT_FDCWD else f'fd/{folder}'}"
-        path = os.path.join(start, os.fsdecode(name.partition(b"\0")[0])).removesuffix("/")
-        return path.replace("self", str(self.pid), 1) if path.startswith("/proc/self/") else path or "/"
-
-    def borrow(self, position: int) -> int:
-        """A copy of one of the caller's descriptors."""
-        with open(f"/proc/{self.pid}/status", "rb") as status, ExitStack() as stack:
-            process = kernel.call("pidfd_open", int(status.read().partition(b"\nTgid:")[2].split()[0]))
-            stack.callback(os.close, process)
-            fcntl.ioctl(self.listener, _STILL_WAITING, struct.pack("Q", self.id))  # so the number is still its own
-            return kernel.call("pidfd_getfd", process, self.integer(position))
-
-    def answer(self, error: int = 0, *, proceed: bool = False) -> None:
-        with suppress(OSError):  # it was killed meanwhile
-            fcntl.ioctl(self.listener, _REPLY, struct.pack("QqiI", self.id, 0, -error, proceed))
-
-    def answer_with(self, descriptor: int, flags: int) -> None:
-        fcntl.ioctl(self.listener, _ADD_DESCRIPTOR, struct.pack("Q4I", self.id, 2, descriptor, 0, flags & os.O_CLOEXEC))
 
 
 class Broker:
@@ -91,27 +45,17 @@ class Broker:
         self._listening = listening
         self._admitted = admitted
         self._names = {number: name for name, number in seccomp.numbers().items()}
+        self._watched = watched(policy)
+        self._own = {"socket": self._socket, "listen": self._listen, "connect": self._connect, "ioctl": self._terminal}
 
-    def listen(self, listener: int) -> None:
-        """Answer calls until the last process under the filter has ended."""
-        loop = asyncio.get_running_loop()
-        poller = select.poll()
-        poller.register(listener, select.POLLIN)
-
-        def on_ready() -> None:
-            for _, events in poller.poll(0):
-                if events & select.POLLIN:
-                    with suppress(FileNotFoundError, InterruptedError):
-                        self._dispatch(Syscall(listener))
-                else:
-                    loop.remove_reader(listener)
-                    os.close(listener)
-
-        loop.add_reader(listener, on_ready)
-
-    def _dispatch(self, call: Syscall) -> None:
-        own = {"socket": self._socket, "listen": self._listen, "connect": self._connect, "ioctl": self._terminal}
-        _attempt(own.get(self._names[call.number], self._metadata), call)
+    def handle(self, call: Syscall) -> None:
+        name = self._names[call.number]
+        if name in self._watched:
+            self._metadata(call)
+        elif own := self._own.get(name):
+            own(call)
+        else:
+            call.answer(proceed=True)  # it came up only for the write log
 
     def _socket(self, call: Syscall) -> None:
         family, kind, protocol = map(call.integer, range(3))
@@ -162,7 +106,7 @@ class Broker:
 
         def finish() -> None:
             with held:
-                _attempt(connect, call)
+                attempt(connect, call)
 
         return threading.Thread(target=finish, daemon=True).start() if os.get_blocking(theirs) else finish()
 
@@ -195,8 +139,8 @@ class Broker:
         name = self._names[call.number]
         folder_at, path_at, flags_at = METADATA[name]
         given = call.memory(path_at, 4096) if path_at is not None and call.arguments[path_at] else b""
-        path = call.path(given, _AT_FDCWD if folder_at is None else call.integer(folder_at))
-        on_link = name.startswith("l") or (flags_at is not None and call.integer(flags_at) & _AT_SYMLINK_NOFOLLOW)
+        path = call.path(given, AT_FDCWD if folder_at is None else call.integer(folder_at))
+        on_link = name.startswith("l") or (flags_at is not None and call.integer(flags_at) & AT_SYMLINK_NOFOLLOW)
         if given[:1].strip(b"\0") and os.path.islink(path) and (on_link or path.startswith(f"/proc/{call.pid}/fd/")):
             # The C library changes a link's own mode through /proc, which leads to the link and no further.
             path = os.path.realpath(os.path.dirname(path)) if on_link else os.readlink(path)
@@ -211,13 +155,9 @@ class Broker:
             raise _error(error)
 
 
-def _attempt(step: Callable[[Syscall], None], call: Syscall) -> None:
-    try:
-        step(call)
-    except OSError as error:
-        call.answer(error.errno or errno.EIO)
-    except (ValueError, OverflowError):
-        call.answer(errno.EINVAL)
+def watched(policy: Policy) -> tuple[str, ...]:
+    """The calls on a file's attributes that the broker checks."""
+    return OWNERSHIP if policy.writes else tuple(METADATA)
 
 
 def _error(number: int) -> OSError:

@@ -4,15 +4,17 @@ import os
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from treadle_tools.disk.programs import find_program
 from treadle_tools.sandbox import mounts
 from treadle_tools.sandbox.backend import Backend, ProcessTree, SandboxError
-from treadle_tools.sandbox.backends import seccomp
+from treadle_tools.sandbox.backends import listener, seccomp, write_calls
 from treadle_tools.sandbox.backends.launch import Launcher, spawn
-from treadle_tools.sandbox.launcher import kernel, wire
+from treadle_tools.sandbox.launcher import confine, kernel, wire
 from treadle_tools.sandbox.policy import TMP, Policy
+from treadle_tools.sandbox.writes import WriteLog
 
 
 class Bubblewrap(Backend):
@@ -32,6 +34,7 @@ class Bubblewrap(Backend):
         if not bwrap or not nsenter:
             raise SandboxError(f"{'nsenter' if bwrap else 'bwrap'} is not installed")
         self.variant = bwrap, nsenter
+        self.logs_writes = listener.can_listen()
         administrator = kernel.is_administrator()
         user = [] if administrator else ["--unshare-user"]
         await self._launcher.start([bwrap, *user, "--unshare-net", "--dev-bind", "/", "/"])
@@ -54,7 +57,11 @@ class Bubblewrap(Backend):
         launch = [*self.join, *self._bwrap] if policy.writes else [*self._bwrap, "--unshare-net"]
         with _in_memory(os.fsencode("\0".join(options) + "\0")) as arguments, _in_memory(self._filter) as rules:
             command = [*launch, "--args", str(arguments), "--seccomp", str(rules), *argv]
-            return spawn(command, {}, stdin, output, [arguments, rules])
+            if not self.logs_writes:
+                return spawn(command, {}, stdin, output, [arguments, rules])
+            log = WriteLog(policy, private_tmp=True)
+            tree = spawn(command, {}, stdin, output, [arguments, rules], lambda: _log_writes(log))
+            return replace(tree, writes=log)
 
     def surroundings(self, policy: Policy) -> object:
         return mounts.surroundings(policy)
@@ -69,6 +76,16 @@ class Bubblewrap(Backend):
         await self._launcher.close()
         while self._held:
             os.close(self._held.pop())
+
+
+def _log_writes(log: WriteLog) -> None:
+    """Bubblewrap can't hand back a filter's listener, so it inherits a filter from the thread that starts it."""
+    serve = listener.start(write_calls.logging_to(log))  # first, or that thread would be under the filter too
+    try:
+        serve(confine.install_filter(seccomp.passing_up(write_calls.NAMES), notify=True))
+    except OSError:
+        serve(None)
+        raise
 
 
 @contextmanager

@@ -4,16 +4,18 @@ import os
 import socket
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from treadle_tools.sandbox import mounts
 from treadle_tools.sandbox.backend import Backend, ProcessTree, SandboxError
-from treadle_tools.sandbox.backends import seccomp
-from treadle_tools.sandbox.backends.broker import METADATA, OWNERSHIP, Broker
+from treadle_tools.sandbox.backends import listener, seccomp, write_calls
+from treadle_tools.sandbox.backends.broker import Broker, watched
 from treadle_tools.sandbox.backends.launch import Launcher
 from treadle_tools.sandbox.backends.throwaway import with_tmpdir
 from treadle_tools.sandbox.launcher import confine, wire
 from treadle_tools.sandbox.policy import TMP, Policy
+from treadle_tools.sandbox.writes import WriteLog
 
 PathRule = tuple[str, str, int]  # a path, a level of access, and the inode that was there
 
@@ -32,6 +34,7 @@ class Landlock(Backend):
         self._abi = confine.abi()
         if self._abi < confine.OLDEST_ABI:
             raise SandboxError("it needs Linux 6.2 or later, with Landlock turned on")
+        self.logs_writes = not self.namespaces or listener.can_listen()
         self._launcher = Launcher()
         self._admitted: set[int] = set()
         self._listeners: set[int] = set()
@@ -46,12 +49,14 @@ class Landlock(Backend):
 
     def spawn(self, policy: Policy, argv: list[str], env: dict[str, str], stdin: int, output: int) -> ProcessTree:
         def launch(tmpdir: Path) -> ProcessTree:
-            watched = OWNERSHIP if policy.writes else tuple(METADATA)
+            calls = watched(policy) + write_calls.NAMES
             request = self._request(policy, argv, env | {"TMPDIR": str(tmpdir)})
             request["rules"] = [*_rules(policy), *_DEVICES, (str(tmpdir), "write", 0)]
-            request["filter"] = seccomp.build(brokered=True, datagrams=self._abi >= confine.UNIX_ABI, watched=watched)
+            request["filter"] = seccomp.build(brokered=True, datagrams=self._abi >= confine.UNIX_ABI, watched=calls)
             network = (self._listeners, self._admitted) if policy.writes else (set(), set())
-            return self._launcher.run(request, stdin, output, Broker(policy, tmpdir, *network).listen)
+            log = WriteLog(policy)
+            handle = write_calls.logging_to(log, then=Broker(policy, tmpdir, *network).handle)
+            return replace(self._run(request, stdin, output, handle), writes=log)
 
         return with_tmpdir(policy, launch)
 
@@ -64,8 +69,11 @@ class Landlock(Backend):
     async def close(self) -> None:
         await self._launcher.close()
 
+    def _run(self, request: dict[str, object], stdin: int, output: int, handle: listener.Handler) -> ProcessTree:
+        return self._launcher.run(request, stdin, output, lambda descriptor: listener.start(handle)(descriptor))
+
     def _request(self, policy: Policy, argv: list[str], env: dict[str, str]) -> dict[str, object]:
-        return {"argv": argv, "env": env, "cwd": str(policy.root), "abi": self._abi, "notify": not self.namespaces}
+        return {"argv": argv, "env": env, "cwd": str(policy.root), "abi": self._abi, "notify": self.logs_writes}
 
 
 class IsolatedLandlock(Landlock):
@@ -86,8 +94,12 @@ class IsolatedLandlock(Landlock):
         writable = [TMP, "/dev/pts", *(path for path, level in policy.rules.items() if level == "write")]
         rules = [*_around("/", "read", {"/dev"}), ("/", "list", 0), *((str(path), "write", 0) for path in writable)]
         request = self._request(policy, argv, env | {"TMPDIR": str(TMP)})
-        request |= {"rules": [*rules, *_DEVICES], "filter": seccomp.build(brokered=False)}
-        return self._launcher.run(request | {"mounts": mounts.plan(policy), "writes": policy.writes}, stdin, output)
+        calls = write_calls.NAMES if self.logs_writes else ()
+        request |= {"rules": [*rules, *_DEVICES], "filter": seccomp.build(brokered=False, watched=calls)}
+        request |= {"mounts": mounts.plan(policy), "writes": policy.writes}
+        log = WriteLog(policy, private_tmp=True)
+        tree = self._run(request, stdin, output, write_calls.logging_to(log))
+        return replace(tree, writes=log) if self.logs_writes else tree
 
     def surroundings(self, policy: Policy) -> object:
         return mounts.surroundings(policy)

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -20,12 +21,26 @@ _MAIN = "import sys; sys.path.append(sys.argv[1]); from treadle_tools.sandbox.la
 KILLED = 128 + signal.SIGKILL
 
 
-def spawn(argv: Sequence[str], env: dict[str, str], stdin: int, output: int, keep: Sequence[int] = ()) -> ProcessTree:
-    """Start a program in a session of its own, where it has no terminal and gets none of the terminal's signals."""
+def spawn(
+    argv: Sequence[str],
+    env: dict[str, str],
+    stdin: int,
+    output: int,
+    keep: Sequence[int] = (),
+    prepare: Callable[[], None] | None = None,
+) -> ProcessTree:
+    """Start a program in a session of its own, where it has no terminal and gets none of the terminal's signals.
+
+    With `prepare`, it is started by a new thread that first calls that, and inherits what that puts on the thread.
+    """
+
+    def start() -> subprocess.Popen[bytes]:
+        return subprocess.Popen(
+            argv, env=env, cwd="/", stdin=stdin, stdout=output, stderr=output, pass_fds=keep, start_new_session=True
+        )
+
     loop = asyncio.get_running_loop()
-    child = subprocess.Popen(
-        argv, env=env, cwd="/", stdin=stdin, stdout=output, stderr=output, pass_fds=keep, start_new_session=True
-    )
+    child = _start_from_thread(prepare, start) if prepare else start()
     exited = loop.create_future()
 
     def finish() -> None:
@@ -54,6 +69,26 @@ def spawn(argv: Sequence[str], env: dict[str, str], stdin: int, output: int, kee
     except OSError:
         threading.Thread(target=wait_in_thread, daemon=True).start()
     return ProcessTree(exited, kill)
+
+
+def _start_from_thread(
+    prepare: Callable[[], None], start: "Callable[[], subprocess.Popen[bytes]]"
+) -> "subprocess.Popen[bytes]":
+    started: Future[subprocess.Popen[bytes]] = Future()
+
+    def parent() -> None:
+        try:
+            prepare()
+            child = start()
+        except BaseException as error:
+            started.set_exception(error)
+            return
+        started.set_result(child)
+        with suppress(ChildProcessError):  # a child that dies with its parent would die with this thread
+            os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)
+
+    threading.Thread(target=parent, name="sandbox", daemon=True).start()
+    return started.result()
 
 
 def _watch(pid: int) -> int:

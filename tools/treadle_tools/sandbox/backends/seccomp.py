@@ -15,6 +15,7 @@ _NUMBERS: dict[str, tuple[int, int | None]] = {  # on x86-64, and on arm64
     "chmod": (90, None),
     "chown": (92, None),
     "connect": (42, 203),
+    "creat": (85, None),
     "fchmod": (91, 52),
     "fchmodat": (268, 53),
     "fchmodat2": (452, 452),
@@ -27,12 +28,25 @@ _NUMBERS: dict[str, tuple[int, int | None]] = {  # on x86-64, and on arm64
     "ioctl": (16, 29),
     "keyctl": (250, 219),
     "lchown": (94, None),
+    "link": (86, None),
+    "linkat": (265, 37),
     "listen": (50, 201),
     "lremovexattr": (198, 15),
     "lsetxattr": (189, 6),
+    "mkdir": (83, None),
+    "mkdirat": (258, 34),
+    "mknod": (133, None),
+    "mknodat": (259, 33),
+    "open": (2, None),
+    "openat": (257, 56),
+    "openat2": (437, 437),
     "removexattr": (197, 14),
     "removexattrat": (466, 466),
+    "rename": (82, None),
+    "renameat": (264, 38),
+    "renameat2": (316, 276),
     "request_key": (249, 218),
+    "rmdir": (84, None),
     "sendmmsg": (307, 269),
     "sendmsg": (46, 211),
     "sendto": (44, 206),
@@ -40,6 +54,11 @@ _NUMBERS: dict[str, tuple[int, int | None]] = {  # on x86-64, and on arm64
     "setxattrat": (463, 463),
     "socket": (41, 198),
     "socketpair": (53, 199),
+    "symlink": (88, None),
+    "symlinkat": (266, 36),
+    "truncate": (76, 45),
+    "unlink": (87, None),
+    "unlinkat": (263, 35),
     "utime": (132, None),
     "utimensat": (280, 88),
     "utimes": (235, None),
@@ -61,6 +80,7 @@ _MSG_FASTOPEN = 0x20000000
 _TIOCSTI = 0x5412
 _TIOCLINUX = 0x541C
 TIOCGPTPEER = 0x5441
+WRITING_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 
 Test = tuple[int, int, int]  # an argument's position, a mask, and the value that it must then have
 FilterRule = tuple[str, list[Test], int]  # the first that matches decides
@@ -96,7 +116,19 @@ def build(*, brokered: bool, datagrams: bool = True, watched: tuple[str, ...] = 
         flags = {"sendto": 3, "sendmsg": 2, "sendmmsg": 3}
         rules += [(name, [(position, _MSG_FASTOPEN, _MSG_FASTOPEN)], _DENY) for name, position in flags.items()]
         watched += ("socket", "listen", "connect")
-    return _assemble([*rules, *((name, [], _NOTIFY) for name in watched)])
+    return _assemble([*rules, *_passing_up(watched)])
+
+
+@cache
+def passing_up(names: tuple[str, ...]) -> bytes:
+    """A filter that refuses nothing, and only has Treadle answer these calls."""
+    return _assemble(_passing_up(names))
+
+
+def _passing_up(names: tuple[str, ...]) -> list[FilterRule]:
+    opens = {"open": 1, "openat": 2}  # with the position of their flags
+    reading: list[FilterRule] = [(name, [(at, WRITING_FLAGS, 0)], _ALLOW) for name, at in opens.items()]
+    return [*reading, *((name, [], _NOTIFY) for name in dict.fromkeys(names))]
 
 
 def _assemble(rules: Iterable[FilterRule]) -> bytes:

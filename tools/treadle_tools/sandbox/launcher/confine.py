@@ -1,6 +1,7 @@
 """Puts Landlock and the seccomp filter on this process, for good."""
 
 import ctypes
+import errno
 import os
 import stat
 
@@ -23,6 +24,8 @@ _RIGHTS = {
     "read": _EXECUTE | _READ_FILE | _READ_DIR,
     "write": _FILES & ~(_MAKE_CHAR | _MAKE_BLOCK) | _RESOLVE_UNIX,
 }
+_NEW_LISTENER = 8
+_WAIT_KILLABLE = 32  # a call that Treadle has begun to answer is not restarted by a signal: it may have taken effect
 OLDEST_ABI, SCOPES_ABI, UNIX_ABI = 3, 6, 9
 
 
@@ -53,7 +56,17 @@ def apply(version: int, rules: list[tuple[str, str, int]], program: bytes, *, no
     prctl(PR_SET_NO_NEW_PRIVS, 1)  # which also stops root from regaining capabilities at exec
     keep_capabilities(capabilities() & sum(1 << number for number in ROOT_KEEPS) if os.geteuid() == 0 else 0)
     call("landlock_restrict_self", ruleset, 0)
+    return install_filter(program, notify=notify)
+
+
+def install_filter(program: bytes, *, notify: bool) -> int:
+    """On the calling thread alone, and what it starts. Fails with EBUSY if `notify` is taken, as under some WSL2."""
+    prctl(PR_SET_NO_NEW_PRIVS, 1)
     code = ctypes.create_string_buffer(program)
-    # A call that Treadle has begun to answer is not restarted by a signal: it may already have taken effect.
-    flags = 8 | 32 if notify else 0
-    return call("seccomp", 1, flags, words(len(program) // 8, ctypes.addressof(code)))
+    header = words(len(program) // 8, ctypes.addressof(code))
+    try:
+        return call("seccomp", 1, _NEW_LISTENER | _WAIT_KILLABLE if notify else 0, header)
+    except OSError as error:
+        if not notify or error.errno != errno.EINVAL:
+            raise
+        return call("seccomp", 1, _NEW_LISTENER, header)  # before Linux 5.19

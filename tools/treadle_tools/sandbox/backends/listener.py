@@ -1,0 +1,125 @@
+"""Treadle's end of a seccomp filter: a thread that takes each call that the filter passes up, and answers it."""
+
+import errno
+import fcntl
+import os
+import re
+import select
+import struct
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from queue import SimpleQueue
+
+from treadle_tools.sandbox.backends import seccomp
+from treadle_tools.sandbox.launcher import confine, kernel
+
+AT_FDCWD = -100
+AT_SYMLINK_NOFOLLOW = 0x100
+_RECEIVE = 0xC0502100
+_REPLY = 0xC0182101
+_STILL_WAITING = 0x40082102
+_ADD_DESCRIPTOR = 0x40182103
+_SET_FLAGS = 0x40082104
+_SYNC_WAKE_UP = 1
+_NOTIFICATION = struct.Struct("QI4xi12x6Q")
+
+
+class Syscall:
+    """A system call that waits for its answer."""
+
+    def __init__(self, listener: int) -> None:
+        self.listener = listener
+        message = fcntl.ioctl(listener, _RECEIVE, bytes(80))
+        self.id, self.pid, self.number, *self.arguments = _NOTIFICATION.unpack(message)
+
+    def integer(self, position: int) -> int:
+        return int((self.arguments[position] + 2**31) % 2**32 - 2**31)
+
+    def memory(self, position: int, size: int) -> bytes:
+        memory = os.open(f"/proc/{self.pid}/mem", os.O_RDONLY)
+        try:
+            return os.pread(memory, size, self.arguments[position])
+        finally:
+            os.close(memory)
+
+    def path(self, name: bytes, folder: int = AT_FDCWD) -> str:
+        """The path as the caller would resolve it."""
+        start = f"/proc/{self.pid}/{'cwd' if folder == AT_FDCWD else f'fd/{folder}'}"
+        path = os.path.join(start, os.fsdecode(name.partition(b"\0")[0])).removesuffix("/")
+        return path.replace("self", str(self.pid), 1) if path.startswith("/proc/self/") else path or "/"
+
+    def borrow(self, position: int) -> int:
+        """A copy of one of the caller's descriptors."""
+        with open(f"/proc/{self.pid}/status", "rb") as status, ExitStack() as stack:
+            process = kernel.call("pidfd_open", int(status.read().partition(b"\nTgid:")[2].split()[0]))
+            stack.callback(os.close, process)
+            fcntl.ioctl(self.listener, _STILL_WAITING, struct.pack("Q", self.id))  # so the number is still its own
+            return kernel.call("pidfd_getfd", process, self.integer(position))
+
+    def answer(self, error: int = 0, *, proceed: bool = False) -> None:
+        with suppress(OSError):  # it was killed meanwhile
+            fcntl.ioctl(self.listener, _REPLY, struct.pack("QqiI", self.id, 0, -error, proceed))
+
+    def answer_with(self, descriptor: int, flags: int) -> None:
+        fcntl.ioctl(self.listener, _ADD_DESCRIPTOR, struct.pack("Q4I", self.id, 2, descriptor, 0, flags & os.O_CLOEXEC))
+
+
+Handler = Callable[[Syscall], None]
+
+
+def can_listen() -> bool:
+    """A process can be under only one listener, and some containers and WSL2 set-ups have taken it."""
+    listeners = []
+
+    def trial() -> None:
+        with suppress(OSError):
+            listeners.append(confine.install_filter(seccomp.passing_up(()), notify=True))
+
+    thread = threading.Thread(target=trial)
+    thread.start()
+    thread.join()
+    for listener in listeners:
+        os.close(listener)
+    return bool(listeners) and _kernel() >= (5, 8)  # which says when the last caller has gone
+
+
+def _kernel() -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
+
+
+def start(handle: Handler) -> Callable[[int | None], None]:
+    """Start the thread. Give the result a listener, which is served until the last process under its filter ends."""
+    given: SimpleQueue[int | None] = SimpleQueue()
+    threading.Thread(target=lambda: _serve(given.get(), handle), name="seccomp", daemon=True).start()
+    return given.put
+
+
+def attempt(handle: Handler, call: Syscall) -> None:
+    """A handler's error becomes the call's."""
+    try:
+        handle(call)
+    except OSError as error:
+        call.answer(error.errno or errno.EIO)
+    except (ValueError, OverflowError):
+        call.answer(errno.EINVAL)
+
+
+def _serve(listener: int | None, handle: Handler) -> None:
+    if listener is None:
+        return
+    with suppress(OSError):  # Linux 6.6 can switch straight between the caller and this thread
+        fcntl.ioctl(listener, _SET_FLAGS, _SYNC_WAKE_UP)
+    poller = select.poll()
+    poller.register(listener, select.POLLIN)
+    # From Linux 6.11 the wait for a call ends with the last caller, so it needs no poll before it.
+    polls_first = _kernel() < (6, 11)
+    try:
+        while not polls_first or poller.poll()[0][1] & select.POLLIN:
+            try:
+                attempt(handle, Syscall(listener))
+            except (FileNotFoundError, InterruptedError):  # the caller was interrupted first, or has gone
+                if not poller.poll()[0][1] & select.POLLIN:
+                    return
+    finally:
+        os.close(listener)

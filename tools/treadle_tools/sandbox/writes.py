@@ -1,0 +1,104 @@
+"""The write log: which paths a command tried to change, as the kernel tells it.
+
+It is evidence, not a guard. A program can change a path after Treadle has read it, so the sandbox stays the wall.
+"""
+
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Literal, Protocol
+
+from treadle_tools.sandbox.policy import TMP, Policy
+
+MAX_PATHS = 10_000  # kept for each command. An observer hears of them all.
+
+# open: for writing, which may create it. make: a folder, link or pipe. alter: its mode or length.
+WriteKind = Literal["open", "make", "remove", "move", "alter"]
+
+
+@dataclass(slots=True)
+class Write:
+    """A system call that is about to change a path. Paths are absolute and resolved, as the command sees them."""
+
+    kind: WriteKind
+    path: str
+    found: os.stat_result | None  # what is there now
+    pid: int
+    source: str | None = None  # what is being moved or hard-linked there
+    source_found: os.stat_result | None = None
+    refused: bool = False  # the policy forbids it
+
+    def program(self) -> str:
+        """The name of the program that makes the call."""
+        with suppress(OSError):
+            return os.path.basename(os.readlink(f"/proc/{self.pid}/exe"))
+        return ""
+
+
+class WriteObserver(Protocol):
+    """Follows the commands that can write."""
+
+    def began(self, log: "WriteLog") -> None:
+        """The command is about to be sent."""
+
+    def before(self, log: "WriteLog", write: Write) -> int | None:
+        """Called on the log's thread while the call waits. None lets it go on; else it ends with this errno, or 0."""
+
+    def ended(self, log: "WriteLog") -> None:
+        """None of its processes is left."""
+
+
+class WriteLog:
+    """The paths that one command or job has tried to change so far, whether or not it was allowed to."""
+
+    def __init__(self, policy: Policy, *, private_tmp: bool = False) -> None:
+        self.complete = False  # whether it hears of every write: not on macOS, nor outside the sandbox
+        self.recording = False  # not while the sandbox is being set up
+        self.background = False
+        self.observer: WriteObserver | None = None
+        self._policy = policy
+        self._private_tmp = private_tmp
+        self._paths: dict[str, None] = {}
+        self._refused: dict[str, None] = {}
+
+    @property
+    def paths(self) -> list[Path]:
+        """In the order of their first write."""
+        return [*map(Path, list(self._paths))]
+
+    @property
+    def refused(self) -> list[Path]:
+        """Those that the sandbox kept it from changing."""
+        return [*map(Path, list(self._refused))]
+
+    def add(self, write: Write) -> int | None:
+        """Note a call, and say how to answer it, as `WriteObserver.before` does."""
+        changed = [write.path, write.source] if write.kind == "move" and write.source else [write.path]
+        forbidden = [path for path in changed if not self._allows(path)]
+        write.refused = bool(forbidden)
+        answer = self.observer.before(self, write) if self.observer else None
+        if len(self._paths) < MAX_PATHS:
+            self._paths.update(dict.fromkeys(changed))
+        if answer != 0 and len(self._refused) < MAX_PATHS:
+            self._refused.update(dict.fromkeys(forbidden or (changed if answer else ())))
+        return answer
+
+    def _allows(self, path: str) -> bool:
+        while path not in self._writable:
+            path = path.rpartition("/")[0]
+        return self._writable[path]
+
+    @cached_property
+    def _writable(self) -> dict[str, bool]:
+        """The policy as text, which is many times faster to look up. The root is the empty string."""
+        policy = self._policy
+        writable = {str(path).rstrip("/"): level == "write" for path, level in policy.rules.items()}
+        if self._private_tmp:
+            # The folders there that lead to the policy's own paths are read-only mount points.
+            inside = [path.relative_to(TMP) for path in policy.rules if TMP in path.parents]
+            writable = {str(TMP / path.parts[0]): False for path in inside} | writable | {str(TMP): True}
+        elif not policy.writes:  # its throwaway folder is in here
+            writable[str(policy.scratch)] = True
+        return writable
