@@ -17,6 +17,7 @@ COMMANDS = {
     "sessions": ("sessions:list_sessions", "list this workspace's sessions"),
     "show": ("sessions:show", "print a session's trace, or write it as a web page"),
     "eval": ("evaluate:main", "run regression tasks"),
+    "acp": ("acp:main", "serve an editor over the Agent Client Protocol"),
     "trust": ("trust:main", "trust this project's config and MCP servers, as they are now"),
     "doctor": ("doctor:main", "check the credentials and the sandbox"),
 }

@@ -64,6 +64,7 @@ class Settings:
     resume: str | None = None  # a session's id, or LATEST
     prices: dict[str, dict[str, float]] = field(default_factory=dict)  # from config files alone
     project_mcp: bytes | None = None  # the content of .mcp.json that was trusted
+    editor_servers: dict[str, Any] = field(default_factory=dict)  # MCP servers from an editor, each a `Server`
     kept_grants: tuple[Grant, ...] = ()  # what the user has kept for this project
 
 

@@ -144,8 +144,13 @@ class Harness:
     async def switch_session(self, id: str | None) -> None:
         """Go on with a stored session, or with None start a new one."""
         path = index.find(self.dirs, id) if id else None
-        if path != self.session.path:
+        session = self.session
+        if path != session.path:
             session = await asyncio.to_thread(Session.resume, path, self.dirs) if path else Session.new(self.dirs)
+        await self.use_session(session)
+
+    async def use_session(self, session: Session) -> None:
+        if session is not self.session:
             self.session.close()
             self.session = session
         await self._start_agent()

@@ -47,11 +47,12 @@ class Toolbox:
         files = {PROJECT_MCP: settings.project_mcp} if settings.project_mcp else {}
         if settings.mcp_config:
             files[settings.mcp_config] = read_bytes(settings.mcp_config)
-        if not files:
+        if not files and not settings.editor_servers:
             return
         from treadle_tools.mcp.config import parse_servers
 
         servers = {name: server for file in files.items() for name, server in parse_servers(*file).items()}
+        servers |= settings.editor_servers
         try:
             mcp = await asyncio.to_thread(importlib.import_module, "treadle_tools.mcp.client")
         except ImportError:

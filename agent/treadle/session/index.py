@@ -27,7 +27,7 @@ def recent(dirs: StateDirs, limit: int = 20) -> list[SessionEntry]:
     candidates = {*sorted(ids)[-limit - _LATELY :], *set(_lately_used(dirs.sessions)).intersection(ids)}
     stamped = [(_log(dirs, id).stat(), id) for id in candidates]
     newest = heapq.nlargest(limit, [(stat.st_mtime, id) for stat, id in stamped if stat.st_size])
-    return [SessionEntry(id, updated, _title(_log(dirs, id))) for updated, id in newest]
+    return [SessionEntry(id, updated, title(_log(dirs, id))) for updated, id in newest]
 
 
 def note_use(folder: Path, id: str) -> None:
@@ -48,6 +48,21 @@ def find(dirs: StateDirs, id: str) -> Path:
     return _log(dirs, found[0])
 
 
+def exists(dirs: StateDirs, id: str) -> bool:
+    return id in _ids(dirs)
+
+
+def workspaces(dirs: StateDirs) -> list[StateDirs]:
+    """Every workspace that has a session and is still there."""
+    logs = (next(folder.glob("*.jsonl"), None) for folder in dirs.own.parent.glob("*/sessions"))
+    roots = {_header(log, "workspace") for log in logs if log}
+    return [StateDirs(Path(root)) for root in roots if root and os.path.isdir(root)]
+
+
+def title(log: Path) -> str:
+    return _header(log, "title") or "(damaged)"
+
+
 def _ids(dirs: StateDirs) -> list[str]:
     names = os.listdir(dirs.sessions) if dirs.sessions.is_dir() else []
     return [name[:-6] for name in names if name.endswith(".jsonl")]
@@ -61,9 +76,9 @@ def _lately_used(folder: Path) -> list[str]:
     return (folder / _USED).read_text(errors="replace").split() if (folder / _USED).exists() else []
 
 
-def _title(path: Path) -> str:
+def _header(path: Path, key: str) -> str:
     try:
         with path.open("rb") as file:
-            return str(json.loads(file.readline(10_000))["title"])
+            return str(json.loads(file.readline(10_000))[key])
     except (OSError, ValueError, KeyError, TypeError):
-        return "(damaged)"
+        return ""

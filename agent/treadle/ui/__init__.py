@@ -1,6 +1,7 @@
 """What a person sees and types. Events go in, and drawn lines or pages come out.
 
 terminal/    the REPL, and the approval question that --task shares with it
+acp/         the front end for editors
 slash/       the slash commands, for any front end that is a `Console`
 undo         previews, confirms and applies an undo, for a slash command and a subcommand alike
 reports/     a regression suite's results

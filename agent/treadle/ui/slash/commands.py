@@ -28,7 +28,7 @@ class Command:
 
 
 async def _help(console: Console, _: str) -> None:
-    commands = {f"/{command.name} {command.arguments}".strip(): command.summary for command in COMMANDS}
+    commands = {f"/{command.name} {command.arguments}".strip(): command.summary for command in _offered(console)}
     prompts = {f"/{name}": fit(words, 200) for name, words in _prompt_summaries(console).items()}
     for table in filter(None, (commands | prompts, console.keys)):
         console.tell(*reports.two_columns(table, console.style))
@@ -74,13 +74,13 @@ def find(text: str) -> Command | None:
 
 
 def summaries(console: Console) -> dict[str, str]:
-    return {command.name: command.summary for command in COMMANDS} | _prompt_summaries(console)
+    return {command.name: command.summary for command in _offered(console)} | _prompt_summaries(console)
 
 
 async def dispatch(console: Console, text: str) -> None:
     name = name_in(text)
     arguments = text[len(name) + 1 :].strip()
-    if command := find(text):
+    if (command := find(text)) and command.name not in console.omitted:
         if arguments and not command.arguments:
             raise UsageError(f"/{name} takes no arguments.")
         await command.run(console, arguments)
@@ -91,6 +91,10 @@ async def dispatch(console: Console, text: str) -> None:
 
         near = "".join(f" Did you mean /{match}?" for match in get_close_matches(name, summaries(console), n=1))
         raise UsageError(f"There is no /{name}.{near or ' /help lists the commands.'}")
+
+
+def _offered(console: Console) -> list[Command]:
+    return [command for command in COMMANDS if command.name not in console.omitted]
 
 
 def _prompt_summaries(console: Console) -> dict[str, str]:

@@ -21,6 +21,7 @@ class Console(Frontend, ABC):
     harness: Harness
     style: Style
     keys: Mapping[str, str] = {}  # for /help
+    omitted: Sequence[str] = ()  # the commands that make no sense here
 
     @abstractmethod
     def tell(self, *lines: str) -> None:

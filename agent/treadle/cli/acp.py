@@ -1,0 +1,20 @@
+"""`treadle acp`: serves an editor over the Agent Client Protocol."""
+
+import asyncio
+from argparse import Namespace
+from importlib.util import find_spec
+
+from treadle.cli.arguments import Parser, settings_from
+from treadle.config.layers import OPTIONS
+from treadle.errors import UsageError
+
+
+def main(parser: Parser, argv: list[str]) -> int:
+    parser.add_settings(*(name for name in OPTIONS if name not in ("output", "vi")))
+    given = vars(parser.parse_args(argv))
+    if not (find_spec("acp") and find_spec("mcp")):
+        raise UsageError("this command needs Treadle installed with its `acp` extra")
+    from treadle.ui.acp.server import serve
+
+    asyncio.run(serve(lambda cwd, trusts: settings_from(Namespace(**given, workspace=cwd), trusts)))
+    return 0

@@ -1,0 +1,129 @@
+"""Puts approvals and questions to the person at the editor. Whatever is not a clear yes is a no."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+
+from acp import Client, RequestError, schema
+from pydantic import ValidationError
+
+from treadle.core.frontend import YES_OR_NO, Decision, Question
+from treadle.ui.acp.content import CallContent, diff_content, edit_locations, fenced, plain, text_content
+from treadle.ui.acp.updates import Updates
+from treadle.ui.text.escaping import escape_controls, one_line
+from treadle.ui.text.style import fit
+from treadle_tools.grants import Proposal
+
+_NO_ANSWER = (RequestError, ValidationError, ConnectionError)
+_MAX_TITLE = 120
+
+
+class Questions:
+    """One session's requests to the editor. The protocol hangs each on a call, so one is made up where none runs."""
+
+    def __init__(self, client: Client, session_id: str, updates: Updates) -> None:
+        self._client = client
+        self._session_id = session_id
+        self._updates = updates
+
+    async def approve(self, proposal: Proposal) -> Decision:
+        always = f"Always allow {one_line(proposal.grant.words)}"
+        options = [
+            schema.PermissionOption(option_id="yes", name="Allow", kind="allow_once"),
+            schema.PermissionOption(option_id="always", name=always, kind="allow_always"),
+            schema.PermissionOption(option_id="no", name="Deny", kind="reject_once"),
+        ]
+        title = one_line(proposal.title)
+        if proposal.syntax == "bash":
+            title = fit(f"{title}: {one_line(proposal.detail)}", _MAX_TITLE)
+        content = self._in_full(proposal)
+        # A command asks for a host while it runs, and the question must not take the place of its output.
+        kind = self._updates.kind_of(proposal.call_id)
+        if kind and (kind, proposal.grant.kind) != ("execute", "host"):
+            answer = await self._about_call(proposal, title, content, options)
+        else:
+            answer = await self._apart(title, content, options)
+        return Decision(answer in ("yes", "always"), always=answer == "always")
+
+    async def choose(self, question: Question) -> str | None:
+        options = [
+            schema.PermissionOption(option_id=f"option-{number}", name=one_line(option.label), kind="allow_once")
+            for number, option in enumerate(question.options)
+        ]
+        keys = {offered.option_id: option.key for offered, option in zip(options, question.options, strict=True)}
+        if tuple(question.options) == YES_OR_NO:
+            options[-1].kind = "reject_once"
+        else:
+            options.append(schema.PermissionOption(option_id="none", name="None of these", kind="reject_once"))
+        title = fit(one_line(question.text.strip().partition("\n")[0]), _MAX_TITLE)
+        content = [] if title == question.text else text_content(plain(question.text))
+        return keys.get(await self._apart(title, content, options) or "")
+
+    async def fill_in(self, question: Question) -> str | None:
+        """Only for an editor that has forms."""
+        field = schema.ElicitationStringPropertySchema(title="Answer", default=question.default or None)
+        form = schema.ElicitationSchema(type="object", properties={"answer": field}, required=["answer"])
+        mode = schema.ElicitationFormSessionMode(session_id=self._session_id, requested_schema=form)
+        try:
+            response = await self._client.create_elicitation(message=escape_controls(question.text), mode=mode)
+        except _NO_ANSWER:
+            return None
+        if not isinstance(response, schema.AcceptElicitationResponse):
+            return None
+        answer = response.model_dump().get("content") or {}
+        return str(answer["answer"]) if "answer" in answer else None
+
+    async def trust(self, path: str, text: str, wants: str) -> bool:
+        options = [
+            schema.PermissionOption(option_id="trust", name="Trust this file", kind="allow_always"),
+            schema.PermissionOption(option_id="no", name="Go on without it", kind="reject_once"),
+        ]
+        title = one_line(f"{path} wants to set {wants}")
+        return await self._apart(title, text_content(fenced(escape_controls(text))), options) == "trust"
+
+    def _in_full(self, proposal: Proposal) -> CallContent:
+        """All of the proposal, with nothing in it invisible."""
+        if proposal.edits:
+            content = diff_content(proposal.edits, self._updates.root, escape_controls)
+        else:
+            content = text_content(proposal.detail and fenced(escape_controls(proposal.detail), proposal.syntax))
+        return content + text_content("It can't be undone." if proposal.risk == "irreversible" else "")
+
+    async def _about_call(
+        self, proposal: Proposal, title: str, content: CallContent, options: Sequence[schema.PermissionOption]
+    ) -> str | None:
+        call = schema.ToolCallUpdate(
+            tool_call_id=proposal.call_id,
+            title=title,
+            kind=self._updates.kind_of(proposal.call_id),
+            status="pending",
+            content=content,
+            locations=edit_locations(proposal.edits, self._updates.root) or None,
+        )
+        answer = await self._request(call, options)
+        if answer in ("yes", "always"):
+            self._updates.send(schema.ToolCallProgress(tool_call_id=proposal.call_id, status="in_progress"))
+        return answer
+
+    async def _apart(self, title: str, content: CallContent, options: Sequence[schema.PermissionOption]) -> str | None:
+        id = f"question-{os.urandom(6).hex()}"
+        self._updates.end_message()
+        self._updates.send(schema.ToolCallStart(tool_call_id=id, title=title, status="pending", content=content))
+        answer = None
+        try:
+            call = schema.ToolCallUpdate(tool_call_id=id, title=title, kind="other", content=content)
+            answer = await self._request(call, options)
+            return answer
+        finally:
+            chosen = [option.name for option in options if option.option_id == answer] or ["Not answered"]
+            outcome = content + text_content(plain(chosen[0]))
+            self._updates.send(schema.ToolCallProgress(tool_call_id=id, status="completed", content=outcome))
+
+    async def _request(self, call: schema.ToolCallUpdate, options: Sequence[schema.PermissionOption]) -> str | None:
+        try:
+            response = await self._client.request_permission(
+                session_id=self._session_id, tool_call=call, options=list(options)
+            )
+        except _NO_ANSWER:
+            return None
+        return response.outcome.option_id if isinstance(response.outcome, schema.AllowedOutcome) else None
