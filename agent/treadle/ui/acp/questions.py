@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 
 from acp import Client, RequestError, schema
 from pydantic import ValidationError
