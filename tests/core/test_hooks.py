@@ -3,8 +3,9 @@
 from dataclasses import replace
 
 from support.server import call
-from treadle.core.hooks import Continue, Deny, Ending, Hook
+from treadle.core.hooks import Adjust, Continue, Deny, Ending, Hook
 from treadle.events import CallFinished
+from treadle_tools.grants import Grant
 
 
 def test_a_denied_call_never_runs(scripted):
@@ -57,3 +58,16 @@ def test_the_order_of_a_turn(scripted):
     assert heard == ["start", "Go.", "step", "First.", "step", "Second."]
     assert (result.answer, result.reason) == ("Second.", "seen")
     assert scripted.provider.requests[0].system.endswith("Be brief.") and scripted.saw("Once more.")
+
+
+def test_a_hook_can_reword_the_prompt_and_a_calls_arguments_and_spare_it_a_question(scripted):
+    class Adjusting(Hook):
+        async def before_turn(self, turn):
+            turn.prompt = "Reworded."
+
+        async def before_call(self, turn, call):
+            return Adjust(arguments=call.arguments | {"path": "b"}, grants=[Grant("tool", call.name)])
+
+    result = scripted.run(call("write_file", path="a", content="x"), mode="ask", hooks=[Adjusting()])
+    assert (result.status, result.changed) == ("done", ["b"])
+    assert scripted.saw("Reworded.") and not scripted.saw("Do the task.")

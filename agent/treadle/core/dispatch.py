@@ -3,15 +3,16 @@
 import asyncio
 import time
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 
-from treadle.core.hooks import AgentState, TurnState
+from treadle.core.hooks import Adjust, AgentState, Deny, TurnState
 from treadle.events import Block, CallFinished, CallOutcome, CallOutput, CallStarted, appended
 from treadle_tools.context import Context
-from treadle_tools.grants import Denied, Proposal
+from treadle_tools.grants import Denied, Grant, Grants, Proposal
 from treadle_tools.output import Output, Skipped, ToolError
 from treadle_tools.text import clip
+from treadle_tools.tool import Tool
 
 MAX_AT_ONCE = 8
 MAX_RESULT = 64_000  # characters; the built-in tools keep below this by themselves
@@ -69,32 +70,50 @@ class Dispatcher:
         running = _RunningCall(agent, call, time.monotonic())
         agent.emit(call)
         agent.require_saved()
-        context = Context(agent.workspace, agent.files, running.ask, running.show, call.id, agent.gate.would_refuse)
-        output, outcome = await self._call(call, context)
+        context = Context(agent.workspace, agent.files, running.ask, running.show, call.id, running.would_refuse)
+        output, outcome = await self._call(running, context)
         if outcome in ("ok", "failed"):
             for hook in agent.hooks:
-                output = await hook.after_call(self._turn, call, output)
+                output = await hook.after_call(self._turn, running.call, output)
             outcome = "failed" if output.is_error else "ok"
         result = running.result(output, outcome, limit)
         agent.emit(result)
         return result
 
-    async def _call(self, call: CallStarted, context: Context) -> tuple[Output, CallOutcome]:
+    async def _call(self, running: "_RunningCall", context: Context) -> tuple[Output, CallOutcome]:
+        call = running.call
         tools = self._agent.tools
         if call.name not in tools:
             return Output(f"There is no tool {call.name!r}. The tools are: {', '.join(tools)}.", True), "failed"
         try:
             await context.workspace.find_secrets()
-            for hook in self._agent.hooks:
-                if denial := await hook.before_call(self._turn, call):
-                    raise Denied(denial.reason)
-            return await tools[call.name].run(call.arguments, context), "ok"
+            tool = await self._put_to_hooks(running, tools[call.name])
+            return await tool.run(running.call.arguments, context), "ok"
         except Denied as error:
             return Output(str(error), True, summary="denied"), "denied"
         except ToolError as error:
             return Output(str(error), True), "skipped" if isinstance(error, Skipped) else "failed"
         except Exception as error:  # a fault in one tool, the user's own included, must not end the turn
             return Output(f"{call.name} failed: {type(error).__name__}: {error}", True), "failed"
+
+    async def _put_to_hooks(self, running: "_RunningCall", tool: Tool) -> Tool:
+        """Returns the tool to run. Nobody is asked about a call that any hook denies."""
+        questions = []
+        for hook in self._agent.hooks:
+            match await hook.before_call(self._turn, running.call):
+                case Deny(reason):
+                    raise Denied(reason)
+                case Adjust() as adjust:
+                    tool = adjust.tool or tool
+                    arguments = running.call.arguments if adjust.arguments is None else adjust.arguments
+                    running.call = replace(running.call, name=tool.name, arguments=arguments)
+                    questions += [adjust.confirm] if adjust.confirm else []
+                    for grant in adjust.grants:
+                        running.grants.add(grant)
+        for question in questions:
+            await running.ask(question)
+            running.grants.add(Grant("tool", tool.name))
+        return tool
 
 
 @dataclass
@@ -105,8 +124,14 @@ class _RunningCall:
     call: CallStarted
     started: float
     edited: bool = False
+    grants: Grants = field(default_factory=Grants)  # for this call alone
+
+    def would_refuse(self, proposal: Proposal) -> bool:
+        return not self.agent.gate.allows(proposal, self.grants) and self.agent.gate.would_refuse(proposal)
 
     async def ask(self, proposal: Proposal) -> str | None:
+        if self.agent.gate.allows(proposal, self.grants):
+            return None
         asked = time.monotonic()
         try:
             edit = await self.agent.gate.ask(replace(proposal, call_id=self.call.id))

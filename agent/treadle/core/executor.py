@@ -1,5 +1,7 @@
 """The loop: ask the model, run its calls, hand back the results, and repeat until something ends the turn."""
 
+from dataclasses import replace
+
 from treadle.core.budget import LoopWatch, Reservation
 from treadle.core.conversation import Conversation
 from treadle.core.dispatch import Dispatcher
@@ -45,8 +47,10 @@ class Executor:
         self._conversation.frame()
         for hook in self._agent.hooks:
             await hook.before_turn(self._turn)
+            if self._turn.proposed:
+                return self._turn.proposed
         self._agent.inbox.deliver_notes()
-        self._agent.emit(request)
+        self._agent.emit(replace(request, text=self._turn.prompt))
         while True:
             if (limit := self._budget.reached()) and not await self._may_go_past(limit):
                 return Ending("limit", limit)

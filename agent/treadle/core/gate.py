@@ -64,10 +64,10 @@ class Gate:
 
     async def ask(self, proposal: Proposal) -> str | None:
         """Return once the proposal may go ahead, with the person's edit if they made one. Raise Denied if not."""
-        if self._allows(proposal):
+        if self.allows(proposal, self.grants):
             return None
         async with self._one_question:
-            if self._allows(proposal):  # by the answer to the question before
+            if self.allows(proposal, self.grants):  # by the answer to the question before
                 return None
             if self.read_only:
                 raise self._deny(proposal, "refused", "this session is read-only. Say what you would do instead.")
@@ -83,8 +83,15 @@ class Gate:
                 raise self._deny(proposal, "no", f"the user said no. {advice}")
             return self._accept(proposal, decision)
 
+    def allows(self, proposal: Proposal, grants: Grants) -> bool:
+        """Whether the mode and these grants let it go ahead with no question."""
+        if self.read_only:
+            return proposal.grant.kind == "read" and grants.cover(proposal.grant)
+        unasked = not MODES[self.mode].asks_to_write or grants.cover(Grant("tool", proposal.tool))
+        return (proposal.risk == "write" and unasked) or grants.cover(proposal.grant)
+
     def would_refuse(self, proposal: Proposal) -> bool:
-        return not self._allows(proposal) and (self.read_only or not self.frontend.can_approve)
+        return not self.allows(proposal, self.grants) and (self.read_only or not self.frontend.can_approve)
 
     async def question(self, question: Question) -> str | None:
         async with self._one_question:
@@ -93,12 +100,6 @@ class Gate:
 
     def _off_the_clock(self) -> AbstractContextManager[None]:
         return self._budget.paused() if self._budget else nullcontext()
-
-    def _allows(self, proposal: Proposal) -> bool:
-        if self.read_only:
-            return proposal.grant.kind == "read" and self.grants.cover(proposal.grant)
-        unasked = not MODES[self.mode].asks_to_write or self.grants.cover(Grant("tool", proposal.tool))
-        return (proposal.risk == "write" and unasked) or self.grants.cover(proposal.grant)
 
     def _accept(self, proposal: Proposal, decision: Decision) -> str | None:
         if decision.edited is not None and decision.edited != proposal.editable:

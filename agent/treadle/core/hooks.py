@@ -13,7 +13,8 @@ from treadle.events import CallStarted, Emit, Event, Notice, Repaired, Retrying
 from treadle.model.client import Model
 from treadle.result import Result, Status
 from treadle.session.transcript import Transcript
-from treadle_tools.output import Output
+from treadle_tools.grants import Grant, Proposal
+from treadle_tools.output import Arguments, Output
 from treadle_tools.tool import Tool
 from treadle_tools.workspace import Workspace
 
@@ -39,6 +40,18 @@ class Deny:
     """Don't run the call, and tell the model this."""
 
     reason: str
+
+
+@dataclass(frozen=True)
+class Adjust:
+    """Run the call, but differently. Later hooks see it as it then is."""
+
+    tool: Tool | None = None
+    arguments: Arguments | None = None
+    confirm: Proposal | None = (
+        None  # put to the gate first, in place of the tool's own question about an undoable change
+    )
+    grants: Sequence[Grant] = ()  # the user's standing answers, for this call alone
 
 
 @dataclass(frozen=True)
@@ -95,7 +108,8 @@ class TurnState:
 class Hook:
     """Optional behaviour around a turn. Override what you need; hooks are called in the order of their list.
 
-    A hook can deny a call or refuse an ending, but nothing that it returns grants anything: the gate decides that.
+    A hook can deny a call or refuse an ending. The grants that it passes on spare a question, and never reach the
+    sandbox or the path guard.
     To tell the model something, use `agent.inbox.note`. To tell the user, emit a `Notice`.
     """
 
@@ -123,12 +137,13 @@ class Hook:
         """Each of the agent's events, once it is recorded."""
 
     async def before_turn(self, turn: TurnState) -> None:
-        """Notes made here reach the model ahead of the prompt."""
+        """Notes made here reach the model ahead of the prompt. It may reword `turn.prompt`, or set `turn.proposed`
+        to end the turn before anything is sent."""
 
     async def before_step(self, turn: TurnState) -> None:
         pass
 
-    async def before_call(self, turn: TurnState, call: CallStarted) -> Deny | None:
+    async def before_call(self, turn: TurnState, call: CallStarted) -> Deny | Adjust | None:
         return None
 
     async def after_call(self, turn: TurnState, call: CallStarted, output: Output) -> Output:
