@@ -20,7 +20,7 @@ from treadle.core.hooks import Hook
 from treadle.errors import UsageError
 from treadle.events import Emit, Event
 from treadle.features.submit import AnswerSchema, Submit
-from treadle.features.verify import Verify
+from treadle.features.verify.hook import Verify
 from treadle.result import Result
 from treadle.wiring import build_harness
 from treadle_tools.grants import Proposal
@@ -101,7 +101,9 @@ class Agent:
             self._harness.interrupt()
 
     async def _run(self, task: str, answer: Any, verify: str | None, listener: Emit | None) -> Result:
-        hooks: list[Hook] = [Verify(verify)] if verify else []
+        hooks: list[Hook] = []
+        if verify:
+            hooks.append(Verify(verify, allow_test_changes=self._settings.allow_test_changes))
         if answer is not None:
             hooks.append(Submit(AnswerSchema.of_type(answer)))
         async with self._one_turn, AsyncExitStack() as stack:

@@ -15,7 +15,7 @@ from treadle.features.memory import Memory, Notes
 from treadle.features.mode_notes import ModeNotes
 from treadle.features.skills import Skills
 from treadle.features.submit import AnswerSchema, Submit
-from treadle.features.verify import Verify
+from treadle.features.verify.hook import Verify
 from treadle.model.client import Model
 from treadle.model.provider import Provider
 from treadle_tools.tool import Tool
@@ -31,7 +31,7 @@ def default_hooks(settings: Settings, dirs: StateDirs) -> list[Hook]:
         Delegate(),
         GiveUp(),
         Submit(AnswerSchema.from_file(settings.schema) if settings.schema else None),
-        Verify(settings.verify),
+        Verify(settings.verify, allow_test_changes=settings.allow_test_changes),
     ]
 
 

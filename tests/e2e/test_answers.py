@@ -26,6 +26,7 @@ def test_changed_tests_are_reported(treadle, server):
     treadle.write("check.sh", "exit 1")
     server.script(shell("mkdir tests; touch tests/a.py b.test.js code.py; : > check.sh"))
     result = treadle.task("--verify", "sh ./check.sh")
+    assert (result["status"], result["exit"]) == ("unverified", 5) and "check.sh" in result["reason"]
     assert result["verify"]["changed_tests"] == ["b.test.js", "check.sh", "tests/a.py"]
 
 

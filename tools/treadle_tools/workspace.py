@@ -1,9 +1,11 @@
 """A folder, with everything that guards it."""
 
+import asyncio
+import copy
 import tempfile
-from collections.abc import Callable, Sequence
-from contextlib import AsyncExitStack
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -13,6 +15,7 @@ from treadle_tools.grants import Ask, Grants
 from treadle_tools.sandbox.protected import ProtectedPaths
 from treadle_tools.sandbox.shell import Shell
 from treadle_tools.secrets.secrets import Secrets
+from treadle_tools.tasks import finish
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,8 @@ class Workspace:
     ) -> None:
         """`ask` is for the hosts that background commands connect to. `progress` hears of a slow first snapshot."""
         self._scratch = tempfile.TemporaryDirectory(prefix="treadle-", dir=options.tmp, ignore_cleanup_errors=True)
+        self._options = options
+        self._ask = ask
         self._protect = options.protect
         self._has_looked = False
         self.root = root
@@ -62,19 +67,7 @@ class Workspace:
             protected_config=options.protected_config,
             progress=progress,
         )
-        self.shell = Shell(
-            root,
-            grants,
-            self.secrets,
-            protected=self._protected_paths,
-            ask=ask,
-            scratch=self.scratch,
-            cache=options.cache,
-            backend=options.sandbox,
-            hidden=options.hidden,
-            env=options.env,
-            publish=options.publish,
-        )
+        self.shell = self._new_shell(options)
 
     async def __aenter__(self) -> Self:
         return self
@@ -89,6 +82,18 @@ class Workspace:
             stack.push_async_callback(self.checkpoints.close)
             await self.shell.close()
 
+    @asynccontextmanager
+    async def fresh_sandbox(self) -> AsyncIterator[Self]:
+        """The same files and checkpoints, with a home folder, /tmp and loopback that no command has used."""
+        fresh = copy.copy(self)
+        fresh.scratch = Path(tempfile.mkdtemp(prefix="", dir=self.scratch))
+        fresh.shell = fresh._new_shell(replace(self._options, publish=(), hidden=[*self._options.hidden, self.scratch]))
+        self.files.guard.readable.append(fresh.scratch / "output")
+        try:
+            yield fresh
+        finally:
+            await finish(asyncio.ensure_future(fresh.shell.close()))
+
     async def find_secrets(self, *, thorough: bool = False) -> None:
         """Learn the values in the secret files. Call this before reading anything that the model will see.
 
@@ -96,6 +101,21 @@ class Workspace:
         """
         if thorough or not self._has_looked or self.checkpoints.is_watching:
             await self._protected_paths()
+
+    def _new_shell(self, options: WorkspaceOptions) -> Shell:
+        return Shell(
+            self.root,
+            self.grants,
+            self.secrets,
+            protected=self._protected_paths,
+            ask=self._ask,
+            scratch=self.scratch,
+            cache=options.cache,
+            backend=options.sandbox,
+            hidden=options.hidden,
+            env=options.env,
+            publish=options.publish,
+        )
 
     async def _protected_paths(self) -> ProtectedPaths:
         if not self._protect:

@@ -34,6 +34,7 @@ class Settings:
     mode: Mode = _option("ask", "run", None, "what may happen without asking")
     tools: tuple[str, ...] | None = _option(None, "run", "A,B", "only these tools exist")
     verify: str | None = _option(None, "run", "CMD", "the turn is done only when this command passes")
+    allow_test_changes: bool = _switch("run", "--verify may rest on changed tests", loosens=True)
     schema: Path | None = _option(None, "run", "FILE", "the answer is JSON that fits this schema")
     mcp_config: Path | None = _option(None, "run", "FILE", "MCP servers, in the usual mcpServers JSON")
     output: Literal["text", "json", "jsonl"] = _option("text", "run", None, "what stdout holds")

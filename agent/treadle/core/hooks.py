@@ -11,7 +11,7 @@ from treadle.core.gate import Gate
 from treadle.core.inbox import Inbox
 from treadle.events import CallStarted, Emit, Event, Notice, Repaired, Retrying
 from treadle.model.client import Model
-from treadle.result import Result, Status
+from treadle.result import Check, Result, Status
 from treadle.session.transcript import Transcript
 from treadle_tools.grants import Grant, Proposal
 from treadle_tools.output import Arguments, Output
@@ -102,7 +102,13 @@ class TurnState:
     prompt: str
     budget: Budget
     proposed: Ending | None = field(default=None, init=False)  # set this to try to stop once the step's calls are done
-    verified: bool = field(default=False, init=False)  # a check has passed, so denied calls no longer count against it
+    check: Check | None = field(default=None, init=False)  # the last run of the user's check
+    unsettled_since: int = field(default=0, init=False)  # the number of the turn after the last one that was done
+
+    @property
+    def verified(self) -> bool:
+        """A check has passed, so denied calls no longer count against the turn."""
+        return bool(self.check and self.check.passed)
 
 
 class Hook:

@@ -66,6 +66,7 @@ class Turn:
         for notice in agent.workspace.checkpoints.take_notices(session.id):
             agent.inbox.note(notice)
         session.begin(prompt)
+        self._state.unsettled_since = session.last_done + 1
         request = TurnStarted(session.last_turn + 1, prompt, time.time(), blocks, attached)
         agent.workspace.checkpoints.begin_turn(session.id, request.turn, prompt)
         ending = await Executor(self._state).run(request)

@@ -25,6 +25,7 @@ class Session:
         self.transcript = Transcript()
         self.turns: list[tuple[int, str]] = []  # each one's number and prompt, less those rewound
         self.last_turn = 0  # numbers are never used twice, since checkpoints are filed under them
+        self.last_done = 0  # the last turn that ended as `done`
         self.usage = Usage()
         self.cost_usd: float | None = 0.0
         self.seconds = 0.0  # of its finished turns
@@ -108,6 +109,7 @@ class Session:
             self.last_turn = event.turn
         elif isinstance(event, Result):
             self.seconds += event.seconds
+            self.last_done = self.last_turn if event.status == "done" else self.last_done
         elif isinstance(event, Replied):
             self.usage += event.usage
             self.cost_usd = add_cost(self.cost_usd, event.cost_usd)

@@ -30,14 +30,14 @@ def _write(folder: int, name: str, content: bytes, old: int | None) -> None:
             file.write(content)
             file.flush()
             if old is not None:
-                _copy_metadata(old, descriptor)
+                copy_metadata(old, descriptor)
         os.rename(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
     except BaseException:
         os.unlink(draft, dir_fd=folder)
         raise
 
 
-def _copy_metadata(old: int, new: int) -> None:
+def copy_metadata(old: int, new: int) -> None:
     """As much as this user and this file system allow."""
     status = os.fstat(old)
     for owner, group in ((-1, status.st_gid), (status.st_uid, -1)):

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from treadle.evals.portable import PLACEHOLDER, portable
 from treadle.evals.task import GRADER, SETUP, SOLUTION, WORKSPACE
-from treadle.features.verify import changed_tests
+from treadle.features.verify.check_files import changed_tests
 from treadle_tools.sandbox.environment import without_passwords
 
 # Each branch and tag with its files, which unlike a commit's id don't depend on the clock.

@@ -1,0 +1,133 @@
+"""Runs a check so that nothing of the agent's session, and none of its changes to the tests, can make it pass."""
+
+import asyncio
+import shutil
+import tempfile
+from collections.abc import Sequence
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from treadle.features.verify.check_files import CheckFiles
+from treadle.result import Check
+from treadle_tools.copies import merging, versions
+from treadle_tools.copies.versions import FOLDER, FileChange
+from treadle_tools.disk.safe_path import open_parent
+from treadle_tools.output import ToolError
+from treadle_tools.tasks import finish, finish_in_thread
+from treadle_tools.text import clip
+from treadle_tools.workspace import Workspace
+
+_NO_TESTS_RAN = 5  # the exit code of pytest and unittest
+_MAX_SCRIPT = 1 << 20
+
+
+async def run_check(command: str, workspace: Workspace, *, read_only: bool = False) -> Check:
+    """In a sandbox of its own. It has no time-out: the turn's time budget ends it."""
+    async with workspace.fresh_sandbox() as fresh, nullcontext() if read_only else workspace.checkpoints.track():
+        done = await fresh.shell.run(command, access="read" if read_only else "write", timeout=10**6)
+    return Check(command, done.exit_code == 0, done.exit_code, workspace.secrets.redact(done.output))
+
+
+@dataclass
+class CheckChanges:
+    """What the agent has done to a check's files. Each change leads back from its version to the user's."""
+
+    command: str
+    workspace: Workspace
+    files: CheckFiles
+    altered: list[FileChange] = field(default_factory=list)
+    new_tests: list[FileChange] = field(default_factory=list)
+    asked_for: list[str] = field(default_factory=list)  # new tests that the command names
+
+    @classmethod
+    async def find(cls, command: str, workspace: Workspace, session: str, since: int) -> "CheckChanges":
+        """Going by the session's checkpoints from turn `since` on, so the user's own edits are not among them."""
+        files = await asyncio.to_thread(
+            CheckFiles, command, lambda path: workspace.files.read_inside(path, _MAX_SCRIPT)
+        )
+        found = cls(command, workspace, files)
+        originals = Path(tempfile.mkdtemp(dir=workspace.scratch))
+        paths = await workspace.checkpoints.export_originals(session, since, files.may_matter, originals)
+        await asyncio.to_thread(found._add_all, paths, originals)
+        return found
+
+    @property
+    def paths(self) -> list[str]:
+        return sorted([*(change.path for change in (*self.altered, *self.new_tests)), *self.asked_for])
+
+    async def failure_without_them(self) -> Check | None:
+        """For a check that passes as things are: how it fails as the user had it, if it does."""
+        check = await self._failure([*self.altered, *self.new_tests])
+        if check and self.new_tests and await self._needs_new_tests(check):
+            return await self._failure(self.altered)
+        return check
+
+    def _add_all(self, paths: Sequence[str], originals: Path) -> None:
+        for path in paths:
+            self._add(path, originals)
+
+    def _add(self, path: str, originals: Path) -> None:
+        before = versions.read(originals, path)
+        after = versions.read(self.workspace.root, path)
+        if before and after and before.is_text and after.is_text:
+            before = replace(before, data=self.files.as_the_user_had_it(path, before.data, after.data))
+        if before == after or (before is None and after == FOLDER):
+            return
+        if before is None and self.files.is_asked_for(path):
+            self.asked_for += [path] if self.files.is_test(path) else []
+        elif before is None and after and self.files.is_new_test(path, after.data):
+            self.new_tests.append(FileChange(path, after, None))
+        else:
+            self.altered.append(FileChange(path, after, before))
+
+    async def _needs_new_tests(self, failed: Check) -> bool:
+        """Whether a check that fails without them is only short of tests. If not, they interfere with the others."""
+        if failed.exit_code == _NO_TESTS_RAN or self.files.measures_coverage:
+            return True
+        new = {change.path for change in self.new_tests}
+        kinds = {Path(path).suffix for path in new}
+        older = (path for path in self.workspace.files.names() if self.files.is_test(path) and path not in new)
+        return not await asyncio.to_thread(any, (Path(path).suffix in kinds for path in older))
+
+    async def _failure(self, changes: Sequence[FileChange]) -> Check | None:
+        if not changes:
+            return None
+        aside = Path(tempfile.mkdtemp(dir=self.workspace.scratch))
+        changes = await asyncio.to_thread(lambda: [self._from_now(change, aside) for change in changes])
+        back = [FileChange(change.path, change.after, change.before) for change in changes]
+        try:
+            await self._swap(changes)
+            check = await run_check(self.command, self.workspace)
+        finally:
+            await finish(asyncio.ensure_future(self._swap(back)))
+        return None if check.passed else check
+
+    def _from_now(self, change: FileChange, aside: Path) -> FileChange:
+        """The first run may have changed the file. One that is too large to hold is copied `aside`."""
+        now = versions.read(self.workspace.root, change.path)
+        if now and now.source:
+            versions.write(aside, change.path, now)
+            now = replace(now, source=(aside, change.path))
+        return replace(change, before=now)
+
+    async def _swap(self, changes: Sequence[FileChange]) -> None:
+        """As a merge, so that what the user saves meanwhile is kept."""
+        root = self.workspace.root
+        steps = await finish_in_thread(merging.plan_steps, root, changes)
+        await merging.apply(self.workspace, [step for step in steps if step.result != step.now])
+        await finish_in_thread(_drop_bytecode, root, changes)
+        if stuck := [step for step in steps if step.conflict]:
+            lost = "".join(FileChange(step.path, step.now, step.change.after).diff() for step in stuck)
+            raise ToolError(
+                f"{stuck[0].path} changed while the check ran, so this was not put back:\n{clip(lost, 4000)}"
+            )
+
+
+def _drop_bytecode(root: Path, changes: Sequence[FileChange]) -> None:
+    """Python takes a file of the same size, written in the same second, for the one that it has compiled."""
+    for folder in {
+        str(Path(change.path).with_name("__pycache__")) for change in changes if change.path.endswith(".py")
+    }:
+        with suppress(OSError), open_parent(root, folder) as (parent, name):
+            shutil.rmtree(name, dir_fd=parent)
