@@ -11,6 +11,8 @@ from support.server import Failure, Reply, call, shell
 from support.tasks import evaluate, outcomes, solver, write_task
 from support.terminal import Terminal
 
+REFERENCE = {"solution/solve.sh": "touch fixed"}  # of a task that `solver` fails
+
 
 @pytest.fixture
 def suite(treadle, server):
@@ -20,9 +22,9 @@ def suite(treadle, server):
 
 def test_pass_fail_and_error_are_kept_apart(treadle, suite, tmp_path):
     write_task(suite / "a")
-    write_task(suite / "b", {"tests/test.sh": f"cat <<'END'\n{MARKUP}\nEND\nexit 1"})
+    write_task(suite / "b", {"tests/test.sh": f"cat <<'END'\n{MARKUP}\nEND\n[ -e fixed ]", **REFERENCE})
     write_task(suite / "c", {"tests/test.sh": "no-such-program"})
-    write_task(suite / "d", {"tests/test.sh": "sleep 60", "task.toml": "test-timeout = 0.2"})
+    write_task(suite / "d", {"tests/test.sh": "sleep 60", "task.toml": "test-timeout = 0.2", "solution/solve.sh": None})
     write_task(suite / "deeper/e", {"setup.sh": "echo sorry; exit 3"})
     xml, page = tmp_path / "out/junit.xml", tmp_path / "out/report.html"
     results = evaluate(treadle, suite, "--jobs", 3, "--junit", xml, "--html", page)
@@ -75,8 +77,44 @@ def test_check(treadle, suite):
         ("pass", None),
         ("fail", "doing nothing passes"),
         ("fail", "the reference fails: the grader exited with 1"),
-        ("pass", "doing nothing fails; there is no reference to try"),
+        ("error", "nothing shows that the grader can pass: add solution/solve.sh, or a passing recording"),
     ]
+
+
+def test_a_passing_recording_stands_in_for_the_reference(treadle, suite):
+    task = write_task(suite / "a", {"solution/solve.sh": None})
+    evaluate(treadle, task, "--record")
+    assert outcomes(evaluate(treadle, task, "--check")) == [("a", "pass")]
+    write_task(task, {"solution/solve.sh": None, "tests/test.sh": "python3 -m no_such_runner"})
+    assert outcomes(evaluate(treadle, task, "--check")) == [("a", "error")]
+
+
+def test_a_script_runs_with_its_own_interpreter(treadle, suite):
+    write_task(suite / "a", {"tests/test.sh": "#!/bin/bash\nset -o pipefail\n[[ $(<b.txt) == one ]]"})
+    write_task(suite / "b", {"tests/test.sh": "#! /usr/bin/env python3\r\nassert open('b.txt').read()\r\n"})
+    write_task(suite / "c", {"tests/test.sh": "#!/no/such/shell\ntrue"})
+    assert outcomes(evaluate(treadle, suite, "--jobs", 3)) == [("a", "pass"), ("b", "pass"), ("c", "error")]
+
+
+def test_a_grader_that_the_reference_fails_too_gives_no_verdict(treadle, suite, tmp_path):
+    evaluate(treadle, task := write_task(suite / "a"), "--trials", 3, "--jobs", 3, "--json", tmp_path / "before.json")
+    write_task(task, {"tests/test.sh": "python3 -m no_such_runner"})
+    results = evaluate(treadle, task, "--trials", 3, "--jobs", 3, "--baseline", tmp_path / "before.json")
+    assert (outcomes(results), results["baseline"]["regressed"]) == ([("a", "error")] * 3, False)
+    assert "No module named no_such_runner" in results["text"]
+
+
+def test_a_failed_trial_leaves_its_workspace_diff_and_cost(treadle, server, suite, tmp_path):
+    write_task(suite / "a")
+    write_task(suite / "b", {"tests/test.sh": "mkfifo pipe; [ -e fixed ]", **REFERENCE})
+    kept, page = tmp_path / "kept", tmp_path / "page.html"
+    evaluate(treadle, suite, "--record", "--keep-failed", kept)
+    results = evaluate(treadle, suite, "--replay", "--keep-failed", kept, "--html", page)
+    assert [trial["kept"] for trial in results["trials"]] == [None, str(kept / "b-1.2")]
+    assert sorted(str(path.relative_to(kept)) for path in kept.glob("*/b.txt")) == ["b-1.2/b.txt", "b-1/b.txt"]
+    html = page.read_text()
+    assert html.count("Final diff") == html.count('data-line="1">+one</div>') == 2
+    assert " for none</td>" in html and 'class="range"' not in html
 
 
 def test_files_as_people_save_them(treadle, server, suite):
@@ -107,7 +145,7 @@ def test_record_and_replay(treadle, server, suite):
         root = (root if isinstance(root, str) else root[0]["text"]).split("\n")[0]
         return [call("read_file", path=f"{root}/a.txt"), shell(f"cp a.txt {root}/b.txt")]
 
-    task = write_task(suite / "a", {"task.toml": 'verify = "grep -q one b.txt"'})
+    task = write_task(suite / "a", {"task.toml": 'verify = "grep -q one b.txt"', "solution/solve.sh": None})
     write_task(suite / "b")
     server.script(shell("pwd; echo ~; mktemp; date; time sleep 0.0$RANDOM"), by_absolute_path)
     assert evaluate(treadle, task, "--record")["exit"] == 0

@@ -62,10 +62,14 @@ def test_a_worker_dies_and_no_trial_is_lost_or_counted_twice(treadle, server, cl
     assert trials == [(name, number, "pass") for name in "ab" for number in (1, 2, 3)], stderr
     assert (process.returncode, len(server.requests), server.saw("canary-7f3a")) == (0, 13, False)
 
+    server.script(shell("touch wrong"), "Done.")
+    assert treadle.run("eval", suite / "a", "--scheduler", address, "--keep-failed", tmp_path / "kept").returncode == 1
+    assert (tmp_path / "kept/a-1/wrong").exists()
+
     # An interrupted suite frees its worker, which would otherwise wait on this reply for minutes.
     server.script(Reply(["Hm."], fault="stall"))
     with treadle.start("eval", suite / "a", "--scheduler", address) as process:
-        wait_for(lambda: len(server.requests) == 14)
+        wait_for(lambda: len(server.requests) == 16)
         process.send_signal(signal.SIGINT)
         assert process.wait(30) == 130
     assert treadle.run("eval", suite, "--scheduler", address, "--replay").returncode == 0

@@ -22,6 +22,7 @@ from treadle.evals.task import find_tasks
         ({"task.toml": 'version = "2.0"'}, "format version 2.0"),
         ({"task.toml": "[agent]\ntimeout_secs = 3"}, "did you mean 'agent.timeout-sec'"),
         ({"task.toml": "[verifier.env]\nKEY = 'x'"}, "can't set 'verifier.env.KEY'"),
+        ({"task.toml": "[[steps]]\nname = 'one'"}, "can't set 'steps'"),
         ({"task.toml": "max-seconds = 3\n[agent]\ntimeout_sec = 4"}, "max-seconds twice"),
         ({"workspace/a.txt": None, "workspace": "a file"}, "workspace is not a folder"),
         ({"task.toml": "= ="}, "not valid TOML"),
@@ -40,6 +41,7 @@ def test_a_wrong_task_is_refused(tmp_path, files, complaint):
 def test_harbors_names(tmp_path):
     options = """\ufeffversion = "1.0"\r
         max-steps = 5\r
+        artifacts = []
         [metadata]
         author_name = "Zoé"
         tags = ["easy"]
@@ -48,6 +50,11 @@ def test_harbors_names(tmp_path):
         [verifier]
         timeout_sec = 7
         env = {}
+        collect = []
+        environment_mode = "separate"
+        user = "root"
+        network_mode = "no-network"
+        [solution.env]
         [environment]
         allow_internet = true
     """

@@ -44,7 +44,10 @@ def main(parser: Parser, argv: list[str]) -> int:
     flags = layers.checked({name: value for name, value in vars(given).items() if name in layers.OPTIONS})
     # Reports quote the graders and earlier solutions, so they are hidden too.
     reports = [*files, *filter(None, [given.baseline])]
-    specs = SpecBuilder(kind, flags, not given.no_verify, given.strict).specs(tasks, given.trials, reports)
+    if given.keep_failed:
+        _require_writable(given.keep_failed / ".workspace")
+    builder = SpecBuilder(kind, flags, not given.no_verify, given.strict, given.keep_failed)
+    specs = builder.specs(tasks, given.trials, reports)
     if given.suite_cost and not has_price(specs[0].settings):
         raise UsageError(f"--suite-cost needs the price of {specs[0].settings.model}: set it in config.toml")
     asyncio.run(vet(specs, credentials=not given.scheduler))
@@ -182,6 +185,7 @@ def _parse(parser: Parser, argv: list[str]) -> argparse.Namespace:
     add("--json", type=Path, metavar="FILE", help="write the results, as --output json prints them")
     add("--junit", type=Path, metavar="FILE", help="write JUnit XML")
     add("--html", type=Path, metavar="FILE", help="write a page with plots and each trial's trace")
+    add("--keep-failed", type=Path, metavar="DIR", help="keep the workspaces of the trials that don't pass")
     add("--baseline", type=Path, metavar="FILE", help="compare with these earlier results")
     add("--only-regressions", action="store_true", help="exit 0 despite failures that are within the baseline's noise")
     parser.add_settings(*(name for name in layers.OPTIONS if name not in ("mode", "output", "publish")))
@@ -191,6 +195,7 @@ def _parse(parser: Parser, argv: list[str]) -> argparse.Namespace:
     layers.checked({name: getattr(given, name) for name in numbers})
     for wrong, complaint in (
         (given.strict and not given.replay, "--strict needs --replay"),
+        (given.keep_failed and given.check, "--keep-failed keeps an agent's work, and --check runs no agent"),
         (given.only_regressions and not given.baseline, "--only-regressions needs --baseline"),
         (given.no_verify and "verify" in given, "--no-verify and --verify contradict each other"),
     ):

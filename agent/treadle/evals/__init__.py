@@ -7,6 +7,7 @@ A *task* is a folder, a *spec* is the order to try it once, a *trial* is how tha
     One trial       trial       the workspace, the agent's turn and the verdict: start here
                     script      runs the grader, the reference and the set-up, each in its own sandbox
                     hiding      what the agent must not see
+                    keeping     saves the workspace of one that failed
                     portable    stands a placeholder in for the workspace's path
                     divergence  where a replay first differs from its recording
     Many trials     suite       runs them within a budget

@@ -12,11 +12,12 @@ from typing import Any
 
 from treadle.errors import UsageError
 from treadle.evals.hiding import VAULT, temporary
+from treadle.evals.keeping import keep
 from treadle.evals.suite import RunTrial
 from treadle.evals.task import WORKSPACE
 from treadle.evals.trial import Finished, Trial, TrialSpec, run_trial
 
-MAX_TASK = 512 << 20  # bytes
+MAX_ARCHIVE = 512 << 20  # bytes
 _PATIENCE = 30  # seconds, for the scheduler and then for a first worker
 
 
@@ -38,8 +39,9 @@ async def cluster(address: str) -> AsyncIterator[tuple[RunTrial, int]]:
         try:
             # The scheduler keeps a spec's arguments, so it can hand the spec on if its worker dies.
             future = client.submit(work, spec, await asyncio.to_thread(_pack, spec), pure=False)
-            finished: Finished = await future
-            return finished
+            finished: Finished
+            finished, workspace = await future
+            return await _kept_here(spec, finished, workspace) if workspace else finished
         except Exception as error:
             reason = f"the cluster could not run it: {type(error).__name__}: {error}"
             return Finished(Trial(spec.task.name, spec.number, "error", reason))
@@ -57,8 +59,8 @@ async def cluster(address: str) -> AsyncIterator[tuple[RunTrial, int]]:
         await client.close()
 
 
-def work(spec: TrialSpec, archive: bytes) -> Finished | None:
-    """On a worker's thread."""
+def work(spec: TrialSpec, archive: bytes) -> tuple[Finished, bytes] | None:
+    """On a worker's thread. The bytes are an archive of the trial's workspace, if that is to be kept."""
     from distributed.worker import get_worker
 
     worker: Any = get_worker()
@@ -67,7 +69,7 @@ def work(spec: TrialSpec, archive: bytes) -> Finished | None:
     return asyncio.run(_while_wanted(spec, archive, worker.state.tasks[worker.get_current_task()]))
 
 
-async def _while_wanted(spec: TrialSpec, archive: bytes, state: Any) -> Finished | None:
+async def _while_wanted(spec: TrialSpec, archive: bytes, state: Any) -> tuple[Finished, bytes] | None:
     """Dask can't stop a thread, so a trial that nobody waits for any more would go on spending."""
     async with temporary(VAULT) as folder:
         running = asyncio.create_task(run_trial(_unpack(spec, archive, folder)))
@@ -75,31 +77,56 @@ async def _while_wanted(spec: TrialSpec, archive: bytes, state: Any) -> Finished
             await asyncio.wait([running], timeout=0.25)
         running.cancel()
         await asyncio.wait([running])
-        return None if running.cancelled() else running.result()
+        if running.cancelled():
+            return None
+        finished = running.result()
+        kept = finished.trial.kept
+        try:
+            return finished, _archive({WORKSPACE: Path(kept)}, "workspace") if kept else b""
+        except ValueError:  # too large to send, which is no reason to lose the verdict
+            return replace(finished, trial=replace(finished.trial, kept=None)), b""
+
+
+async def _kept_here(spec: TrialSpec, finished: Finished, archive: bytes) -> Finished:
+    assert spec.keep_failed
+    async with temporary(VAULT) as folder:
+        await asyncio.to_thread(_extract, archive, folder)
+        place = await asyncio.to_thread(keep, folder / WORKSPACE, spec.keep_failed, spec.label)
+    return replace(finished, trial=replace(finished.trial, kept=str(place)))
 
 
 def _pack(spec: TrialSpec) -> bytes:
+    members = {"schema.json": spec.settings.schema} if spec.settings.schema else {}
+    for part in spec.task.folder.iterdir():
+        # The links that a trial would follow lead nowhere on a worker.
+        for path in part.iterdir() if part.is_dir() and part.name != WORKSPACE else [part]:
+            if path.exists():
+                members[f"task/{path.relative_to(spec.task.folder)}"] = path.resolve()
+    return _archive(members, "task")
+
+
+def _unpack(spec: TrialSpec, archive: bytes, folder: Path) -> TrialSpec:
+    _extract(archive, folder)
+    settings = replace(spec.settings, schema=spec.settings.schema and folder / "schema.json")
+    task = replace(spec.task, folder=folder / "task")
+    return replace(spec, task=task, settings=settings, keep_failed=spec.keep_failed and folder / "kept")
+
+
+def _archive(members: dict[str, Path], what: str) -> bytes:
     def within_limit(entry: tarfile.TarInfo) -> tarfile.TarInfo:
-        if archive.tell() + entry.size > MAX_TASK:
-            raise ValueError(f"the task is over {MAX_TASK >> 20} MB")
+        if archive.tell() + entry.size > MAX_ARCHIVE:
+            raise ValueError(f"the {what} is over {MAX_ARCHIVE >> 20} MB")
         return entry
 
     archive = io.BytesIO()
     with tarfile.open(fileobj=archive, mode="w") as tar:
-        for part in spec.task.folder.iterdir():
-            # The links that a trial would follow lead nowhere on a worker.
-            for path in part.iterdir() if part.is_dir() and part.name != WORKSPACE else [part]:
-                if path.exists():
-                    tar.add(path.resolve(), f"task/{path.relative_to(spec.task.folder)}", filter=within_limit)
-        if spec.settings.schema:
-            tar.add(spec.settings.schema, "schema.json")
+        for name, path in members.items():
+            tar.add(path, name, filter=within_limit)
     return archive.getvalue()
 
 
-def _unpack(spec: TrialSpec, archive: bytes, folder: Path) -> TrialSpec:
+def _extract(archive: bytes, folder: Path) -> None:
     with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
         tar.extractall(
             folder, filter=lambda entry, _: entry.replace(uid=os.getuid(), gid=os.getgid(), uname="", gname="")
         )
-    settings = replace(spec.settings, schema=spec.settings.schema and folder / "schema.json")
-    return replace(spec, task=replace(spec.task, folder=folder / "task"), settings=settings)

@@ -16,7 +16,7 @@ from treadle.config.state_dirs import StateDirs
 from treadle.errors import UsageError, wrong_version
 from treadle.evals.trial import Finished, Trial, TrialSpec
 from treadle.event_file import parse_event
-from treadle.events import Event, to_json
+from treadle.events import to_json
 from treadle.session.log import LogFile
 
 FORMAT = 1
@@ -24,7 +24,7 @@ _MAX_KEPT = 20  # unfinished runs
 
 
 class Journal:
-    """One run's file. After a header, it has two lines for each trial: its outcome, then its events."""
+    """One run's file. After a header, it has two lines for each trial: its outcome and diff, then its events."""
 
     def __init__(self, specs: Sequence[TrialSpec], *, record: bool, resume: bool) -> None:
         first = [spec for spec in specs if spec.number == 1]
@@ -50,14 +50,16 @@ class Journal:
 
     def add(self, finished: Finished) -> None:
         trial = finished.trial
-        head = json.dumps({"key": self._keys[trial.task], "trial": asdict(trial)})
-        self._offsets[trial.task, trial.trial] = os.fstat(self._file.fileno()).st_size + len(head) + 1
+        head = json.dumps({"key": self._keys[trial.task], "trial": asdict(trial), "diff": finished.diff})
+        self._offsets[trial.task, trial.trial] = os.fstat(self._file.fileno()).st_size
         self._log.append(f"{head}\n[{','.join(map(to_json, finished.events))}]")
         self._log.flush()
 
-    def events(self, trial: Trial) -> list[Event]:
+    def read(self, trial: Trial) -> Finished:
         self._file.seek(self._offsets[trial.task, trial.trial])
-        return [event for event in map(parse_event, json.loads(self._file.readline())) if event]
+        diff = json.loads(self._file.readline()).get("diff", "")
+        events = map(parse_event, json.loads(self._file.readline()))
+        return Finished(trial, [event for event in events if event], diff)
 
     def close(self, *, keep: bool) -> None:
         if not keep:
@@ -91,9 +93,9 @@ class Journal:
             raise wrong_version(self._path, version, FORMAT)
         while line := file.readline():
             entry = json.loads(line)
-            offset = file.tell()
+            offset = file.tell() - len(line)
             if not file.readline():  # killed between a trial's two lines
-                os.truncate(self._path, offset - len(line))
+                os.truncate(self._path, offset)
                 return
             yield entry["key"], trials.validate_python(entry["trial"]), offset
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import codecs
+import os
 import shlex
 import shutil
 from collections.abc import AsyncIterator, Sequence
@@ -32,7 +33,8 @@ class Script:
 
     async def run(self) -> Completed:
         await self.ready()
-        return await self.shell.run(f"exec sh {shlex.quote(str(self.path))}", timeout=self.timeout)
+        command = shlex.join([*_interpreter(self.path), str(self.path)])
+        return await self.shell.run(f"exec {command}", timeout=self.timeout)
 
 
 @asynccontextmanager
@@ -53,6 +55,13 @@ async def script(task: Task, part: str, settings: Settings, hidden: Sequence[Pat
             starting.cancel()
             await asyncio.gather(starting, return_exceptions=True)
             await workspace.close()
+
+
+def _interpreter(path: Path) -> list[str]:
+    """The program that the first line names, and its one argument. /tmp may forbid running the file itself."""
+    with path.open("rb") as file:
+        first = os.fsdecode(file.readline())
+    return (first.startswith("#!") and first[2:].strip().split(maxsplit=1)) or ["sh"]
 
 
 def _copy(task: Task, part: str, copy: Path) -> None:

@@ -33,15 +33,17 @@ class SpecBuilder:
     flags: Layer = field(default_factory=dict)
     verify: bool = True  # whether a task's own `verify` counts
     strict: bool = False
+    keep_failed: Path | None = None
 
     def specs(self, tasks: Sequence[Task], trials: int = 1, hidden: Sequence[Path] = ()) -> list[TrialSpec]:
         """Round by round, so that a suite which stops early has tried every task about as often."""
         user = layers.load(Path(), {}, None)
         base = Settings(Path(), mode="auto", prices=user.prices, **{name: getattr(user, name) for name in INHERITED})
-        if self.kind == "replay":
+        if self.kind != "live":
             base = replace(base, **_UNMETERED)
-        hidden = (*paths_to_hide(tasks), *(path.resolve() for path in hidden))
-        first = [TrialSpec(task, self.kind, self._settings(base, task), hidden, strict=self.strict) for task in tasks]
+        kept = self.keep_failed and self.keep_failed.resolve()
+        hidden = (*paths_to_hide(tasks), *(path.resolve() for path in hidden), *([kept] if kept else []))
+        first = [TrialSpec(task, self.kind, self._settings(base, task), hidden, 1, self.strict, kept) for task in tasks]
         return [replace(spec, number=number) for number in range(1, trials + 1) for spec in first]
 
     def _settings(self, base: Settings, task: Task) -> Settings:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import re
 import tomllib
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -29,9 +30,13 @@ SOLUTION = "solution/solve.sh"
 SETTINGS = ("max-steps", "max-tokens", "max-seconds", "max-cost", "mode", "tools", "verify", "schema")
 TEST_TIMEOUT = 120.0
 
-# Harbor's names for three of the keys, and its tables that only describe a task or its container.
+# Harbor's names for three of the keys, and those of its keys and tables that only describe a task or its containers.
 _HARBOR_KEYS = {"agent.timeout-sec": "max-seconds", "verifier.timeout-sec": "test-timeout", "metadata.tags": "tags"}
-_DESCRIPTIONS = ("metadata", "task", "environment", "source")
+_DESCRIPTIONS = re.compile(
+    r"(metadata|task|environment|source|artifacts|verifier\.environment(-mode)?"
+    r"|(agent|verifier)\.(user|network-mode|allowed-hosts))(\..*)?"
+)
+_ONLY_IF_EMPTY = ("verifier.collect", "steps")  # these would change what is graded
 
 
 @dataclass(frozen=True)
@@ -68,6 +73,10 @@ class Task:
 
     def has(self, part: str) -> bool:
         return (self.folder / part).exists()
+
+    @property
+    def has_reference(self) -> bool:
+        return self.has(SOLUTION)
 
     def digest(self, *, with_recording: bool) -> str:
         """Changes when any of the task's files does."""
@@ -130,7 +139,7 @@ def _options(path: Path) -> dict[str, Any]:
                 raise wrong_version(path, value, FORMAT)
         elif name in values:
             raise UsageError(f"{path} sets {name} twice, the second time as {key}")
-        elif name.partition(".")[0] not in _DESCRIPTIONS:
+        elif not (_DESCRIPTIONS.fullmatch(name) or (name in _ONLY_IF_EMPTY and not value)):
             values[name] = value
     return values
 

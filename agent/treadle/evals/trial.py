@@ -14,6 +14,7 @@ from treadle.core.frontend import Frontend
 from treadle.errors import UsageError
 from treadle.evals.divergence import Divergence, first_divergence
 from treadle.evals.hiding import others_files, temporary
+from treadle.evals.keeping import keep
 from treadle.evals.portable import expand_placeholder, portable
 from treadle.evals.script import Script, script
 from treadle.evals.task import GRADER, RECORDING, SETUP, SOLUTION, WORKSPACE, Task
@@ -31,6 +32,7 @@ RunKind = Literal["live", "replay", "check"]
 Outcome = Literal["pass", "fail", "error"]
 
 _MAX_OUTPUT = 4000
+_MAX_DIFF = 200_000
 _CANT_RUN = {126: "a program in it can't be run", 127: "a program in it is missing"}
 
 
@@ -44,6 +46,12 @@ class TrialSpec:
     hidden: tuple[Path, ...]
     number: int = 1
     strict: bool = False  # a replay that diverges fails
+    keep_failed: Path | None = None  # the folder for the workspaces of trials that don't pass
+
+    @property
+    def label(self) -> str:
+        """Tells it from the run's other trials, in a form that can name a folder."""
+        return f"{self.task.name}-{self.number}"
 
 
 @dataclass(frozen=True)
@@ -65,12 +73,14 @@ class Trial:
     model: str | None = None
     scripted: bool = False
     divergence: Divergence | None = None
+    kept: str | None = None  # where its workspace is, if that was kept
 
 
 @dataclass(frozen=True)
 class Finished:
     trial: Trial
     events: list[Event] = field(default_factory=list)  # with the workspace's placeholder
+    diff: str = ""  # of all that the agent changed
 
 
 async def run_trial(spec: TrialSpec) -> Finished:
@@ -84,7 +94,7 @@ async def run_trial(spec: TrialSpec) -> Finished:
     except Exception as error:  # a fault in one trial must not end the suite
         run.note(outcome="error", reason=f"{type(error).__name__}: {error}")
     run.note(seconds=round(time.monotonic() - started, 3))
-    return Finished(run.trial, run.events)
+    return Finished(run.trial, run.events, run.diff)
 
 
 class _NoVerdict(Exception):
@@ -97,6 +107,7 @@ class _TrialRunner:
     def __init__(self, spec: TrialSpec) -> None:
         self.trial = Trial(spec.task.name, spec.number, "error")
         self.events: list[Event] = []
+        self.diff = ""
         self._spec = spec
         self._task = spec.task
         self._settings = spec.settings
@@ -106,27 +117,62 @@ class _TrialRunner:
         self.trial = replace(self.trial, **facts)
 
     async def attempt(self) -> None:
-        recording = Recording.load(self._task.folder / RECORDING) if self._spec.kind == "replay" else None
-        async with self._workspace() as grader:
-            await self._act(recording, grader)
-            await self._grade(grader)
-        if self._spec.strict and self.trial.divergence and self.trial.outcome == "pass":
+        await self._try_agent(self._recording() if self._spec.kind == "replay" else None)
+        if self.trial.outcome == "fail":
+            await self._require_sound_grader()
+        elif self._spec.strict and self.trial.divergence:
             self.note(outcome="fail", reason="the tool results differ from the recording")
 
     async def check(self) -> None:
         async with self._workspace() as grader:
             if await self._grade(grader):
                 self.note(outcome="fail", reason="doing nothing passes")
-                return
-        if not self._task.has(SOLUTION):
-            self.note(outcome="pass", reason="doing nothing fails; there is no reference to try", output="")
+                return None
+        if self._task.has_reference:
+            await self.try_reference()
             return
+        # A grader that can't run fails too when nothing is done, so something must be seen to pass it.
+        if self._task.has(RECORDING):
+            await self._try_agent(self._recording())
+        if self.trial.outcome != "pass":
+            raise _NoVerdict(f"nothing shows that the grader can pass: add {SOLUTION}, or a passing recording")
+        self.note(reason="doing nothing fails, and the recording passes")
+
+    async def try_reference(self) -> None:
         async with self._workspace() as grader:
             async with script(self._task, SOLUTION, self._settings, self._hidden) as reference:
                 done = await reference.run()
             if not await self._grade(grader):
                 said = f"{SOLUTION} {_ending(done)}:\n{_shown(done)}\n" if done.exit_code != 0 else ""
                 self.note(reason=f"the reference fails: {self.trial.reason}", output=said + self.trial.output)
+
+    async def _require_sound_grader(self) -> None:
+        """A failure is the agent's only if the reference passes, here and now."""
+        if self._task.has_reference:
+            other = _TrialRunner(self._spec)
+            await other.try_reference()
+            if other.trial.outcome != "pass":
+                self.note(output=other.trial.output)
+                raise _NoVerdict(f"no verdict, as {other.trial.reason}")
+
+    async def _try_agent(self, recording: Recording | None) -> None:
+        async with self._workspace() as grader:
+            try:
+                await self._act(recording, grader)
+                await self._grade(grader)
+            except Exception:
+                await self._keep()
+                raise
+            if self.trial.outcome != "pass":
+                await self._keep()
+
+    def _recording(self) -> Recording:
+        return Recording.load(self._task.folder / RECORDING)
+
+    async def _keep(self) -> None:
+        if self._spec.keep_failed:
+            place = await finish_in_thread(keep, self._settings.workspace, self._spec.keep_failed, self._spec.label)
+            self.note(kept=str(place))
 
     @asynccontextmanager
     async def _workspace(self) -> AsyncIterator[Script]:
@@ -157,6 +203,8 @@ class _TrialRunner:
             # The two sandboxes start side by side, before any money is spent or the agent has touched the workspace.
             await asyncio.gather(grader.ready(), harness.sandbox_name())
             result = await harness.run_turn(self._task.instruction)
+            diff = await harness.workspace.checkpoints.diff(harness.session.id) if result.changed else ""
+            self.diff = clip(harness.workspace.secrets.redact(diff), _MAX_DIFF)
         self.events = portable(keeper.events, root)
         self.note(status=result.status, status_reason=result.reason, model=harness.model.name)
         self.note(steps=result.steps, usage=result.usage, cost_usd=result.cost_usd)

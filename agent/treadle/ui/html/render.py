@@ -59,8 +59,8 @@ def _environment() -> Environment:
     return environment
 
 
-def _diff_rows(diff: str) -> Iterator[tuple[str, int | str, str]]:
-    """Each line's kind, its number in the file, and its text."""
+def _diff_rows(diff: str, names: bool = False) -> Iterator[tuple[str, int | str, str]]:
+    """Each line's kind, its number in the file, and its text. `names` heads each file with its name."""
     first_hunk = True
     for row in rows(diff.replace("\r\n", "\n")):
         if row.kind in _SIGNS:
@@ -71,3 +71,6 @@ def _diff_rows(diff: str) -> Iterator[tuple[str, int | str, str]]:
             first_hunk = False
         elif row.kind != "file":
             yield "gap", "", row.text
+        elif names:
+            first_hunk = True
+            yield "file", "", row.text

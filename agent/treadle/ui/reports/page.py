@@ -12,8 +12,9 @@ from treadle.ui.html.render import write_page
 
 
 def write_report(path: Path, results: Results, journal: Journal) -> None:
-    def trace(trial: Trial) -> list[TurnView]:
-        """Read as the page reaches it, so only one is in memory at a time."""
-        return timeline(expand_placeholder(journal.events(trial), Path("/workspace")))
+    def trace(trial: Trial) -> tuple[list[TurnView], str]:
+        """Its turns and its final diff. Read as the page reaches it, so only one is in memory at a time."""
+        finished = journal.read(trial)
+        return timeline(expand_placeholder(finished.events, Path("/workspace"))), finished.diff
 
     write_page(path, "suite.html", results=results, remarks=list(remarks(results)), why=why, trace=trace)

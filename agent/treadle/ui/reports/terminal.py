@@ -53,6 +53,8 @@ class ProgressBar:
         if trial.divergence:
             yield f"      {style.paint('differs', 'yellow')} at {one_line(str(trial.divergence))}"
         yield from (f"    {line}" for line in tail(trial.output, style))
+        if trial.kept:
+            yield f"      kept in {one_line(trial.kept)}"
 
     def _bar(self) -> str:
         if not self._style.styled:
@@ -87,18 +89,26 @@ def summary_lines(results: Results, style: Style) -> Iterator[str]:
 def _table(results: Results, style: Style) -> Iterator[str]:
     heading = ["task", "passed", "rate", "95% interval", "steps/solved", "tokens/solved", "cost/solved"]
     rows = [heading, *([one_line(name), *_cells(figures)] for name, figures in results.tasks.items())]
+    if results.kind != "live":  # with no model there is no noise
+        rows = [[*row[:3], *row[4:]] for row in rows]
+    yield from _aligned(rows, style)
+
+
+def _aligned(rows: list[list[str]], style: Style) -> Iterator[str]:
+    """The first row is the heading, and the first column holds names."""
     widths = [max(map(cells, column)) for column in zip(*rows, strict=True)]
-    for name, *row in rows:
+    for number, (name, *row) in enumerate(rows):
         line = "  ".join([name + " " * (widths[0] - cells(name)), *map(str.rjust, row, widths[1:])]).rstrip()
-        yield style.dim(line) if row == heading[1:] else line
+        yield line if number else style.dim(line)
 
 
 def _cells(figures: Figures) -> list[str]:
+    in_vain = f"{dollars(figures.cost_usd)} for none"
     return [
         "{}/{}".format(*figures.tally),
         "" if figures.pass_rate is None else f"{figures.pass_rate:.0%}",
         "{:.0%} to {:.0%}".format(*figures.interval) if figures.interval else "",
         f"{figures.steps_per_solved:.1f}" if figures.steps_per_solved else "",
         tokens(round(figures.tokens_per_solved)) if figures.tokens_per_solved else "",
-        dollars(figures.cost_per_solved),
+        dollars(figures.cost_per_solved) if figures.passed or not figures.cost_usd else in_vain,
     ]

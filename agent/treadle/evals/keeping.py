@@ -1,0 +1,29 @@
+"""Saves a failed trial's workspace, for `--keep-failed`."""
+
+import itertools
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+
+def keep(workspace: Path, folder: Path, name: str) -> Path:
+    """Copy it into the folder, beside whatever earlier runs kept there."""
+    place = _new_folder(folder, name)
+    with suppress(shutil.Error):  # raised once the rest is copied, for a socket, a pipe or a file closed to us
+        shutil.copytree(workspace, place, symlinks=True, dirs_exist_ok=True, copy_function=_copy_plain_file)
+    return place
+
+
+def _new_folder(parent: Path, name: str) -> Path:
+    for number in itertools.count(1):
+        with suppress(FileExistsError):
+            place = parent / (name if number == 1 else f"{name}.{number}")
+            place.mkdir(parents=True)
+            break
+    return place
+
+
+def _copy_plain_file(source: str, target: str) -> None:
+    """An agent's file must not come out set-uid."""
+    shutil.copyfile(source, target)
+    Path(target).chmod(Path(source).stat().st_mode & 0o755)
