@@ -12,8 +12,10 @@ from typing import TextIO
 
 from treadle.cli.arguments import Parser
 from treadle.config import layers
+from treadle.config.rungs import Rung
 from treadle.errors import UsageError
 from treadle.evals.journal import Journal
+from treadle.evals.ladders import MAX_RUNGS
 from treadle.evals.results import Results
 from treadle.evals.specs import SpecBuilder, has_price, vet
 from treadle.evals.suite import Suite
@@ -33,11 +35,13 @@ def main(parser: Parser, argv: list[str]) -> int:
     given = _parse(parser, argv)
     kind: RunKind = "check" if given.check else "replay" if given.replay else "live"
     tasks, left_out = _select(given)
-    if len(tasks) * given.trials > MAX_TRIALS:
-        raise UsageError(f"that makes {len(tasks) * given.trials:,} trials, and a run takes {MAX_TRIALS:,} at most")
+    if (count := len(tasks) * given.trials * (len(given.compare) or 1)) > MAX_TRIALS:
+        raise UsageError(f"that makes {count:,} trials, and a run takes {MAX_TRIALS:,} at most")
     baseline = given.baseline and Results.load(given.baseline)
     if baseline and baseline.kind != kind:
         raise UsageError(f"the baseline is of a {baseline.kind} run, which can't be compared with a {kind} run")
+    if baseline and any(trial.rung for trial in baseline.trials):
+        raise UsageError("the baseline is of a run with --compare, which mixes several settings")
     files = [path for name in _FILES if (path := getattr(given, name))]
     for path in files:
         _require_writable(path)
@@ -46,10 +50,12 @@ def main(parser: Parser, argv: list[str]) -> int:
     reports = [*files, *filter(None, [given.baseline])]
     if given.keep_failed:
         _require_writable(given.keep_failed / ".workspace")
-    builder = SpecBuilder(kind, flags, not given.no_verify, given.strict, given.keep_failed)
+    builder = SpecBuilder(kind, flags, not given.no_verify, given.strict, given.keep_failed, given.compare)
     specs = builder.specs(tasks, given.trials, reports)
-    if given.suite_cost and not has_price(specs[0].settings):
-        raise UsageError(f"--suite-cost needs the price of {specs[0].settings.model}: set it in config.toml")
+    for spec in specs[: len(given.compare) or 1]:
+        if (given.suite_cost or given.compare) and not has_price(spec.settings):
+            option = "--compare" if given.compare else "--suite-cost"
+            raise UsageError(f"{option} needs the price of {spec.settings.model}: set it in config.toml")
     asyncio.run(vet(specs, credentials=not given.scheduler))
     gc.set_threshold(1000)  # the command starts with a high one, under which finished trials would pile up
     return _evaluate(given, specs, left_out, baseline)
@@ -67,7 +73,8 @@ def _evaluate(
         interrupted = asyncio.run(_run(given, suite, progress))
         not_run = len(specs) - len(suite.trials)
         stopped = "interrupted" if interrupted else suite.stopped
-        results = Results(specs[0].kind, suite.trials, not_run, stopped, suite.seconds, left_out)
+        rungs = list(map(str, given.compare))
+        results = Results(specs[0].kind, suite.trials, not_run, stopped, suite.seconds, left_out, rungs=rungs)
         if baseline:
             results.compare_with(baseline)
         _report(given, results, journal)
@@ -84,6 +91,8 @@ def _evaluate(
 def _has_failed(results: Results, only_regressions: bool) -> bool:
     if only_regressions and results.baseline:
         return results.baseline.regressed or not results.baseline.before  # comparing nothing shows nothing
+    if results.rungs:
+        return results.ranking is None  # a rung's failures are what was asked for
     return results.summary.failed > 0
 
 
@@ -160,6 +169,13 @@ def _require_writable(path: Path) -> None:
         raise UsageError(f"can't write {path}")
 
 
+def _rungs(text: str) -> list[Rung]:
+    rungs = list(map(Rung.parse, layers.split_list(text)))
+    if not 2 <= len(set(rungs)) == len(rungs) <= MAX_RUNGS:
+        raise UsageError(f"--compare takes 2 to {MAX_RUNGS} different rungs, such as low,high")
+    return rungs
+
+
 def _parse(parser: Parser, argv: list[str]) -> argparse.Namespace:
     parser.usage = "%(prog)s PATH… [OPTIONS]"
     parser.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="a task, or a folder with tasks below it")
@@ -172,6 +188,7 @@ def _parse(parser: Parser, argv: list[str]) -> argparse.Namespace:
     add("--strict", action="store_true", help="fail a replay whose tool results differ from the recording")
     add("--tag", action="append", default=[], type=layers.split_list, metavar="A,B", help="tasks with all these tags")
     add("--no-verify", action="store_true", help="ignore the tasks' own `verify`")
+    add("--compare", type=_rungs, default=(), metavar="RUNG,RUNG", help="run under each EFFORT, MODEL or MODEL:EFFORT")
     add("--trials", type=int, default=1, metavar="K", help="runs of each task (default: 1)")
     add("--jobs", type=int, metavar="N", help="trials at once (default: 1, or all of a cluster's threads)")
     add("--scheduler", metavar="ADDRESS", help="run the trials on this Dask cluster")
@@ -196,6 +213,9 @@ def _parse(parser: Parser, argv: list[str]) -> argparse.Namespace:
     for wrong, complaint in (
         (given.strict and not given.replay, "--strict needs --replay"),
         (given.keep_failed and given.check, "--keep-failed keeps an agent's work, and --check runs no agent"),
+        (given.compare and (given.check or given.replay), "--compare needs a live run"),
+        (given.compare and given.baseline, "--compare mixes several settings, so it takes no --baseline"),
+        (given.compare and "escalate" in given, "--compare works out the ladders itself, so it takes no --escalate"),
         (given.only_regressions and not given.baseline, "--only-regressions needs --baseline"),
         (given.no_verify and "verify" in given, "--no-verify and --verify contradict each other"),
     ):

@@ -14,6 +14,7 @@ A *task* is a folder, a *spec* is the order to try it once, a *trial* is how tha
                     journal     keeps them on disk, to resume from
                     cluster     sends them to Dask workers
     Results         results     the figures, by way of `statistics`, and the `remarks` that go with them
+                    ladders     what `--compare` makes of them
     With pytest     plugin      adds the option that loads `collection`
     /save-task      save/       writes a task from a session
 """

@@ -15,7 +15,7 @@ from treadle.evals.hiding import VAULT, temporary
 from treadle.evals.keeping import keep
 from treadle.evals.suite import RunTrial
 from treadle.evals.task import WORKSPACE
-from treadle.evals.trial import Finished, Trial, TrialSpec, run_trial
+from treadle.evals.trial import Finished, TrialSpec, run_trial
 
 MAX_ARCHIVE = 512 << 20  # bytes
 _PATIENCE = 30  # seconds, for the scheduler and then for a first worker
@@ -43,8 +43,7 @@ async def cluster(address: str) -> AsyncIterator[tuple[RunTrial, int]]:
             finished, workspace = await future
             return await _kept_here(spec, finished, workspace) if workspace else finished
         except Exception as error:
-            reason = f"the cluster could not run it: {type(error).__name__}: {error}"
-            return Finished(Trial(spec.task.name, spec.number, "error", reason))
+            return Finished(spec.unjudged(f"the cluster could not run it: {type(error).__name__}: {error}"))
         finally:
             if future:
                 future.release()
@@ -91,7 +90,7 @@ async def _kept_here(spec: TrialSpec, finished: Finished, archive: bytes) -> Fin
     assert spec.keep_failed
     async with temporary(VAULT) as folder:
         await asyncio.to_thread(_extract, archive, folder)
-        place = await asyncio.to_thread(keep, folder / WORKSPACE, spec.keep_failed, spec.label)
+        place = await asyncio.to_thread(keep, folder / WORKSPACE, spec.keep_failed, spec.id)
     return replace(finished, trial=replace(finished.trial, kept=str(place)))
 
 

@@ -14,7 +14,7 @@ from pydantic import TypeAdapter
 
 from treadle.config.state_dirs import StateDirs
 from treadle.errors import UsageError, wrong_version
-from treadle.evals.trial import Finished, Trial, TrialSpec
+from treadle.evals.trial import Finished, Trial, TrialId, TrialSpec
 from treadle.event_file import parse_event
 from treadle.events import to_json
 from treadle.session.log import LogFile
@@ -29,8 +29,8 @@ class Journal:
     def __init__(self, specs: Sequence[TrialSpec], *, record: bool, resume: bool) -> None:
         first = [spec for spec in specs if spec.number == 1]
         self.earlier: list[Trial] = []  # the trials that need not run again
-        self._keys = {spec.task.name: _key(spec) for spec in first}
-        self._offsets: dict[tuple[str, int], int] = {}
+        self._keys = {spec.task.name: _key(spec) for spec in first if spec.rung == first[0].rung}
+        self._offsets: dict[TrialId, int] = {}
         folder = StateDirs(Path()).state / "evals"
         for private in (folder.parent, folder):
             private.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -41,7 +41,7 @@ class Journal:
                 raise UsageError("there is no unfinished run of these tasks with these options to resume")
             self._open(own[-1])
             self._log.drop_torn_line()
-            self._read({(spec.task.name, spec.number) for spec in specs})
+            self._read({spec.id for spec in specs})
         else:
             for path in oldest_first[:-_MAX_KEPT]:
                 path.unlink(missing_ok=True)
@@ -51,12 +51,12 @@ class Journal:
     def add(self, finished: Finished) -> None:
         trial = finished.trial
         head = json.dumps({"key": self._keys[trial.task], "trial": asdict(trial), "diff": finished.diff})
-        self._offsets[trial.task, trial.trial] = os.fstat(self._file.fileno()).st_size
+        self._offsets[trial.id] = os.fstat(self._file.fileno()).st_size
         self._log.append(f"{head}\n[{','.join(map(to_json, finished.events))}]")
         self._log.flush()
 
     def read(self, trial: Trial) -> Finished:
-        self._file.seek(self._offsets[trial.task, trial.trial])
+        self._file.seek(self._offsets[trial.id])
         diff = json.loads(self._file.readline()).get("diff", "")
         events = map(parse_event, json.loads(self._file.readline()))
         return Finished(trial, [event for event in events if event], diff)
@@ -73,15 +73,14 @@ class Journal:
         except UsageError:
             raise UsageError("that run is still going on, in another Treadle") from None
 
-    def _read(self, wanted: set[tuple[str, int]]) -> None:
+    def _read(self, wanted: set[TrialId]) -> None:
         """A trial that ended in an error, or whose task has changed since, is run again."""
         trials = {}
         try:
             for key, trial, offset in self._entries():
-                place = trial.task, trial.trial
-                if place in wanted and key == self._keys[trial.task] and trial.outcome != "error":
-                    trials[place] = trial
-                    self._offsets[place] = offset
+                if trial.id in wanted and key == self._keys[trial.task] and trial.outcome != "error":
+                    trials[trial.id] = trial
+                    self._offsets[trial.id] = offset
         except (ValueError, KeyError, TypeError):
             raise UsageError(f"{self._path} is damaged. Run again without --resume") from None
         self.earlier = list(trials.values())

@@ -1,14 +1,16 @@
 """Saves a failed trial's workspace, for `--keep-failed`."""
 
 import itertools
+import re
 import shutil
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 
-def keep(workspace: Path, folder: Path, name: str) -> Path:
-    """Copy it into the folder, beside whatever earlier runs kept there."""
-    place = _new_folder(folder, name)
+def keep(workspace: Path, folder: Path, name: Iterable[object]) -> Path:
+    """Copy it into the folder, beside whatever earlier runs kept there. `name` is the parts of its name."""
+    place = _new_folder(folder, "-".join(re.sub("[/:]", "-", str(part)) for part in name if part))
     with suppress(shutil.Error):  # raised once the rest is copied, for a socket, a pipe or a file closed to us
         shutil.copytree(workspace, place, symlinks=True, dirs_exist_ok=True, copy_function=_copy_plain_file)
     return place

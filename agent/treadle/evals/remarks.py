@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from treadle.evals.ladders import CERTAIN, MIN_TASKS, MIN_TRIALS
 from treadle.evals.results import Comparison, Results
 from treadle.evals.trial import Trial
 from treadle_tools.text import counted
@@ -25,6 +26,12 @@ def remarks(results: Results) -> Iterator[str]:
         yield f"Did not run {counted(results.not_run, 'trial')}: {results.stopped}."
     if results.baseline:
         yield _compared(results, results.baseline)
+    if results.rungs:
+        yield from _ranked(results)
+
+
+def title(trial: Trial, *, numbered: bool) -> str:
+    return " ".join(filter(None, [trial.task, trial.rung, f"#{trial.trial}" if numbered else ""]))
 
 
 def why(trial: Trial) -> str:
@@ -33,6 +40,34 @@ def why(trial: Trial) -> str:
     if trial.status not in (None, "done") and trial.status_reason != trial.reason:
         ending = f"the turn ended {trial.status}" + (f" ({trial.status_reason})" if trial.status_reason else "")
     return " · ".join(filter(None, [trial.reason, ending]))
+
+
+def _ranked(results: Results) -> Iterator[str]:
+    if not (ranking := results.ranking):
+        yield "No task has a verdict under every rung, so they can't be compared."
+        return
+    if left_out := len(results.tasks) - ranking.tasks:
+        yield f"The ladders leave out {counted(left_out, 'task')} with no verdict under some rung."
+    if not (best := ranking.best):
+        yield "No rung solved anything."
+        return
+    if ranking.unchecked_tasks:
+        yield (
+            f"For {counted(ranking.unchecked_tasks, 'task')} with no `verify`, a ladder is taken to escalate whenever "
+            "the grader fails. With a weaker check it would solve less."
+        )
+    name = f"--escalate {best}" if len(best.rungs) > 1 else f"{best} alone"
+    found = f"{name}, which solves {best.pass_rate:.0%} at ${best.cost_per_solved:.4f} each"
+    holds = f"It holds in {ranking.certainty:.0%} of resampled suites"
+    if ranking.enough_trials:
+        yield f"Best: {found}. {holds}."
+    elif ranking.tasks < MIN_TASKS or ranking.fewest_trials < MIN_TRIALS:
+        yield (
+            f"Too few trials to tell: that takes {MIN_TASKS} tasks and {MIN_TRIALS} trials of each rung, and this run "
+            f"has {ranking.tasks} and {ranking.fewest_trials}. The best so far is {found}."
+        )
+    else:
+        yield f"Too few trials to tell. The best so far is {found}. {holds}, short of {CERTAIN:.0%}."
 
 
 def _compared(results: Results, baseline: Comparison) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from itertools import groupby
@@ -13,6 +13,7 @@ from pydantic import TypeAdapter
 
 from treadle.config.reading import read_bytes
 from treadle.errors import UsageError, wrong_version
+from treadle.evals.ladders import rank
 from treadle.evals.statistics import CONFIDENCE, Tally, chance_of_drop, interval
 from treadle.evals.trial import RunKind, Trial
 
@@ -68,11 +69,19 @@ class Results:
     seconds: float = 0.0
     left_out: list[str] = field(default_factory=list)  # of a replay, for want of a recording
     baseline: Comparison | None = None
+    rungs: Sequence[str] = ()  # that were compared
 
     def __post_init__(self) -> None:
-        self.trials = sorted(self.trials, key=lambda trial: (trial.task, trial.trial))
+        places = {rung: place for place, rung in enumerate(self.rungs)}
+        self.trials = sorted(self.trials, key=lambda trial: (trial.task, places.get(trial.rung or "", 0), trial.trial))
         self.summary = Figures.of(self.trials)
         self.tasks = {name: Figures.of(list(own)) for name, own in groupby(self.trials, lambda trial: trial.task)}
+        self.by_rung = {rung: Figures.of([t for t in self.trials if t.rung == rung]) for rung in self.rungs}
+        self.ranking = rank(self.trials, self.rungs) if self.rungs else None
+
+    def tallies_by_rung(self) -> defaultdict[tuple[str, str | None], Tally]:
+        groups = groupby(self.trials, lambda trial: (trial.task, trial.rung))
+        return defaultdict(lambda: Tally(0, 0), {key: Figures.of(list(own)).tally for key, own in groups})
 
     @classmethod
     def load(cls, path: Path) -> Results:
@@ -93,6 +102,7 @@ class Results:
             "tasks": self.tasks,
             "summary": counts | asdict(self.summary) | {"seconds": round(self.seconds, 3), "left_out": self.left_out},
             "baseline": self.baseline,
+            "compare": {"rungs": self.by_rung, "ranking": self.ranking} if self.rungs else None,
         }
         return json.dumps(data, default=vars)
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from treadle.config import layers
+from treadle.config.rungs import Rung
 from treadle.config.settings import Layer, Settings
 from treadle.core.frontend import Frontend
 from treadle.errors import UsageError
@@ -34,25 +35,32 @@ class SpecBuilder:
     verify: bool = True  # whether a task's own `verify` counts
     strict: bool = False
     keep_failed: Path | None = None
+    rungs: Sequence[Rung] = ()  # to compare; each outranks the flags
 
     def specs(self, tasks: Sequence[Task], trials: int = 1, hidden: Sequence[Path] = ()) -> list[TrialSpec]:
-        """Round by round, so that a suite which stops early has tried every task about as often."""
+        """Round by round, so that a suite which stops early has tried every task and rung about as often."""
         user = layers.load(Path(), {}, None)
         base = Settings(Path(), mode="auto", prices=user.prices, **{name: getattr(user, name) for name in INHERITED})
         if self.kind != "live":
             base = replace(base, **_UNMETERED)
         kept = self.keep_failed and self.keep_failed.resolve()
         hidden = (*paths_to_hide(tasks), *(path.resolve() for path in hidden), *([kept] if kept else []))
-        first = [TrialSpec(task, self.kind, self._settings(base, task), hidden, 1, self.strict, kept) for task in tasks]
+        first = [
+            TrialSpec(
+                task, self.kind, self._settings(base, task, rung), hidden, 1, self.strict, kept, str(rung) or None
+            )
+            for task in tasks
+            for rung in self.rungs or [Rung()]
+        ]
         return [replace(spec, number=number) for number in range(1, trials + 1) for spec in first]
 
-    def _settings(self, base: Settings, task: Task) -> Settings:
+    def _settings(self, base: Settings, task: Task, rung: Rung) -> Settings:
         own = dict(task.settings)
         if not self.verify:
             own.pop("verify", None)
-        if self.kind == "live" and not has_price(layers.overlay(base, self.flags, Path())):
+        if self.kind == "live" and not has_price(rung.apply(layers.overlay(base, self.flags, Path()))):
             own.pop("max_cost", None)  # a task is written for any model
-        return layers.overlay(replace(base, **own), self.flags, Path())
+        return rung.apply(layers.overlay(replace(base, **own), self.flags, Path()))
 
 
 def has_price(settings: Settings) -> bool:
@@ -61,8 +69,8 @@ def has_price(settings: Settings) -> bool:
 
 async def vet(specs: Sequence[TrialSpec], *, credentials: bool) -> None:
     """Raise the UsageError that every trial of a task would meet."""
-    if specs[0].kind == "live":
-        model = Model(specs[0].settings)
+    for settings in {spec.rung: spec.settings for spec in specs if spec.kind == "live"}.values():
+        model = Model(settings)
         if credentials:
             await model.open()
             await model.close()

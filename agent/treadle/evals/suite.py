@@ -40,8 +40,8 @@ class Suite:
         return time.monotonic() - self._started
 
     async def run(self, run: RunTrial, at_once: int) -> None:
-        done = {(trial.task, trial.trial) for trial in self.trials}
-        waiting = (spec for spec in self.specs if (spec.task.name, spec.number) not in done)
+        done = {trial.id for trial in self.trials}
+        waiting = (spec for spec in self.specs if spec.id not in done)
 
         async def work() -> None:
             for spec in waiting:

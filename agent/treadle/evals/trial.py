@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from treadle.config.settings import Settings
 from treadle.core.frontend import Frontend
@@ -36,6 +36,14 @@ _MAX_DIFF = 200_000
 _CANT_RUN = {126: "a program in it can't be run", 127: "a program in it is missing"}
 
 
+class TrialId(NamedTuple):
+    """Tells a trial from the others of its run."""
+
+    task: str
+    rung: str | None
+    number: int
+
+
 @dataclass(frozen=True)
 class TrialSpec:
     """The order to try one task once."""
@@ -47,11 +55,14 @@ class TrialSpec:
     number: int = 1
     strict: bool = False  # a replay that diverges fails
     keep_failed: Path | None = None  # the folder for the workspaces of trials that don't pass
+    rung: str | None = None  # of `--compare`; the settings hold it already
 
     @property
-    def label(self) -> str:
-        """Tells it from the run's other trials, in a form that can name a folder."""
-        return f"{self.task.name}-{self.number}"
+    def id(self) -> TrialId:
+        return TrialId(self.task.name, self.rung, self.number)
+
+    def unjudged(self, reason: str | None = None) -> "Trial":
+        return Trial(self.task.name, self.number, "error", reason, rung=self.rung)
 
 
 @dataclass(frozen=True)
@@ -74,6 +85,12 @@ class Trial:
     scripted: bool = False
     divergence: Divergence | None = None
     kept: str | None = None  # where its workspace is, if that was kept
+    rung: str | None = None
+    verified: bool | None = None  # whether the turn ended with `verify` passed; None with no such check
+
+    @property
+    def id(self) -> TrialId:
+        return TrialId(self.task, self.rung, self.trial)
 
 
 @dataclass(frozen=True)
@@ -105,7 +122,7 @@ class _TrialRunner:
     """Carries out one spec, noting in `trial` what it learns on the way."""
 
     def __init__(self, spec: TrialSpec) -> None:
-        self.trial = Trial(spec.task.name, spec.number, "error")
+        self.trial = spec.unjudged()
         self.events: list[Event] = []
         self.diff = ""
         self._spec = spec
@@ -127,7 +144,7 @@ class _TrialRunner:
         async with self._workspace() as grader:
             if await self._grade(grader):
                 self.note(outcome="fail", reason="doing nothing passes")
-                return None
+                return
         if self._task.has_reference:
             await self.try_reference()
             return
@@ -171,7 +188,7 @@ class _TrialRunner:
 
     async def _keep(self) -> None:
         if self._spec.keep_failed:
-            place = await finish_in_thread(keep, self._settings.workspace, self._spec.keep_failed, self._spec.label)
+            place = await finish_in_thread(keep, self._settings.workspace, self._spec.keep_failed, self._spec.id)
             self.note(kept=str(place))
 
     @asynccontextmanager
@@ -208,6 +225,7 @@ class _TrialRunner:
         self.events = portable(keeper.events, root)
         self.note(status=result.status, status_reason=result.reason, model=harness.model.name)
         self.note(steps=result.steps, usage=result.usage, cost_usd=result.cost_usd)
+        self.note(verified=result.status == "done" if settings.verify else None)
         if recording:
             self.note(scripted=recording.scripted, divergence=first_divergence(recording.events, self.events))
         # A replay that needs more replies than the recorded run did has gone differently: the grader judges how.

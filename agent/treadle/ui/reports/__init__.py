@@ -1,1 +1,4 @@
-"""Shows a regression suite's results: in the `terminal`, as `junit` XML, or on a `page`."""
+"""Shows a regression suite's results: in the `terminal`, as `junit` XML, or on a `page`, with its `plot`.
+
+The terminal and the page share their `tables`.
+"""

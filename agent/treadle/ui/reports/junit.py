@@ -16,7 +16,8 @@ def junit(results: Results) -> bytes:
     suite = _add(root, "testsuite", name=name, time=f"{results.seconds:.3f}", **counts)
     numbered = any(trial.trial > 1 for trial in results.trials)
     for trial in results.trials:
-        title = f"{trial.task}[{trial.trial}]" if numbered else trial.task
+        which = "-".join(filter(None, [trial.rung, str(trial.trial) if numbered else ""]))
+        title = f"{trial.task}[{which}]" if which else trial.task
         case = _add(suite, "testcase", classname=name, name=title, time=f"{trial.seconds:.3f}")
         if trial.outcome != "pass":
             _add(case, "failure" if trial.outcome == "fail" else "error", trial.output, message=why(trial))

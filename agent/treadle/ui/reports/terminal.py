@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TextIO
 
-from treadle.evals.remarks import remarks, why
-from treadle.evals.results import Figures, Results
+from treadle.evals.remarks import remarks, title, why
+from treadle.evals.results import Results
 from treadle.evals.trial import Outcome, Trial, TrialSpec
+from treadle.ui.reports.tables import Table, cells_of, compare_tables, task_table
 from treadle.ui.text.escaping import one_line
 from treadle.ui.text.numbers import clock, dollars, dotted, duration, tokens
 from treadle.ui.text.style import Style, cells, fit
@@ -44,7 +45,7 @@ class ProgressBar:
 
     def _lines(self, trial: Trial) -> Iterator[str]:
         style = self._style
-        name = one_line(trial.task) + (f" #{trial.trial}" if self._numbered else "")
+        name = one_line(title(trial, numbered=self._numbered))
         spent = [counted(trial.steps, "step"), dollars(trial.cost_usd or None)] if trial.steps else []
         figures = style.dim(dotted(*spent, duration(trial.seconds), "scripted" if trial.scripted else ""))
         yield f"{style.paint(trial.outcome.ljust(5), _COLOURS[trial.outcome])} {style.paint(name, 'bold')}  {figures}"
@@ -72,43 +73,25 @@ class ProgressBar:
 def summary_lines(results: Results, style: Style) -> Iterator[str]:
     summary = results.summary
     if len(results.trials) > len(results.tasks):
-        yield from _table(results, style)
-        yield ""
+        yield from _aligned(task_table(results), style)
+    for table in compare_tables(results) if results.rungs else ():
+        yield from _aligned(table, style)
     counts = [f"{summary.passed} passed", f"{summary.failed} failed", counted(summary.errors, "error")]
     colour = "red" if summary.failed else "yellow" if summary.errors or results.not_run else "green"
     spent = [f"{tokens(summary.tokens)} tokens", dollars(summary.cost_usd)] if summary.tokens else []
     yield f"{style.paint(', '.join(counts), f'bold {colour}')}  {style.dim(dotted(*spent, duration(results.seconds)))}"
-    if results.kind == "live" and summary.interval:
-        rate, bounds, steps, used, cost = _cells(summary)[1:]
+    if results.kind == "live" and summary.interval and not results.rungs:
+        rate, bounds, steps, used, cost = cells_of(summary)[1:]
         yield f"Pass rate {rate} (95% interval {bounds})"
         if summary.passed:
             yield f"For each one solved: {dotted(f'{steps} steps', f'{used} tokens', cost)}"
     yield from map(one_line, remarks(results))
 
 
-def _table(results: Results, style: Style) -> Iterator[str]:
-    heading = ["task", "passed", "rate", "95% interval", "steps/solved", "tokens/solved", "cost/solved"]
-    rows = [heading, *([one_line(name), *_cells(figures)] for name, figures in results.tasks.items())]
-    if results.kind != "live":  # with no model there is no noise
-        rows = [[*row[:3], *row[4:]] for row in rows]
-    yield from _aligned(rows, style)
-
-
-def _aligned(rows: list[list[str]], style: Style) -> Iterator[str]:
-    """The first row is the heading, and the first column holds names."""
+def _aligned(table: Table, style: Style) -> Iterator[str]:
+    rows = [list(map(one_line, row)) for row in table]
     widths = [max(map(cells, column)) for column in zip(*rows, strict=True)]
     for number, (name, *row) in enumerate(rows):
         line = "  ".join([name + " " * (widths[0] - cells(name)), *map(str.rjust, row, widths[1:])]).rstrip()
         yield line if number else style.dim(line)
-
-
-def _cells(figures: Figures) -> list[str]:
-    in_vain = f"{dollars(figures.cost_usd)} for none"
-    return [
-        "{}/{}".format(*figures.tally),
-        "" if figures.pass_rate is None else f"{figures.pass_rate:.0%}",
-        "{:.0%} to {:.0%}".format(*figures.interval) if figures.interval else "",
-        f"{figures.steps_per_solved:.1f}" if figures.steps_per_solved else "",
-        tokens(round(figures.tokens_per_solved)) if figures.tokens_per_solved else "",
-        dollars(figures.cost_per_solved) if figures.passed or not figures.cost_usd else in_vain,
-    ]
+    yield ""

@@ -1,0 +1,77 @@
+"""Lays out the plot of pass rate against cost per solved task, which the page draws as SVG."""
+
+from dataclasses import dataclass
+from math import ceil, floor, log10
+
+from treadle.evals.ladders import Ranking
+from treadle.evals.results import Figures
+
+WIDTH, HEIGHT = 900, 380
+LEFT, RIGHT, TOP, BOTTOM = 56, 870, 20, 334
+_LINE = 15  # the height of a label
+_LETTER = 7.5
+
+
+@dataclass(frozen=True)
+class Point:
+    name: str
+    x: float
+    y: float
+    is_rung: bool
+    is_best: bool
+    interval: tuple[float, float] | None  # as heights
+    label: tuple[float, float] | None  # where its name starts
+    pass_rate: float
+    cost_per_solved: float
+
+
+@dataclass(frozen=True)
+class Plot:
+    points: list[Point]
+    costs: list[tuple[float, float]]  # each tick's value and place
+    rates: list[tuple[float, float]]
+    frame: tuple[int, ...] = (WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM)
+
+
+def plot(ranking: Ranking, rungs: dict[str, Figures]) -> Plot:
+    """Whatever solved nothing has no cost per solved task, and so no point. Only the rungs and the best are named."""
+    ladders = [(ladder, ladder.cost_per_solved) for ladder in ranking.ladders if ladder.cost_per_solved is not None]
+    ticks = _ticks(max((cost for _, cost in ladders), default=0))
+
+    def across(cost: float) -> float:
+        return round(LEFT + (RIGHT - LEFT) * cost / ticks[-1], 1)
+
+    points = []
+    taken: list[tuple[float, float, float]] = []
+    for ladder, cost in ladders:
+        name = str(ladder)
+        x, y = across(cost), _height(ladder.pass_rate)
+        is_rung = len(ladder.rungs) == 1
+        is_best = ladder == ranking.best
+        bounds = rungs[name].interval if is_rung else None
+        interval = (_height(bounds[0]), _height(bounds[1])) if bounds else None
+        label = _free_place(x, y, len(name) * _LETTER, taken) if is_rung or is_best else None
+        points.append(Point(name, x, y, is_rung, is_best, interval, label, ladder.pass_rate, cost))
+    rates = [(quarter / 4, _height(quarter / 4)) for quarter in range(5)]
+    return Plot(points, [(tick, across(tick)) for tick in ticks], rates)
+
+
+def _height(rate: float) -> float:
+    return round(BOTTOM - (BOTTOM - TOP) * rate, 1)
+
+
+def _ticks(most: float) -> list[float]:
+    """Round numbers from zero to just past `most`."""
+    most = most * 1.05 or 1
+    unit = 10.0 ** floor(log10(most / 6))
+    step = next(unit * factor for factor in (1, 2, 5, 10) if most / (unit * factor) <= 6)
+    return [step * number for number in range(ceil(most / step) + 1)]
+
+
+def _free_place(x: float, y: float, width: float, taken: list[tuple[float, float, float]]) -> tuple[float, float]:
+    """Beside the point, or as far below that as clears the labels in `taken`, which it joins."""
+    left = x + 12 if x + 12 + width <= WIDTH else x - 12 - width
+    while any(left < end and start < left + width and abs(y - other) < _LINE for start, end, other in taken):
+        y += _LINE
+    taken.append((left, left + width, y))
+    return left, y
