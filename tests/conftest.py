@@ -10,7 +10,21 @@ from support.server import Server
 @pytest.fixture(autouse=True)
 def no_real_credentials(monkeypatch):
     for name in list(os.environ):
-        if name.startswith(("ANTHROPIC_", "CLAUDE_", "TREADLE_", "XDG_", "AWS_", "GOOGLE_", "CLOUDSDK_")):
+        if name.startswith(
+            (
+                "ANTHROPIC_",
+                "CLAUDE_",
+                "TREADLE_",
+                "XDG_",
+                "AWS_",
+                "GOOGLE_",
+                "CLOUDSDK_",
+                "OPENAI_",
+                "OPENROUTER_",
+                "GEMINI_",
+                "DEEPSEEK_",
+            )
+        ):
             monkeypatch.delenv(name)
 
 

@@ -5,15 +5,13 @@ import random
 import pytest
 
 from support.server import Reply, call, events, text, thinking
-from treadle.config.settings import Settings
-from treadle.model.catalog import look_up
 from treadle.model.provider import Transient
-from treadle.model.providers.anthropic.stream import Accumulator
+from treadle.model.providers.anthropic.stream import MessagesReader
 from treadle.result import Usage
 
 
 def accumulate(stream):
-    accumulator = Accumulator(lambda _: None)
+    accumulator = MessagesReader(lambda _: None)
     for event in stream:
         accumulator.add(event)
     return accumulator.reply()
@@ -36,13 +34,13 @@ def test_interleaved_blocks_with_no_input_as_local_servers_send_them():
         ]
     )
     assert reply.content == [text("Ab 😀 \ufffd"), {"type": "tool_use", "id": "x", "name": "n", "input": {}}]
-    assert (reply.usage, reply.malformed) == (Usage(5, 7), [])
+    assert (reply.usage, reply.malformed) == (Usage(5, 7), {})
 
 
 @pytest.mark.parametrize("arguments", ['{"a": 1', "[]", '{"a": NaN}', '{"a": 1e999}', '{"a": "\\ud800"}', "[" * 10**5])
 def test_arguments_that_could_not_be_sent_back_are_malformed(arguments):
     reply = accumulate(events(Reply([call("a"), call("b") | {"input": arguments}], piece=5000), ""))
-    assert (reply.malformed, reply.calls[1]["input"]) == ([1], {})
+    assert (list(reply.malformed), reply.calls[1]["input"]) == ([1], {})
 
 
 def test_a_mangled_stream_gives_a_reply_that_can_be_sent_back_or_asks_for_a_retry():
@@ -71,11 +69,3 @@ def test_a_mangled_stream_gives_a_reply_that_can_be_sent_back_or_asks_for_a_retr
         assert all(isinstance(call["input"], dict) and isinstance(call["name"], str) for call in reply.calls)
         assert isinstance(reply.text, str)
     assert outcomes == {"retry", "reply"}
-
-
-def test_prices_follow_the_model_under_any_providers_name():
-    price = look_up("global.anthropic.claude-haiku-5-5-20270101-v1:0", Settings()).price
-    assert price.of(Usage(input_tokens=100_000)) == pytest.approx(0.01)
-    assert price.of(Usage(100_000, 1000, 100_000, 8000)) == pytest.approx(5 * (0.01 + 0.0005 + 0.001 + 0.001))
-    assert look_up("claude-opus-5@20260101", Settings()).price.input == 5
-    assert look_up("claude-opus-9-9", Settings()).price is None

@@ -1,8 +1,12 @@
 """What the Messages API rejects, as the scripted server enforces it."""
 
+import base64
 import hashlib
+import io
 import json
 import re
+
+_PLACES = {"eager_input_streaming": "tools.0.custom.", "display": "thinking.adaptive.", "cache_control": "system.0."}
 
 
 class Invalid(Exception):
@@ -30,6 +34,7 @@ def extends(later, earlier):
 class Rules:
     def __init__(self, window=None):
         self.window = window  # in tokens of four characters
+        self.refuses = ()  # fields that this deployment doesn't know
         self.paused = False  # whether a request may end in an assistant message, as after pause_turn
 
     @staticmethod
@@ -45,10 +50,13 @@ class Rules:
         _require(body.get("tool_choice", {"type": "auto"})["type"] in ("auto", "none"), "tool_choice: not supported")
         _require(body.get("thinking", {"type": "adaptive"})["type"] == "adaptive", "thinking.type: not supported")
         _require(encoded.count('"cache_control": {') <= 4, "at most 4 blocks may have cache_control")
-        for tool in body.get("tools", []):
-            _require(re.fullmatch(r"[a-zA-Z0-9_-]{1,64}", tool["name"]), "tools: bad name")
-            schema = tool["input_schema"]
-            _require(schema.get("type") == "object" and not {"oneOf", "anyOf", "allOf"} & schema.keys(), "input_schema")
+        for field in self.refuses:
+            _require(f'"{field}": ' not in encoded, f"{_PLACES.get(field, '')}{field}: Extra inputs are not permitted")
+        _check_model(body)
+        for index, tool in enumerate(body.get("tools", [])):
+            _check_tool(tool, f"tools.{index}.custom")
+        if '"type": "image"' in encoded:
+            _check_images(body["messages"])
         messages = body["messages"]
         _require(messages and messages[0]["role"] == "user", "messages: the first must be the user's")
         _require(messages[-1]["role"] == "user" or self.paused, "this model does not support prefill")
@@ -90,6 +98,67 @@ class Rules:
             _require(only_text or not block.get("is_error"), f"{where}: an error needs content, and only text")
             for part in parts:
                 self._check_block(part, where, prefix)
+
+
+def _check_model(body):
+    model = body.get("model", "")
+    effort = body.get("output_config", {}).get("effort")
+    if re.search(r"4[-.]5", model) and "claude" in model:
+        _require("thinking" not in body, "adaptive thinking is not supported on this model")
+        _require(effort in ((None, "low", "medium", "high") if "opus" in model else (None,)), "effort: not supported")
+        _require(body["max_tokens"] <= 64_000, f"max_tokens: {body['max_tokens']} > 64000, which is the maximum")
+    _require(effort != "xhigh" or not re.search(r"4[-.]6", model), "This model does not support effort level 'xhigh'")
+
+
+def check_bedrock(model, body):
+    """Older models have ids of their own, and take only the older version of the API."""
+    _require(not re.search(r"(haiku-4-5|opus-4-5|opus-4-6)$", model), "The provided model identifier is invalid.")
+    if re.search(r"-4-[56]|application-inference-profile", model):
+        _require(body["anthropic_version"] == "bedrock-2023-05-31", "Invalid API version")
+
+
+def _check_tool(tool, where):
+    _require(re.fullmatch(r"[a-zA-Z0-9_-]{1,64}", tool["name"]), f"{where}.name: bad pattern")
+    if tool.get("type", "").startswith("web_search_"):
+        return
+    schema = tool["input_schema"]
+    properties = schema.get("properties", {})
+    plain = schema.get("type") == "object" and not {"oneOf", "anyOf", "allOf"} & schema.keys()
+    _require(plain, f"{where}.input_schema: must be a plain object")
+    named = all(re.fullmatch(r"[a-zA-Z0-9_.-]{1,64}", name) for name in properties)
+    _require(named, f"{where}.input_schema.properties: Property keys should match pattern")
+    tuples = any(isinstance(value, dict) and isinstance(value.get("items"), list) for value in properties.values())
+    _require(not tuples, f"{where}.input_schema: JSON schema is invalid. It must match JSON Schema draft 2020-12")
+
+
+def images_in(messages):
+    blocks = [block for message in messages for block in message["content"]]
+    inner = [part for block in blocks if isinstance(block.get("content"), list) for part in block["content"]]
+    return [block["source"] for block in blocks + inner if block["type"] == "image"]
+
+
+def _check_images(messages):
+    from PIL import Image
+
+    sources = images_in(messages)
+    for source in sources if len(sources) > 20 else ():
+        size = Image.open(io.BytesIO(base64.b64decode(source["data"]))).size
+        # The place is not one of the request's own, as has been seen.
+        _require(
+            max(size) <= 2000,
+            "messages.1.content.318.image.source.base64.data: At least one of the image dimensions exceed max allowed "
+            "size for many-image requests: 2000 pixels",
+        )
+
+
+def cache_hit(later, earlier):
+    """Whether `later` finds all that `earlier` cached, by looking 20 blocks back from each of its marks."""
+
+    def marks(body):
+        blocks = [block for message in body["messages"] for block in message["content"]]
+        return [index for index, block in enumerate(blocks) if "cache_control" in block]
+
+    return extends(later, earlier) and any(0 <= mark - marks(earlier)[-1] < 20 for mark in marks(later))
 
 
 def _require(condition, message):

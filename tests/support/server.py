@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
 
-from support.rules import Invalid, Rules
+from support.rules import Invalid, Rules, check_bedrock
 
 _ids = count(1)
 
@@ -44,7 +44,10 @@ class Reply:
     details: dict | None = None
     piece: int = 24  # characters in a delta
     pause: float = 0  # seconds between events
-    fault: str | None = None  # "error", "drop", "end", "stall" or "garbage", after the first delta; or "empty"
+    # "error", "drop", "end", "stall" or "garbage", after the first delta; "empty"; or "linger", after the last event
+    fault: str | None = None
+    trailer: bytes = b""  # what follows the reply's end
+    model: str = "scripted"
 
 
 @dataclass
@@ -67,6 +70,7 @@ class Server:
         self.replied = time.perf_counter()
         self.otherwise = "Done."  # once the script has run out
         self.rules = Rules(window)
+        self.models = None  # the entries of its list of models, if it has one
         self._script = deque()
         self._lock = threading.Lock()
         self._closing = threading.Event()
@@ -99,10 +103,29 @@ class Server:
     def saw(self, words):
         return any(json.dumps(words)[1:-1] in json.dumps(request) for request in list(self.requests))
 
-    def answer(self, body):
+    def check(self, path, body):
+        if path.startswith("/model/"):
+            check_bedrock(path.split("/")[2], body)
+        return self.rules.check(body)
+
+    def frames(self, path, body, reply, prefix):
+        """Each piece of the stream, with whether it is a delta."""
+        encode = _bedrock_frame if path.endswith("/invoke-with-response-stream") else _sse
+        return ((encode(event), event["type"] == "content_block_delta") for event in events(reply, prefix))
+
+    def error_frame(self, path):
+        return _sse({"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}})
+
+    def error_body(self, failure):
+        return {
+            "type": "error",
+            "error": {"type": failure.type, "message": failure.message, "details": failure.details},
+        }
+
+    def answer(self, path, body):
         with self._lock:
             try:
-                prefix = self.rules.check(body)
+                prefix = self.check(path, body)
             except Invalid as error:
                 if not error.too_long:
                     self.rejected.append(str(error))
@@ -115,10 +138,10 @@ class Server:
         return item, prefix
 
 
-def events(reply, prefix, model="scripted"):
+def events(reply, prefix):
     content = [text(block) if isinstance(block, str) else block for block in reply.content]
     stop = reply.stop or ("tool_use" if any(block["type"] == "tool_use" for block in content) else "end_turn")
-    message = {"id": "msg_1", "type": "message", "role": "assistant", "model": model, "content": []}
+    message = {"id": "msg_1", "type": "message", "role": "assistant", "model": reply.model, "content": []}
     yield {"type": "message_start", "message": message | {"usage": reply.usage | {"output_tokens": 1}}}
     for index, block in enumerate(content):
         opening, deltas = _streamed(block, reply.piece, prefix)
@@ -174,16 +197,21 @@ class _Handler(BaseHTTPRequestHandler):
         server.gaps.append(time.perf_counter() - server.replied)
         server.headers = {"path": self.path, **{name.lower(): value for name, value in self.headers.items()}}
         body = json.loads(self.rfile.read(int(self.headers["content-length"])))
-        item, prefix = server.answer(body)
+        item, prefix = server.answer(self.path, body)
         if isinstance(item, Failure):
-            error = {"type": item.type, "message": item.message, "details": item.details}
-            self._whole(item.status, json.dumps({"type": "error", "error": error}).encode(), item.headers)
-        elif item.fault or item.pause:
-            self._stream(server, item, events(item, prefix))
-        elif self.path.endswith("/invoke-with-response-stream"):
-            self._whole(200, b"".join(map(_bedrock_frame, events(item, prefix))), {})
+            self._whole(item.status, json.dumps(server.error_body(item)).encode(), item.headers)
+            return
+        frames = server.frames(self.path, body, item, prefix)
+        if item.fault or item.pause:
+            self._stream(server, item, frames)
         else:
-            self._whole(200, b"".join(map(_sse, events(item, prefix))), {"content-type": "text/event-stream"})
+            headers = {} if self.path.startswith("/model/") else {"content-type": "text/event-stream"}
+            self._whole(200, b"".join(frame for frame, _ in frames) + item.trailer, headers)
+
+    def do_GET(self):
+        models = self.server.owner.models
+        found = models is not None and self.path.partition("?")[0].endswith("/models")
+        self._whole(200 if found else 404, json.dumps({"data": models}).encode(), {})
 
     def _whole(self, status, data, headers):
         self.send_response(status)
@@ -198,16 +226,16 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_header("content-type", "text/event-stream")
         self.send_header("transfer-encoding", "chunked")
         self.end_headers()
-        for event in () if reply.fault == "empty" else stream:
-            self._chunk(_sse(event))
+        for frame, is_delta in () if reply.fault == "empty" else stream:
+            self._chunk(frame)
             server._closing.wait(reply.pause)
-            if reply.fault and event["type"] == "content_block_delta":
+            if reply.fault and reply.fault != "linger" and is_delta:
                 break
         if reply.fault == "error":
-            self._chunk(_sse({"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}))
+            self._chunk(server.error_frame(self.path))
         elif reply.fault == "garbage":
             self._chunk(b"event: content_block_delta\ndata: {not json\n\n")
-        elif reply.fault == "stall":
+        elif reply.fault in ("stall", "linger"):
             server._closing.wait()
         if reply.fault in ("drop", "stall"):
             self.connection.shutdown(socket.SHUT_RDWR)

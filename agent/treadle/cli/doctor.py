@@ -8,6 +8,7 @@ from pathlib import Path
 
 from treadle.cli import trust
 from treadle.cli.arguments import Parser, settings_from
+from treadle.config.providers import with_model
 from treadle.config.settings import Settings
 from treadle.config.state_dirs import StateDirs
 from treadle.core.workspaces import build_workspace
@@ -49,7 +50,9 @@ def check(settings: Settings) -> int:
 
 def _check_credentials(settings: Settings) -> bool:
     try:
-        _report("Credentials", "ok", [f"set up for {connect(settings).address} (not tried)"])
+        _report(
+            "Credentials", "ok", [f"set up for {connect(with_model(settings, settings.model)).address} (not tried)"]
+        )
     except UsageError as error:
         _report("Credentials", "missing", [str(error)])
         return False

@@ -8,7 +8,7 @@ from typing import NoReturn
 # Packages whose imports may wait for first use (PEP 810). Most of the SDK's 3,800 modules are then never loaded.
 _LAZY = {
     *("anthropic", "anyio", "httpcore2", "httpx2", "opentelemetry", "pydantic", "pydantic_core", "typing_extensions"),
-    *("platformdirs", "prompt_toolkit", "rich", "treadle", "treadle_tools", "wcwidth"),
+    *("genai_prices", "openai", "platformdirs", "prompt_toolkit", "rich", "treadle", "treadle_tools", "wcwidth"),
     *sys.stdlib_module_names,
 }
 

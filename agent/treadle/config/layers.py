@@ -9,6 +9,7 @@ from typing import Any
 
 from treadle.config.kept_grants import kept
 from treadle.config.modes import MODES
+from treadle.config.providers import SERVICES, split_model, with_model
 from treadle.config.reading import read_bytes
 from treadle.config.settings import DEFAULT_MAX_COST, Layer, Settings
 from treadle.config.state_dirs import StateDirs
@@ -45,9 +46,11 @@ def load(workspace: Path, flags: Layer, trusts: Trusts | None) -> Settings:
         settings = replace(settings, project_mcp=data)
     if trusts:
         settings = replace(settings, kept_grants=tuple(kept(StateDirs(root))))
-    if os.environ.get("ANTHROPIC_BASE_URL"):
-        settings = replace(settings, base_url=None)  # the SDK reads it, and the environment outranks the files
-    return overlay(overlay(settings, _environment(), Path()), flags, Path())
+    environment = _environment()
+    settings = overlay(overlay(settings, environment, Path()), flags, Path())
+    if "base_url" not in environment | flags and os.environ.get(SERVICES[settings.provider].url_variable):
+        return replace(settings, base_url=None)  # the provider's own variable outranks the files
+    return settings
 
 
 def validated(values: dict[str, Any], source: str) -> Layer:
@@ -126,7 +129,9 @@ def _project_layer(path: Path, base: Settings, trusts: Trusts) -> Layer:
 
 def _loosens(name: str, value: Any, base: Settings) -> bool:
     now = getattr(base, name)
-    if value == now or name in ("model", "effort", "context_window", "vi"):
+    if name == "model":  # another provider is another party that would be sent the code
+        return split_model(value)[0] not in (None, base.provider) and value != now
+    if value == now or name in ("effort", "context_window", "vi"):
         return False
     if name in SWITCHES:
         return bool(value == OPTIONS[name].metadata["loosens"])
@@ -156,6 +161,8 @@ def overlay(settings: Settings, layer: Layer, folder: Path) -> Settings:
     changes = {name: anchored(value) for name, value in layer.items()}
     for name in layer.keys() & GRANTS:
         changes[name] = (*getattr(settings, name), *map(anchored, layer[name]))
+    if "model" in layer and layer.keys() & {"base_url", "context_window"}:  # they are meant for that model's provider
+        settings = with_model(settings, changes.pop("model"))
     if "prices" in layer:
         changes["prices"] = settings.prices | layer["prices"]
     return replace(settings, **changes)

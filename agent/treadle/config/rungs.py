@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import cast, get_args
 
+from treadle.config.providers import with_model
 from treadle.config.settings import Effort, Settings
 from treadle.errors import UsageError, suggestion
 
@@ -28,7 +29,7 @@ class Rung:
         return cls(text.strip())
 
     def apply(self, settings: Settings) -> Settings:
-        return replace(settings, model=self.model or settings.model, effort=self.effort or settings.effort)
+        return replace(with_model(settings, self.model or settings.model), effort=self.effort or settings.effort)
 
     def __str__(self) -> str:
         return ":".join(filter(None, (self.model, self.effort)))

@@ -10,7 +10,9 @@ from treadle_tools.grants import Grant
 T = TypeVar("T")
 
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
-ProviderName = Literal["anthropic", "bedrock", "vertex", "foundry"]
+ProviderName = Literal[
+    "anthropic", "bedrock", "vertex", "foundry", "openai", "openai-chat", "openrouter", "gemini", "deepseek", "ollama"
+]
 SandboxName = Literal["auto", "bubblewrap", "landlock", "seatbelt", "none"]
 
 DEFAULT_MAX_COST = 10.0
@@ -40,10 +42,10 @@ class Settings:
     output: Literal["text", "json", "jsonl"] = _option("text", "run", None, "what stdout holds")
     vi: bool = _switch("run", "edit the REPL's input with vi's keys", loosens=False)
 
-    model: str = _option("claude-opus-5-5", "model", "NAME", "the model")
+    model: str = _option("claude-opus-5-5", "model", "[PROVIDER:]NAME", "the model, or opus, sonnet or haiku")
     effort: Effort | None = _option(None, "model", None, "how hard the model thinks")
     provider: ProviderName = _option("anthropic", "model", None, "whose API serves the model")
-    base_url: str | None = _option(None, "model", "URL", "another server that speaks the Messages API")
+    base_url: str | None = _option(None, "model", "URL", "another server that speaks the provider's API")
     context_window: int | None = _option(None, "model", "N", "the model's window in tokens, if Treadle can't know it")
     max_attempts: int = _option(7, "model", "N", "tries of one request before giving up")
     idle_timeout: float = _option(180, "model", "SECONDS", "silence after which a request is tried again")

@@ -8,10 +8,10 @@ from treadle.core.budget import Budget
 from treadle.core.hooks import AgentState
 from treadle.core.system_prompt import system_prompt
 from treadle.events import SUMMARY, Compacted, Event, Framed, Notice, Progress, Replied
-from treadle.model.provider import ModelError, Rejected, Reply, TooLong
+from treadle.model.provider import ModelError, Rejected, Reply, Request, TooLong
+from treadle.result import Usage
 from treadle.session import compaction
 from treadle.session.repair import repair
-from treadle.session.transcript import CHARS_PER_TOKEN
 
 MAX_REPAIRS = 3  # of one request
 _KEPT = ("finished", "cut_off", "window_full", "paused")  # a reply that stopped otherwise stays out of the transcript
@@ -25,11 +25,12 @@ class Conversation:
         self._transcript = agent.transcript
         self._model = agent.model
         self._budget = budget
+        self._transcript.chars_per_token = agent.model.info.chars_per_token
 
     @property
     def room(self) -> int:
         """Characters for the results of one step: no more than compaction keeps whole."""
-        return int(self._model.info.window * compaction.STEP_SHARE * CHARS_PER_TOKEN)
+        return int(self._model.info.window * compaction.STEP_SHARE * self._transcript.chars_per_token)
 
     def frame(self) -> None:
         """Record the system prompt and the tools. A session keeps both, and so its cache, until the tools change."""
@@ -69,10 +70,10 @@ class Conversation:
                 self._emit(event)
 
         started = time.monotonic()
-        request = compaction.summary_request(self._transcript, self._model.info.window, focus)
+        request = compaction.summary_request(self._request(), self._model.info.window, focus)
         with suppress(ModelError):
             reply = await self._model.reply(request, emit_costs)
-            self._emit(self._model.replied(Reply([], SUMMARY, reply.usage), started))
+            self._emit(self._model.replied(replace(reply, content=[], stop_reason=SUMMARY), started))
             if reply.stop in ("finished", "cut_off") and not reply.calls:
                 return reply.text
         return ""
@@ -92,22 +93,29 @@ class Conversation:
     async def _accepted_reply(self) -> Reply:
         for repairs in range(MAX_REPAIRS):
             try:
-                return await self._request()
+                return await self._model.reply(self._request(), self._emit)
             except TooLong as error:
                 if error.window and error.window < self._model.info.window:
-                    self._model.info = replace(self._model.info, window=error.window)
+                    self._model.info = self._model.info.with_window(error.window)
                 self._emit(Notice(f"The conversation no longer fits. {error}"))
                 await self.trim(keep=repairs == 0)
             except Rejected as error:
                 if not (repaired := repair(self._transcript, error)):
                     raise
                 self._emit(repaired)
-        return await self._request()
+        return await self._model.reply(self._request(), self._emit)
 
-    async def _request(self) -> Reply:
-        return await self._model.reply(self._transcript.request(self._agent.call_id), self._emit)
+    def _request(self) -> Request:
+        return self._transcript.request(self._agent.call_id, self._agent.session)
 
     def _emit(self, event: Event) -> None:
         if isinstance(event, Replied):
-            self._budget.spent.charge(event.usage, event.cost_usd, self._model.info.dearest_cost(event.usage))
+            self._budget.spent.charge(event.usage, event.cost_usd, self._charge(event))
         self._agent.emit(event)
+
+    def _charge(self, reply: Replied) -> float:
+        """What a reply counts for against the budget, which holds even where the server gives no usage."""
+        if reply.cost_usd is not None:
+            return reply.cost_usd
+        guess = Usage(self._transcript.tokens, self._transcript.estimate(reply.content))
+        return self._model.info.dearest_cost(reply.usage if reply.usage.total_tokens else guess)

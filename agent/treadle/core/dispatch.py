@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Collection
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 
@@ -17,7 +17,7 @@ from treadle_tools.tool import Tool
 MAX_AT_ONCE = 8
 MAX_RESULT = 64_000  # characters; the built-in tools keep below this by themselves
 MIN_RESULT = 1000
-MALFORMED = "Not run: the arguments were not a valid JSON object. Send the call again."
+MALFORMED = "Not run: the arguments were not a valid JSON object ({}). Send the call again."
 
 
 class Dispatcher:
@@ -27,13 +27,14 @@ class Dispatcher:
         self._turn = turn
         self._agent = turn.agent
 
-    async def run(self, calls: list[Block], malformed: Collection[int], room: int) -> list[CallFinished]:
+    async def run(self, calls: list[Block], malformed: Mapping[int, str], room: int) -> list[CallFinished]:
         """Calls that only read overlap with their neighbours. The others run alone, in order.
 
         `room` is how many characters the results may take together.
         """
         limit = max(MIN_RESULT, min(MAX_RESULT, room // max(1, len(calls))))
-        results = {result.id: result for result in self.skip([calls[index] for index in malformed], MALFORMED)}
+        skipped = (self.skip([calls[index]], MALFORMED.format(fault))[0] for index, fault in malformed.items())
+        results = {result.id: result for result in skipped}
         slots = asyncio.Semaphore(MAX_AT_ONCE)
 
         async def run_one(call: Block) -> None:

@@ -78,8 +78,7 @@ class Executor:
             results = await self._dispatcher.run(reply.calls, reply.malformed, self._conversation.room)
         else:
             results = self._dispatcher.skip(reply.calls, CUT_CALL if reply.stop in _CUT_OFF else PAUSED_CALL)
-        cost = self._agent.model.cost(reply.usage)
-        self._agent.emit(StepFinished(self._steps, reply.usage, cost, self._budget.spent.working - started))
+        self._agent.emit(StepFinished(self._steps, reply.usage, reply.cost, self._budget.spent.working - started))
         if reply.stop != "finished":
             return await self._after_unfinished(reply)
         answer = self._words_so_far + reply.text

@@ -14,7 +14,6 @@ from treadle.errors import UsageError
 from treadle.evals.hiding import VAULT, paths_to_hide, temporary
 from treadle.evals.task import Task
 from treadle.evals.trial import RunKind, TrialSpec
-from treadle.model.catalog import look_up
 from treadle.model.client import Model
 from treadle.wiring import build_harness
 
@@ -64,7 +63,7 @@ class SpecBuilder:
 
 
 def has_price(settings: Settings) -> bool:
-    return look_up(settings.model, replace(settings, max_cost=None)).price is not None
+    return Model(replace(settings, max_cost=None)).info.price is not None
 
 
 async def vet(specs: Sequence[TrialSpec], *, credentials: bool) -> None:

@@ -10,6 +10,9 @@ from treadle.model.catalog import ModelInfo
 from treadle.result import Usage
 
 THINKING = ("thinking", "redacted_thinking")
+# A reply from another API than Messages opens with a thinking block that has this key. It holds what that API wants
+# back: its name under "api", the "model", whether it is "bound" to the conversation so far, and the API's own fields.
+NATIVE = "native"
 
 Message = dict[str, Any]
 
@@ -20,7 +23,20 @@ class Request:
     tools: list[dict[str, Any]]
     messages: list[Message]
     for_summary: bool = False
-    call_id: str = ""  # of the call that started the sub-agent that is asking
+    call_id: str = ""  # of the call that is asking: one that started a sub-agent, or a search
+    session: str = ""  # lets the server route a session's requests to one cache
+    search: bool = False  # the server may search the web before it replies
+
+    @property
+    def has_images(self) -> bool:
+        return any(has_image(block) for message in self.messages for block in message["content"])
+
+
+def has_image(block: Block) -> bool:
+    inner = block.get("content")
+    return block["type"] == "image" or (
+        block["type"] == "tool_result" and isinstance(inner, list) and any(map(has_image, inner))
+    )
 
 
 @dataclass(frozen=True)
@@ -44,7 +60,12 @@ class Reply:
     stop_reason: str
     usage: Usage = Usage()
     details: str = ""  # why the model refused
-    malformed: list[int] = field(default_factory=list)  # which of `calls` had arguments that were not valid JSON
+    malformed: dict[int, str] = field(default_factory=dict)  # what is wrong with the arguments of each of these `calls`
+    cost: float | None = None  # dollars. A provider sets it if the server states the charge, and `Model` if not
+    metered: bool = True  # the server gave the usage
+    served_by: str = ""  # the model, as the server names it
+    searches: int = 0
+    sources: dict[str, str] = field(default_factory=dict)  # the title of each address that the searches found
 
     @property
     def stop(self) -> Stop:
@@ -67,7 +88,7 @@ class Provider(Protocol):
         """Where requests go, for `treadle doctor`."""
 
     async def send(self, request: Request, model: ModelChoice, stream: ReplyStream) -> Reply:
-        """Try once. Raises Transient, TooLong, Rejected, or for any other failure ModelError."""
+        """Try once. Raises Transient, Adjusted, TooLong, Rejected, or for any other failure ModelError."""
 
     async def close(self) -> None: ...
 
@@ -79,21 +100,33 @@ class ModelError(Exception):
 class Transient(ModelError):
     """The request failed in a way that may pass. `wait` is how long the server asks us to hold off."""
 
-    def __init__(self, message: str, wait: float | None = None) -> None:
+    def __init__(self, message: str, wait: float | None = None, *, rate_limit: bool = False) -> None:
         super().__init__(message)
         self.wait = wait
+        self.rate_limit = rate_limit
+
+
+class Adjusted(ModelError):
+    """The server refused an optional part of the request, which the provider leaves out from now on."""
 
 
 class Rejected(ModelError):
     """The API will never take this request as it stands. The other arguments say what it may be objecting to."""
 
     def __init__(
-        self, message: str, *, thinking: bool = False, block: tuple[int, int] | None = None, images: bool = False
+        self,
+        message: str,
+        *,
+        thinking: bool = False,
+        block: tuple[int, int] | None = None,
+        images: bool = False,
+        too_many: bool = False,
     ) -> None:
         super().__init__(message)
         self.thinking = thinking
         self.block = block  # the index of a message, and of a block in it
         self.images = images
+        self.too_many = too_many  # the images are too many or too large together, rather than one being bad
 
 
 class TooLong(ModelError):

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from treadle.errors import UsageError
 from treadle.event_file import read_events
-from treadle.events import CallFinished, Delegated, Event, Replied, Told, TurnStarted, to_json
+from treadle.events import Block, CallFinished, Delegated, Event, Replied, Told, TurnStarted, to_json
+from treadle.model.provider import NATIVE
 
 FORMAT = 1
 
@@ -56,7 +57,11 @@ def _timeless(event: Event) -> Event:
         case TurnStarted():
             return replace(event, time=0)
         case Replied():
-            return replace(event, seconds=0)
+            return replace(event, seconds=0, content=[_portable(block) for block in event.content])
         case CallFinished():
             return replace(event, seconds=0, summary="", diff="", images=(), edits=(), footer="", notes=())
     return event
+
+
+def _portable(block: Block) -> Block:
+    return {key: value for key, value in block.items() if key != NATIVE}

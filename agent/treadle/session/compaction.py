@@ -2,10 +2,11 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 
 from treadle.events import Compacted
 from treadle.model.provider import Message, Request
-from treadle.session.transcript import CHARS_PER_TOKEN, Transcript, estimate, text_block
+from treadle.session.transcript import Transcript, text_block
 from treadle_tools.text import clip, replace_surrogates
 
 FULL = 0.8  # of the window; the rest is headroom for the summary
@@ -28,11 +29,11 @@ def is_full(transcript: Transcript, window: int) -> bool:
     return transcript.tokens - transcript.frame_tokens > window * SHARE * 3.5
 
 
-def summary_request(transcript: Transcript, window: int, focus: str = "") -> Request:
+def summary_request(request: Request, window: int, focus: str = "") -> Request:
     """Extends the last request, so that it is read from the cache."""
     ask = _ASK.format(words=min(1500, int(window * SHARE / 2)), focus=f" Focus on: {focus}" if focus else "")
-    messages = [*transcript.messages, {"role": "user", "content": [text_block(ask)]}]
-    return Request(transcript.system, transcript.tools, messages, for_summary=True)
+    messages = [*request.messages, {"role": "user", "content": [text_block(ask)]}]
+    return replace(request, messages=messages, for_summary=True)
 
 
 def compact(
@@ -40,13 +41,14 @@ def compact(
 ) -> Compacted:
     """With no summary, a list of the latest steps stands in for one."""
     tokens = int(window * SHARE)
-    room = tokens * CHARS_PER_TOKEN
+    room = int(tokens * transcript.chars_per_token)
+    estimate = transcript.estimate
     # The model hasn't seen the last step's results yet, so they stay if they possibly can.
     last_step = sum(estimate(message["content"]) for message in transcript.messages[-2:])
     allowance = min(tokens, transcript.tokens // 4)
     if last_step <= min(window * (STEP_SHARE + SHARE / 2), transcript.tokens * 0.6):
         allowance = max(allowance, last_step)
-    kept = _latest(transcript.messages, allowance) if keep else []
+    kept = _latest(transcript, allowance) if keep else []
     parts = [
         "<treadle>\nThe earlier conversation was compacted. Go on with the user's latest request.\n</treadle>",
         f"The user's messages so far, word for word:\n{_users_words(transcript.words, room)}",
@@ -62,12 +64,13 @@ def compact(
     return Compacted(summary, opening, len(kept), transcript.tokens, after)
 
 
-def _latest(messages: list[Message], tokens: int) -> list[Message]:
+def _latest(transcript: Transcript, tokens: int) -> list[Message]:
     """As many of the last messages as fit, without parting a result from its call."""
+    messages = transcript.messages
     start = len(messages)
     for index in range(len(messages) - 1, 0, -1):
         content = messages[index]["content"]
-        tokens -= estimate(content)
+        tokens -= transcript.estimate(content)
         if tokens < 0:
             break
         if content[0]["type"] != "tool_result":

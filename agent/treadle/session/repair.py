@@ -1,7 +1,7 @@
 """Works out what to take out of a transcript that the API has rejected, so that the session can go on."""
 
-from treadle.events import Block, Repaired
-from treadle.model.provider import THINKING, Rejected
+from treadle.events import Repaired
+from treadle.model.provider import THINKING, Rejected, has_image
 from treadle.session.transcript import Transcript
 
 
@@ -16,13 +16,12 @@ def repair(transcript: Transcript, error: Rejected) -> Repaired | None:
     }
     if error.thinking and any(block["type"] in THINKING for block in blocks.values()):
         return Repaired(f"dropped the model's earlier thinking, after this: {error}")
-    if error.block and error.block in blocks:
+    images = [place for place, block in blocks.items() if has_image(block)] if error.images else []
+    # The place that an error gives for an image may not be the request's own.
+    if error.block and error.block in (images or blocks):
         return Repaired(f"removed one block from the history, after this: {error}", [error.block])
-    if error.images and (images := [place for place, block in blocks.items() if _has_image(block)]):
+    if error.too_many and len(images) > 1:
+        return Repaired(f"removed the older images from the history, after this: {error}", images[: len(images) // 2])
+    if images:
         return Repaired(f"removed the images from the history, after this: {error}", images)
     return None
-
-
-def _has_image(block: Block) -> bool:
-    inner = block.get("content")
-    return block["type"] == "image" or (isinstance(inner, list) and any(map(_has_image, inner)))

@@ -7,15 +7,16 @@ from typing import Any
 
 from treadle import events
 from treadle.events import Block, CallFinished, Event
-from treadle.model.provider import THINKING, Message, Request
+from treadle.model.catalog import CHARS_PER_TOKEN
+from treadle.model.provider import NATIVE, THINKING, Message, Request
 from treadle_tools.output import Image
 
 INTERRUPTED = "Interrupted: this call may have partly run. Check its effects before you repeat it."
 NOT_RUN = "Not run: the turn was interrupted first."
 REMOVED = "[Removed, because the API rejected it.]"
 
-CHARS_PER_TOKEN = 4
-IMAGE_TOKENS = 1600
+IMAGE_CHARS = 8000  # a screenshot takes about as many tokens as this much text
+BLOCK_CHARS = 30  # for what wraps each block
 _PARTS = {"tool_use": "tool calls", "tool_result": "tool results", "thinking": "thinking", "image": "attached images"}
 
 
@@ -33,17 +34,22 @@ class Transcript:
         self._started: set[str] = set()
         self._results: dict[str, Block] = {}
         self._ids: set[str] = set()
-        self._estimate = 0
-        self._undercount = 0  # how far the estimate fell short of the API's last count
+        self.chars_per_token = CHARS_PER_TOKEN  # of the model that it is sent to
+        self._size = 0  # in characters
+        self._counted = (0, 0)  # the API's last count, and the size that it was of
 
     @property
     def tokens(self) -> int:
-        """About how large the next request is."""
-        return self._estimate + self._undercount
+        """About how large the next request is. A server that cuts the prompt counts too few, so its count only adds."""
+        tokens, size = self._counted
+        return max(int(self._size / self.chars_per_token), tokens + int((self._size - size) / self.chars_per_token))
 
     @property
     def frame_tokens(self) -> int:
-        return estimate(self.system + json.dumps(self.tools))
+        return self.estimate(self.system + json.dumps(self.tools))
+
+    def estimate(self, content: list[Block] | str) -> int:
+        return estimate(content, self.chars_per_token)
 
     def parts(self) -> dict[str, int]:
         """What fills the window, in tokens, scaled to agree with the API's own count."""
@@ -54,8 +60,8 @@ class Transcript:
                 parts[_PARTS.get(block["type"], words)] += estimate([block])
         return {name: size * self.tokens // parts.total() for name, size in parts.items() if size}
 
-    def request(self, call_id: str = "") -> Request:
-        return Request(self.system, self.tools, list(self.messages), call_id=call_id)
+    def request(self, call_id: str = "", session: str = "") -> Request:
+        return Request(self.system, self.tools, list(self.messages), call_id=call_id, session=session)
 
     def apply(self, event: Event) -> None:
         match event:
@@ -70,7 +76,7 @@ class Transcript:
                 self._add("assistant", event.content)
                 self._calls = {block["id"]: block for block in event.content if block["type"] == "tool_use"}
                 self._ids.update(self._calls)
-                self._undercount = max(0, event.usage.total_tokens - self._estimate)
+                self._counted = (event.usage.total_tokens, self._size)
             case events.CallStarted():
                 self._started.add(event.id)
             case CallFinished() if event.id in self._calls:
@@ -82,10 +88,10 @@ class Transcript:
             case events.Compacted():
                 kept = self.messages[len(self.messages) - event.kept :]
                 self.summary = event.summary or self.summary
-                self._undercount = 0
+                self._counted = (0, 0)
                 self._rewrite([{"role": "user", "content": [text_block(event.opening)]}, *kept])
             case events.Repaired():
-                self._rewrite(_without(self.messages, event.removed))
+                self._rewrite(_without(self.messages, event.removed), unbound_too=True)
 
     def last_said(self, *notes: str) -> str | None:
         """Which of these notes the model was given last, if any."""
@@ -128,17 +134,21 @@ class Transcript:
             self._results = {}
 
     def _add(self, role: str, content: list[Block]) -> None:
-        self._estimate += estimate(content)
+        self._size += _size(content)
         if len(self.messages) > self._sent and self.messages[-1]["role"] == role == "user":
             content = [*self.messages.pop()["content"], *content]
         self.messages.append({"role": role, "content": content})
 
-    def _rewrite(self, messages: list[Message]) -> None:
-        """Thinking is signed over all that came before it, so none survives a change to the past."""
-        kept = [(m["role"], [block for block in m["content"] if block["type"] not in THINKING]) for m in messages]
+    def _rewrite(self, messages: list[Message], *, unbound_too: bool = False) -> None:
+        """Thinking that is signed over all that came before it can't survive a change to the past."""
+
+        def survives(block: Block) -> bool:
+            return block["type"] not in THINKING or not (unbound_too or block.get(NATIVE, {}).get("bound", True))
+
+        kept = [(message["role"], list(filter(survives, message["content"]))) for message in messages]
         self.messages = []
         self._sent = 0
-        self._estimate = self.frame_tokens
+        self._size = _size(self.system + json.dumps(self.tools))
         for role, content in kept:
             if content:
                 self._add(role, content)
@@ -157,19 +167,24 @@ def image_block(image: Image) -> Block:
     return {"type": "image", "source": {"type": "base64", "media_type": image.media_type, "data": image.data}}
 
 
-def estimate(content: list[Block] | str) -> int:
+def estimate(content: list[Block] | str, chars_per_token: float = CHARS_PER_TOKEN) -> int:
     """Roughly how many tokens some content takes."""
+    return int(_size(content) / chars_per_token)
+
+
+def _size(content: list[Block] | str) -> int:
+    """Other scripts than Latin take more tokens to a character, much as they take more bytes."""
     if isinstance(content, str):
-        return len(content) // CHARS_PER_TOKEN
-    return sum(10 + _estimate_block(block) for block in content)
+        return len(content) if content.isascii() else len(content.encode(errors="replace"))
+    return sum(BLOCK_CHARS + _block_size(block) for block in content)
 
 
-def _estimate_block(block: Block) -> int:
+def _block_size(block: Block) -> int:
     if block["type"] == "image":
-        return IMAGE_TOKENS
+        return IMAGE_CHARS
     if block["type"] == "tool_result":
-        return estimate(block["content"])
-    return estimate(str(block.get("text") or block.get("thinking") or block.get("input") or ""))
+        return _size(block["content"])
+    return _size(str(block.get("text") or block.get("thinking") or block.get("input") or ""))
 
 
 def _without(messages: list[Message], places: list[tuple[int, int]]) -> list[Message]:

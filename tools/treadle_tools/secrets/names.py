@@ -9,7 +9,11 @@ from treadle_tools.disk.safe_path import read_start
 # What a sandboxed command finds in a secret file, and so what its `git add` records.
 STAND_IN = "# Treadle's sandbox hides this file. The user can show it with --allow-read.\n"
 # The variables that hold a model provider's key. No command gets them, and their values are always redacted.
-MODEL_KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_FOUNDRY_API_KEY", "AWS_BEARER_TOKEN_BEDROCK")
+MODEL_KEYS = (
+    *("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_FOUNDRY_API_KEY", "AWS_BEARER_TOKEN_BEDROCK"),
+    *("OPENAI_API_KEY", "OPENAI_ADMIN_KEY", "OPENAI_CUSTOM_HEADERS"),
+    *("OPENROUTER_API_KEY", "GEMINI_API_KEY", "DEEPSEEK_API_KEY"),
+)
 
 _NAMES = frozenset(
     {".envrc", ".netrc", "_netrc", ".pgpass", ".my.cnf", ".pypirc", ".git-credentials", ".htpasswd", ".s3cfg"}

@@ -4,7 +4,7 @@ from collections import defaultdict, deque
 from dataclasses import replace
 
 from treadle.config.settings import Settings
-from treadle.events import Delegated, Delta, Replied
+from treadle.events import CallFinished, Delegated, Delta, Replied
 from treadle.model.provider import ModelChoice, ModelError, Reply, ReplyStream, Request
 from treadle.model.recording import Recording
 
@@ -18,8 +18,11 @@ class ReplayProvider:
         self.ran_out = False  # the main agent went on for longer than the recorded one
         self._model = recording.model
         self._replies: defaultdict[str, deque[Replied]] = defaultdict(deque)  # by `Request.call_id`
+        self._results: dict[str, CallFinished] = {}
         for event in recording.events:
             match event:
+                case (CallFinished() as result) | Delegated(event=CallFinished() as result):
+                    self._results[result.id] = result
                 case Replied():
                     self._replies[""].append(event)
                 case Delegated(event=Replied() as reply):
@@ -32,6 +35,8 @@ class ReplayProvider:
     async def send(self, request: Request, model: ModelChoice, stream: ReplyStream) -> Reply:
         if request.for_summary:
             return Reply([], "end_turn")  # the recorded replies don't depend on it, and compaction can do without
+        if request.search:
+            return self._search(request.call_id)
         if not (replies := self._replies[request.call_id]):
             self.ran_out |= not request.call_id
             raise ModelError("the replay went on past the end of the recording")
@@ -43,3 +48,10 @@ class ReplayProvider:
 
     async def close(self) -> None:
         pass
+
+    def _search(self, call_id: str) -> Reply:
+        """A search finds what it found then."""
+        result = self._results.get(call_id)
+        if not result or result.is_error:
+            raise ModelError("the recording has no result for this search")
+        return Reply([{"type": "text", "text": result.text}], "end_turn")

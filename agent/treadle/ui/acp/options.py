@@ -8,13 +8,12 @@ from treadle.config.modes import MODES
 from treadle.config.settings import Effort
 from treadle.core.harness import Harness
 from treadle.errors import UsageError
-from treadle.model.catalog import MODELS
 
 _ANY_EFFORT = "default"
 
 
 def current(harness: Harness) -> dict[str, str]:
-    return {"mode": harness.gate.mode, "model": harness.model.name, "effort": harness.model.effort or _ANY_EFFORT}
+    return {"mode": harness.gate.mode, "model": harness.model.label, "effort": harness.model.effort or _ANY_EFFORT}
 
 
 def menus(harness: Harness) -> list[schema.SessionConfigOptionSelect | schema.SessionConfigOptionBoolean]:
@@ -40,7 +39,7 @@ def modes(harness: Harness) -> schema.SessionModeState:
     return schema.SessionModeState(current_mode_id=harness.gate.mode, available_modes=known)
 
 
-def choose(harness: Harness, id: str, value: Any) -> None:
+async def choose(harness: Harness, id: str, value: Any) -> None:
     choices = _choices(harness)
     if id not in choices:
         raise UsageError(f"the options are {', '.join(choices)}; not {id}")
@@ -49,7 +48,7 @@ def choose(harness: Harness, id: str, value: Any) -> None:
     if id == "mode":
         harness.gate.mode = value
     elif id == "model":
-        harness.model.switch(value)
+        await harness.model.switch(value)
     else:
         harness.model.effort = None if value == _ANY_EFFORT else value
 
@@ -58,6 +57,6 @@ def _choices(harness: Harness) -> dict[str, dict[str, str | None]]:
     """Each menu's values, with a word on those that need one."""
     return {
         "mode": {mode: rules.summary for mode, rules in MODES.items()},
-        "model": dict.fromkeys([harness.settings.model, harness.model.name, *MODELS]),
+        "model": {name: price or None for name, price in harness.model.choices().items()},
         "effort": {_ANY_EFFORT: "as the model chooses", **dict.fromkeys(get_args(Effort))},
     }

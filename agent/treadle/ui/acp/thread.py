@@ -105,10 +105,10 @@ class Thread(Console):
 
     async def set_option(self, id: str, value: object) -> None:
         if id == "mode":
-            options.choose(self.harness, id, value)
+            await options.choose(self.harness, id, value)
         else:
             async with self._one_prompt:  # as in the terminal, a turn keeps its model
-                options.choose(self.harness, id, value)
+                await options.choose(self.harness, id, value)
         self._chosen[id] = value
         self._refresh_options()
 
@@ -197,7 +197,7 @@ class Thread(Console):
         path = old.session.path
         await new.use_session(Session.resume(path, new.dirs) if path.exists() else Session(path, new.dirs))
         for id, value in self._chosen.items():
-            options.choose(new, id, value)
+            await options.choose(new, id, value)
 
     async def run_turn(self, text: str) -> None:
         await self.harness.run_turn("\n\n".join([text, *self._prompt.quoted]), self._prompt.paths)

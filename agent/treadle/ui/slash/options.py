@@ -18,16 +18,10 @@ async def mode(console: Console, name: str) -> None:
 
 
 async def model(console: Console, name: str) -> None:
-    from treadle.model.catalog import MODELS
-
-    prices = {
-        known: f"${facts.price.input:.2f} in, ${facts.price.output:.2f} out, a million tokens" if facts.price else ""
-        for known, facts in MODELS.items()
-    }
-    now = console.harness.model.name
-    if chosen := name or await _one_of(console, "model", "", {now: ""} | prices, now):
-        console.harness.model.switch(chosen)
-    console.tell(f"Model {console.style.paint(one_line(console.harness.model.name), 'bold')}.")
+    model = console.harness.model
+    if chosen := name or await _one_of(console, "model", "", model.choices(), model.label):
+        await model.switch(chosen)
+    console.tell(f"Model {console.style.paint(one_line(model.label), 'bold')}.")
 
 
 async def effort(console: Console, level: str) -> None:

@@ -8,6 +8,7 @@ import httpx2
 
 from treadle.config.settings import ProviderName, Settings
 from treadle.errors import UsageError
+from treadle.model.providers.http import client_options
 
 NO_CREDENTIALS = (
     "no credentials for the Anthropic API. Set ANTHROPIC_API_KEY (or ANTHROPIC_AUTH_TOKEN, or ANTHROPIC_PROFILE). "
@@ -18,17 +19,9 @@ _EXTRA_MODULES = {"bedrock": "botocore", "vertex": "google.auth"}
 
 def sdk_client(settings: Settings) -> Any:
     """The providers' clients share no public base class, but all have `post` and `close`."""
-    # A slow tool call outlasts the usual five seconds of keep-alive, and each step would pay for a new handshake.
-    limits = httpx2.Limits(keepalive_expiry=120)
     try:
-        return _client(
-            settings.provider,
-            base_url=settings.base_url,
-            max_retries=0,  # Model has the one retry loop
-            timeout=httpx2.Timeout(settings.idle_timeout, connect=10),
-            http_client=anthropic.DefaultAsyncHttpxClient(limits=limits),
-            open_telemetry=False,
-        )
+        options = client_options(settings, anthropic.DefaultAsyncHttpxClient)
+        return _client(settings.provider, base_url=settings.base_url, open_telemetry=False, **options)
     except (anthropic.AnthropicError, httpx2.InvalidURL, ValueError, OSError) as error:
         raise UsageError(f"can't set up the {settings.provider} client: {error}") from None
 

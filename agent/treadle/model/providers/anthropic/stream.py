@@ -1,18 +1,17 @@
-"""Builds a reply from stream events, in time linear in its length."""
+"""Builds a reply from the events of a Messages stream."""
 
 import json
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
-from pydantic_core import from_json
-
 from treadle.events import Block, Delta
-from treadle.model.provider import THINKING, Reply, Transient
+from treadle.model.provider import Reply, Transient
+from treadle.model.providers.reader import CUT_SHORT, Reader, parse_arguments, string
 from treadle.result import Usage
-from treadle_tools.text import replace_surrogates
 
+_RESULTS = "web_search_tool_result"
 # The field of a delta that holds its piece.
 _PIECES = {
     "text_delta": "text",
@@ -22,115 +21,95 @@ _PIECES = {
 }
 
 
-class Accumulator:
-    """One reply in the making. Give it each event with `add`, then take the `reply`."""
+class MessagesReader(Reader):
+    """Keeps each block as it came, since the API wants it back unchanged."""
 
     def __init__(self, emit: Callable[[Delta], None]) -> None:
-        self._emit = emit
+        super().__init__(emit)
         self._blocks: dict[int, Block] = {}  # by index, since some servers interleave blocks
         self._pieces: dict[int, dict[str, list[str]]] = {}
-        self._usage: dict[str, int] = {}
         self._stop: dict[str, Any] = {}
-        self._ended = False
+        self._model = ""
+        self._searches = 0
 
-    @property
-    def usage(self) -> Usage:
-        return Usage(**self._usage)
-
-    def add(self, event: Any) -> None:
-        try:
-            shown = self._add(event)
-        except (KeyError, TypeError, AttributeError, ValueError, OverflowError) as error:
-            raise Transient(f"the server sent a malformed event ({error!r})") from None
-        if shown:
-            self._emit(shown)
-
-    def reply(self) -> Reply:
-        reason = self._stop.get("stop_reason")
-        if not self._ended or not isinstance(reason, str):
-            raise Transient("the stream ended before the reply did")
-        content: list[Block] = []
-        malformed: list[int] = []
-        for index in sorted(self._blocks):
-            block, well_formed = self._finish(index)
-            if block["type"] == "tool_use" and not well_formed:
-                malformed.append(sum(earlier["type"] == "tool_use" for earlier in content))
-            if block["type"] != "text" or block["text"].strip():  # the API sends blank text, yet won't take it back
-                content.append(block)
-        if content and content[-1]["type"] == "thinking" and not content[-1].get("signature"):
-            content.pop()  # cut off before it was signed
-        if all(block["type"] in THINKING for block in content):
-            content = []
-        return Reply(content, reason, self.usage, self._details(), malformed)
-
-    def _add(self, event: Any) -> Delta | None:
+    def _add(self, event: Any) -> None:
+        if self.whole:
+            return
         match event["type"]:
             case "content_block_delta":
-                return self._extend(event["index"], event["delta"])
+                self._extend(event["index"], event["delta"])
             case "content_block_start":
-                return self._start(int(event["index"]), dict(event["content_block"]))
+                self._start(int(event["index"]), dict(event["content_block"]))
             case "message_start":
-                self._count(event["message"].get("usage"))
+                self._model = str(event["message"].get("model"))
+                self._count(event["message"].get("usage") or {})
             case "message_delta":
                 self._stop |= {key: value for key, value in event["delta"].items() if value is not None}
-                self._count(event.get("usage"))
+                self._count(event.get("usage") or {})
             case "message_stop":
-                self._ended = True
-        return None
+                self.whole = True
 
-    def _start(self, index: int, block: Block) -> Delta | None:
-        kind = _string(block["type"])
+    def _reply(self) -> Reply:
+        reason = self._stop.get("stop_reason")
+        if not self.whole or not isinstance(reason, str):
+            raise Transient(CUT_SHORT)
+        content = [self._finish(index) for index in sorted(self._blocks)]
+        if content and content[-1]["type"] == "thinking" and not content[-1].get("signature"):
+            content.pop()  # cut off before it was signed
+        reply = Reply(content, reason, details=self._details(), served_by=self._model)
+        return replace(reply, searches=self._searches, sources=_sources(content))
+
+    def _start(self, index: int, block: Block) -> None:
+        kind = string(block["type"])
         self._blocks[index] = block
         self._pieces[index] = defaultdict(list)
         if kind == "tool_use":
-            block["id"] = _string(block["id"])
-            return Delta("call", "", _string(block["name"]))
-        if kind in ("text", "thinking"):
+            self._show("call", "", string(block["name"]))
+        elif kind in ("text", "thinking"):
             opening = block.get(kind)
             block[kind] = ""
-            return self._extend(index, {"type": f"{kind}_delta", kind: opening}) if opening else None
-        return None
+            if opening:
+                self._extend(index, {"type": f"{kind}_delta", kind: opening})
 
-    def _extend(self, index: int, delta: dict[str, Any]) -> Delta | None:
+    def _extend(self, index: int, delta: dict[str, Any]) -> None:
         block = self._blocks[index]
-        name = _PIECES.get(delta["type"])
         if delta["type"] == "citations_delta":
             block["citations"] = [*(block.get("citations") or []), delta["citation"]]
-        if name is None:
-            return None
-        self._pieces[index][name].append(piece := _string(delta[name]))
-        if name == "partial_json":
-            return Delta("call", replace_surrogates(piece), str(block.get("name", "")))
-        return (
-            None if name == "signature" else Delta("text" if name == "text" else "thinking", replace_surrogates(piece))
-        )
+        if name := _PIECES.get(delta["type"]):
+            self._pieces[index][name].append(piece := string(delta[name]))
+            if name == "partial_json":
+                self._show("call", piece, str(block.get("name", "")))
+            elif name != "signature":
+                self._show("text" if name == "text" else "thinking", piece)
 
-    def _finish(self, index: int) -> tuple[Block, bool]:
-        joined = {name: replace_surrogates("".join(pieces)) for name, pieces in self._pieces[index].items()}
+    def _finish(self, index: int) -> Block:
+        joined = {name: "".join(pieces) for name, pieces in self._pieces[index].items()}
         arguments = joined.pop("partial_json", "")
         block = self._blocks[index] | joined
-        if not arguments and block["type"] != "tool_use":
-            return block, True
-        try:
-            value = from_json(arguments) if arguments else block.get("input", {})
-            json.dumps(value, allow_nan=False)  # what can't be sent back must not get into the history
-        except ValueError:
-            value = None
-        return block | {"input": value if isinstance(value, dict) else {}}, isinstance(value, dict)
+        if block["type"] == "tool_use":
+            return block | self._call(block["id"], block["name"], arguments or json.dumps(block.get("input", {})))
+        return block | {"input": parse_arguments(arguments)[0]} if arguments else block
 
-    def _count(self, usage: dict[str, Any] | None) -> None:
+    def _count(self, usage: dict[str, Any]) -> None:
         # These are running totals, so each replaces the last.
         names = [field.name for field in fields(Usage)]
-        self._usage |= {name: int(usage[name]) for name in names if usage and usage.get(name) is not None}
+        self.usage = replace(self.usage, **{name: int(usage[name]) for name in names if usage.get(name) is not None})
+        self._searches = int((usage.get("server_tool_use") or {}).get("web_search_requests") or self._searches)
 
     def _details(self) -> str:
         details = self._stop.get("stop_details")
         if not isinstance(details, dict):
-            return ""
+            # A search that fails does so under status 200, with an object where its results would be.
+            results = (block.get("content") for block in self._blocks.values() if block["type"] == _RESULTS)
+            return ", ".join(str(result.get("error_code")) for result in results if isinstance(result, dict))
         return ": ".join(str(details[key]) for key in ("category", "explanation") if details.get(key))
 
 
-def _string(value: object) -> str:
-    if not isinstance(value, str):
-        raise TypeError(f"expected text, got {type(value).__name__}")
-    return value
+def _sources(content: list[Block]) -> dict[str, str]:
+    results = (block["content"] for block in content if block["type"] == _RESULTS)
+    return {
+        string(page["url"]): str(page.get("title") or "")
+        for pages in results
+        if isinstance(pages, list)
+        for page in pages
+    }

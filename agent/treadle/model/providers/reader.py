@@ -1,0 +1,90 @@
+"""What reading a stream is like in every API: events go in, and a reply that can be sent back comes out."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Literal
+
+from pydantic_core import from_json
+
+from treadle.events import Block, Delta
+from treadle.model.provider import THINKING, Reply, Transient
+from treadle.result import Usage
+from treadle_tools.text import replace_surrogates
+
+_MALFORMED = (LookupError, TypeError, AttributeError, ValueError, OverflowError)
+CUT_SHORT = "the stream ended before the reply did"
+
+
+class Reader(ABC):
+    """One reply in the making, in time linear in its length. Give it each event with `add`, then take the `reply`."""
+
+    def __init__(self, emit: Callable[[Delta], None]) -> None:
+        self.usage = Usage()
+        self.whole = False  # the reply has ended, and nothing that follows can undo it
+        self._emit = emit
+        self._shown: list[Delta] = []
+        self._faults: list[str] = []  # for each call, what is wrong with its arguments
+
+    def add(self, event: Any) -> None:
+        try:
+            self._add(event)
+        except _MALFORMED as error:
+            raise Transient(f"the server sent a malformed event ({error!r})") from None
+        while self._shown:  # out here, so that a fault in a front end is not taken for the server's
+            self._emit(self._shown.pop(0))
+
+    def reply(self) -> Reply:
+        try:
+            reply = self._reply()
+            # The API sends blank text, yet won't take it back.
+            content = [block for block in reply.content if block["type"] != "text" or block["text"].strip()]
+            content = json.loads(replace_surrogates(json.dumps(content, ensure_ascii=False, allow_nan=False)))
+        except _MALFORMED as error:
+            raise Transient(f"the server sent a malformed reply ({error!r})") from None
+        if all(block["type"] in THINKING for block in content):
+            content = []
+        malformed = {index: fault for index, fault in enumerate(self._faults) if fault}
+        return replace(reply, content=content, usage=self.usage, malformed=malformed)
+
+    @abstractmethod
+    def _add(self, event: Any) -> None: ...
+
+    @abstractmethod
+    def _reply(self) -> Reply:
+        """Raises Transient if the stream broke off."""
+
+    def _show(self, kind: Literal["text", "thinking", "call"], text: object, tool: str = "") -> str:
+        piece = string(text)
+        self._shown.append(Delta(kind, replace_surrogates(piece), replace_surrogates(tool)))
+        return piece
+
+    def _call(self, id: object, name: object, arguments: str) -> Block:
+        """Call this once for each of the reply's calls, in order."""
+        value, fault = parse_arguments(arguments)
+        self._faults.append(fault)
+        return {"type": "tool_use", "id": string(id), "name": string(name), "input": value}
+
+
+def parse_arguments(text: str) -> tuple[dict[str, Any], str]:
+    """A call's arguments, or none and what is wrong with them.
+
+    A raw tab or line end in a string can mean only one thing, so it is taken. A bad escape is not mended: in
+    `C:\\new\\dir` the other backslash would quietly become a line end.
+    """
+    try:
+        value = json.loads(text, strict=False) if text.strip() else {}
+        from_json(json.dumps(value, allow_nan=False))  # what can't be sent back or stored must not get into the history
+    except json.JSONDecodeError as error:
+        near = replace_surrogates(text[max(0, error.pos - 40) : error.pos + 20])
+        return {}, f"{error.msg.removesuffix(' at')} at character {error.pos}, near: {near}"
+    except (ValueError, RecursionError):
+        return {}, "they hold NaN, an infinite number, half a surrogate pair, or too deep a nesting"
+    return (value, "") if isinstance(value, dict) else ({}, "they don't start with {")
+
+
+def string(value: object) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"expected text, got {type(value).__name__}")
+    return value

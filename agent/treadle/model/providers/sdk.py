@@ -1,0 +1,121 @@
+"""Sends one request through an SDK. Anthropic's and OpenAI's clients are built alike, so one class drives both."""
+
+import asyncio
+import json
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from itertools import count
+from types import ModuleType
+from typing import Any
+
+import httpx2
+
+from treadle.config.settings import Settings
+from treadle.model.provider import ModelChoice, ModelError, Reply, ReplyStream, Request, Transient
+from treadle.model.providers.failures import Failure, sort
+from treadle.model.providers.optional import OptionalParts, Refusals
+from treadle.model.providers.reader import Reader
+
+LAST_WORDS = 2  # seconds to wait for a stream to close once the reply is whole
+LIST_SECONDS = 3  # for the list of models, which a run can do without
+
+
+class SdkProvider(ABC):
+    """A `Provider` on an SDK's client. A subclass builds the request's body, and picks the reader of its events."""
+
+    path: str  # that requests are posted to
+    models_path: str | None  # of the list of models, if the server may have one
+
+    def __init__(self, settings: Settings, sdk: ModuleType, client: Any, sdk_error: type[Exception]) -> None:
+        self._settings = settings
+        self._sdk = sdk
+        self._client = client
+        self._sdk_error = sdk_error
+        self._refusals: defaultdict[str, Refusals] = defaultdict(Refusals)  # by model
+        # With lazy imports, this is what loads the streaming code: here, rather than on the loop.
+        self._stream_class = sdk.AsyncStream[object]
+
+    @property
+    def address(self) -> str:
+        return f"{self._client.base_url.scheme}://{self._client.base_url.netloc.decode()}"
+
+    async def close(self) -> None:
+        await self._client.close()
+
+    async def send(self, request: Request, model: ModelChoice, stream: ReplyStream) -> Reply:
+        optional = OptionalParts(self._refusals[model.name])
+        reader = self._reader(stream, model)
+        try:
+            await self._post(self._body(request, model, optional), reader)
+            reply = reader.reply()
+        except Failure as failure:
+            # Anthropic's SDK has dropped an expired token by now, and the next request fetches a new one.
+            renews_token = getattr(self._client, "credentials", None) is not None
+            raise sort(failure, request, optional, renews_token=renews_token) from None
+        finally:
+            stream.usage = reader.usage
+        optional.refusals.confirm()
+        return reply
+
+    async def windows(self) -> dict[str, int | None]:
+        """The models that the server lists, each with its window if that is given. Empty if there is no list."""
+        unusable = (self._sdk_error, httpx2.HTTPError, TimeoutError, LookupError, TypeError, AttributeError, ValueError)
+        if self.models_path:
+            with suppress(*unusable):
+                async with asyncio.timeout(LIST_SECONDS):
+                    page = await self._client.get(self.models_path, cast_to=object)
+                return {str(model["id"]): _window(model) for model in page["data"]}
+        return {}
+
+    @abstractmethod
+    def _body(self, request: Request, model: ModelChoice, optional: OptionalParts) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def _reader(self, stream: ReplyStream, model: ModelChoice) -> Reader: ...
+
+    async def _post(self, body: dict[str, Any], reader: Reader) -> None:
+        sdk = self._sdk
+        try:
+            # Plain dicts in and out: an SDK's typed stream parses a call's whole input again at every delta.
+            stream = await self._client.post(
+                self.path, body=body, cast_to=object, stream=True, stream_cls=self._stream_class
+            )
+            async with stream:
+                await _read(aiter(stream), reader)
+        except sdk.APIStatusError as error:
+            raise Failure(error.status_code, error.body or error.message, error.response.headers) from None
+        except (sdk.APITimeoutError, httpx2.TimeoutException):
+            raise Transient(f"no answer in time (the limit of silence is {self._settings.idle_timeout:g} s)") from None
+        except (sdk.APIConnectionError, httpx2.TransportError) as error:
+            cause = str(error.__cause__ or error) or "connection lost"
+            raise Transient(f"connection to {self._client.base_url.netloc.decode()} failed: {cause}") from None
+        except (json.JSONDecodeError, UnicodeDecodeError):
+            raise Transient("the server sent an event that is not JSON") from None
+        except sdk.APIError as error:  # OpenAI's SDK, for an error in the stream
+            raise Failure(200, error.body or error.message) from None
+        except self._sdk_error as error:
+            raise ModelError(str(error)) from None
+
+
+async def _read(events: AsyncIterator[Any], reader: Reader) -> None:
+    counted = count(1)
+    async for event in events:
+        reader.add(event)
+        if reader.whole:
+            break
+        if next(counted) % 32 == 0:
+            await asyncio.sleep(0)  # a burst that is all in the buffer must not keep keys waiting
+    # Reading to the end keeps the connection. What comes now may not even be JSON, as from OpenRouter.
+    with suppress(Exception):
+        async with asyncio.timeout(LAST_WORDS):
+            async for event in events:
+                reader.add(event)
+
+
+def _window(model: dict[str, Any]) -> int | None:
+    """As Anthropic, vLLM, OpenRouter and llama.cpp name it."""
+    facts = model | (model.get("meta") or {})
+    sizes = (facts.get(name) for name in ("max_input_tokens", "max_model_len", "context_length", "n_ctx"))
+    return next((size for size in sizes if isinstance(size, int) and size > 0), None)
