@@ -62,7 +62,7 @@ def test_what_is_known_of_a_model(name, price, window, adaptive, effort):
 
 
 def test_a_long_prompt_pays_its_tiers_price_throughout():
-    haiku = model("global.anthropic.claude-haiku-5-5-20270101-v1:0")
+    haiku = model("global.anthropic.claude-haiku-5-5-20270101-v1:0", provider="bedrock")
     assert haiku.cost(Usage(input_tokens=100_000)) == pytest.approx(0.01)
     assert haiku.cost(Usage(100_000, 1000, 100_000, 8000)) == pytest.approx(5 * (0.01 + 0.0005 + 0.001 + 0.001))
     astra = model("openai:gpt-6.3-astra", max_cost=1)
