@@ -53,6 +53,10 @@ class Backend(ABC):
         """A new TCP socket on the loopback that commands use."""
         return socket.socket(family)
 
+    async def overlay(self, lower: Path, upper: Path, work: Path, place: Path) -> int:
+        """Mount an overlay that only this session's commands see, and return it, open. Call it before `settle`."""
+        raise OSError("an overlay needs namespaces")
+
     def admit(self, port: int) -> None:  # noqa: B027
         """Let commands reach this port, where they share the host's loopback."""
 

@@ -2,11 +2,10 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
-from pathlib import Path
 
-from treadle_tools.sandbox.home import TOOLCHAINS
+from treadle_tools.sandbox.home import MOVED_BY
 from treadle_tools.secrets.names import MODEL_KEYS
 
 _ALLOWED = """
@@ -45,11 +44,10 @@ def unconfined(extra: Sequence[str]) -> dict[str, str]:
     return _inherited([*extra, *own, "*_proxy", "*_PROXY"])
 
 
-def sandboxed(extra: Sequence[str], home: Path) -> dict[str, str]:
-    # Toolchains go by their real paths, since what is built with them outlives the private home.
-    places = {variable: Path.home() / name for name, variable in TOOLCHAINS.items()}
-    found = {variable: str(path) for variable, path in places.items() if os.path.isdir(path)}
-    return _NO_CALLS_HOME | found | _inherited(extra) | {"HOME": str(home), "UV_LINK_MODE": "copy"}
+def sandboxed(extra: Sequence[str], home: Mapping[str, str | None]) -> dict[str, str]:
+    """`home` is what the private home needs changed."""
+    variables = _NO_CALLS_HOME | _inherited(extra) | dict(home)
+    return {name: value for name, value in variables.items() if value is not None}
 
 
 def through_proxy(port: int) -> dict[str, str]:
@@ -68,6 +66,6 @@ def _inherited(extra: Sequence[str]) -> dict[str, str]:
     for name, value in os.environ.items():
         if any(fnmatchcase(name, pattern) for pattern in extra) and not name.startswith(_NEVER):
             variables[name] = value
-        elif name in _ALLOWED or name in TOOLCHAINS.values() or name.startswith(_ALLOWED_STARTS):
+        elif name in _ALLOWED or name in MOVED_BY or name.startswith(_ALLOWED_STARTS):
             variables[name] = without_passwords(value)
     return variables | _UNATTENDED

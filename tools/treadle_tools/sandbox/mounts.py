@@ -3,6 +3,7 @@
 import os
 import re
 import stat
+from collections.abc import Iterator
 from pathlib import Path
 
 from treadle_tools.sandbox.policy import TMP, Level, Policy
@@ -28,34 +29,51 @@ def plan(policy: Policy) -> list[Mount]:
         ("dev", "/dev"),
         ("proc", "/proc"),
     ]
-    cover = str(policy.scratch / _COVER)
-    rules = policy.rules
-    start = f"{TMP}/"
-    names = {place.removeprefix(start).partition("/")[0] for place in map(str, rules) if place.startswith(start)}
-    in_tmp = {TMP / name for name in names}
-    if in_tmp and rules.get(TMP) == "hidden":
-        # Mount points are made in fresh folders, never in one where a command could have left a link.
-        fresh: dict[Path, Level] = dict.fromkeys(in_tmp, "hidden")
-        rules = dict(sorted((fresh | rules).items(), key=lambda rule: str(rule[0])))
+    cover = policy.scratch / _COVER
+    fresh: dict[Path, Level] = dict.fromkeys(_fresh_folders(policy), "hidden")
+    rules = dict(sorted((fresh | policy.rules).items(), key=lambda rule: str(rule[0]))) if fresh else policy.rules
     emptied = []
     for path, level in rules.items():
         place = str(path)
-        mode = _mode(path)
-        if not mode or stat.S_ISLNK(mode) or place == "/":
+        source = policy.sources.get(path, path)
+        mode = _mode(source)
+        if path in policy.private:
+            mounts.append(("bind" if policy.writes else "ro-bind", str(policy.private[path]), place))
+        elif (not mode and path not in fresh) or stat.S_ISLNK(mode) or place == "/":
             continue
-        if path == TMP and level == "hidden":
-            mounts += _private_tmp(policy, in_tmp)
+        elif path == TMP and level == "hidden":
+            mounts += _private_tmp(policy, {TMP / other.relative_to(TMP).parts[0] for other in _inside(policy, TMP)})
         elif level == "write" and place.startswith("/dev/"):
             mounts.append(("dev-bind", place, place))
         elif level in ("read", "write"):
-            mounts.append(("bind" if level == "write" else "ro-bind", place, place))
-        elif stat.S_ISDIR(mode):
+            mounts.append(("bind" if level == "write" else "ro-bind", str(source), place))
+        elif stat.S_ISDIR(mode) or not mode:
             mounts.append(("tmpfs", place))
             emptied.append(place)
         else:
-            mounts.append(("ro-bind", cover, place))
-    mounts += [("ro-bind", cover, str(path)) for path in _host_sockets(policy)]
+            mounts.append(("ro-bind", str(policy.twins.get(path, cover)), place))
+    for path, target in policy.links.items():
+        if str(next(above for above in path.parents if above in rules)) in emptied:
+            mounts.append(("symlink", target, str(path)))
+    mounts += [("ro-bind", str(cover), str(path)) for path in _host_sockets(policy)]
     return mounts + [("remount-ro", place) for place in emptied]
+
+
+def _fresh_folders(policy: Policy) -> Iterator[Path]:
+    """The folders in /tmp and the home folder that lead to a mount. They stand for the user's, so they are read-only.
+
+    Dot-folders are left out, as tools write there.
+    """
+    for top in {TMP, *policy.private}:
+        if policy.rules.get(top) == "hidden":
+            for path in _inside(policy, top):
+                first, *rest = path.relative_to(top).parts
+                if rest and (top == TMP or (path not in policy.private and not first.startswith("."))):
+                    yield top / first
+
+
+def _inside(policy: Policy, folder: Path) -> list[Path]:
+    return [path for path in policy.rules if str(path).startswith(f"{folder}/")]
 
 
 def surroundings(policy: Policy) -> object:
@@ -77,6 +95,7 @@ def _host_sockets(policy: Policy) -> list[Path]:
         names = {name for name in _BOUND_SOCKET.findall(table.read()) if not name.startswith((b"/run/", b"/dev/"))}
     paths = {Path(os.path.realpath(os.fsdecode(name))) for name in names}
     in_sight = (path for path in paths if policy.level(path) in ("read", "write") and path not in policy.rules)
+    in_sight = (path for path in in_sight if not policy.is_private(path) and policy.real(path) == path)
     return sorted(path for path in in_sight if stat.S_ISSOCK(_mode(path)))
 
 

@@ -5,16 +5,19 @@ from __future__ import annotations
 import asyncio
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
+from treadle_tools.disk.safe_path import open_parent
 from treadle_tools.git.index import repository_of
 from treadle_tools.grants import Grants
-from treadle_tools.sandbox.home import credentials, home_folders, toolchains
-from treadle_tools.sandbox.private_home import ignore_in_git
+from treadle_tools.sandbox.git_settings import keep_from_git
+from treadle_tools.sandbox.home import Home
 from treadle_tools.sandbox.protected import ProtectedPaths
+from treadle_tools.secrets.names import private_dot_files
 from treadle_tools.secrets.secrets import Secrets
 
 # A "secret" is a hidden file in the workspace, where a tier may be unable to hide it.
@@ -30,57 +33,92 @@ _MAX_LINKS = 200
 
 @dataclass(frozen=True)
 class Policy:
-    """What one command may reach."""
+    """What one command may reach. Paths are those that the command uses; the last three need a mount namespace."""
 
     root: Path
     scratch: Path
     writes: bool  # if not, the command has a throwaway /tmp and no network
     rules: dict[Path, Level]  # parents come first, and the deepest rule over a path decides
     pinned: tuple[Path, ...]  # writable folders that keep their names, or a rule beneath them could be shaken off
+    twins: dict[Path, Path] = field(default_factory=dict)  # what is read in place of a secret file
+    sources: dict[Path, Path] = field(default_factory=dict)  # where a rule's path really is, if it is somewhere else
+    private: dict[Path, Path] = field(default_factory=dict)  # the session's own folder, shown over a rule's path
+    links: dict[Path, str] = field(default_factory=dict)  # symbolic links to make again in hidden folders
 
     def level(self, path: Path) -> Level:
+        """Of the user's own file at this path."""
         return _level(self.rules, path)
+
+    def rule_over(self, path: Path) -> Path:
+        return next(above for above in (path, *path.parents) if above in self.rules)
+
+    def is_private(self, path: Path) -> bool:
+        """Whether a command finds a folder of the session's own here, such as its home."""
+        return self.rule_over(path) in self.private
+
+    def real(self, path: Path) -> Path:
+        """Where Treadle finds the file that a command has at this path, unless that is private."""
+        rule = self.rule_over(path) if self.sources else path
+        return self.sources[rule] / path.relative_to(rule) if rule in self.sources else path
 
     def session_files(self) -> list[str]:
         """What a throwaway temporary folder links to, so that a command that reads finds what an earlier one left."""
         return sorted(os.listdir(self.scratch / "tmp"))[:_MAX_LINKS]
 
 
+@dataclass
+class HomeView:
+    """What commands get of the user's home folder, and in its place."""
+
+    user: Home
+    read: list[Path]
+    hidden: list[Path] = field(default_factory=list)
+    plain_settings: list[Path] = field(default_factory=list)  # they hold no credential
+    private: dict[Path, Path] = field(default_factory=dict)
+    moved: dict[Path, Path] = field(default_factory=dict)  # folders to read at another path
+    links: dict[Path, str] = field(default_factory=dict)
+
+
 class Policies:
     """Makes the policy for each command, from what is fixed for the session and what can change in it."""
 
     def __init__(
-        self, root: Path, scratch: Path, cache: Path, hidden: Sequence[Path], grants: Grants, secrets: Secrets
+        self,
+        root: Path,
+        scratch: Path,
+        cache: Path,
+        home: HomeView,
+        grants: Grants,
+        secrets: Secrets,
+        *,
+        hidden: Sequence[Path] = (),
+        shown_at: Path | None = None,
     ) -> None:
+        """With `shown_at`, commands find the workspace at that path."""
         self._secrets = secrets
         self._root = root
+        self._shown_at = shown_at or root
         self._scratch = scratch
         self._cache = cache
+        self._home = home
         self._grants = grants
         self._shared = _resolved(_SHARED)
-        self._people = [*_resolved(_PEOPLE), *home_folders()]
-        self._hidden = [*(path.resolve() for path in hidden), *credentials(), scratch]
+        self._people = [*_resolved(_PEOPLE), *home.user.folders]
+        self._hidden = [*(path.resolve() for path in hidden), *home.user.credentials, scratch]
         if os.geteuid() == 0:
             self._hidden += _resolved(_ROOT_SECRETS)
-        self.toolchains = [path for path in toolchains(root) if not _under(path, self._hidden)]
         self._latest: dict[bool, tuple[object, Policy]] = {}
 
     async def current(self, protected: ProtectedPaths, *, writes: bool) -> Policy:
-        readable = self._grants.values("read")
-        writable = self._grants.values("write")
-        inputs = (protected, readable, writable)
+        inputs = (protected, list(self._grants), self._secrets.version)
         if writes not in self._latest or self._latest[writes][0] != inputs:
             # Grants are not resolved again: a command could have put a link where one points.
-            policy = await asyncio.to_thread(
-                self._make, protected, [*map(Path, readable)], [*map(Path, writable)], writes
-            )
-            self._latest[writes] = inputs, policy
+            readable, writable = ([*map(Path, self._grants.values(kind))] for kind in ("read", "write"))
+            self._latest[writes] = inputs, await asyncio.to_thread(self._make, protected, readable, writable, writes)
         return self._latest[writes][1]
 
-    def hides(self, path: Path) -> bool:
-        if path.is_relative_to(self._scratch / "home"):
-            return True
-        return path.parent != TMP and any(policy.level(path) == "hidden" for _, policy in self._latest.values())
+    def latest(self, *, writes: bool) -> Policy | None:
+        return self._latest[writes][1] if writes in self._latest else None
 
     def for_self_test(self) -> Policy:
         """Needs no look at the workspace, so that the self-test need not wait for one."""
@@ -89,35 +127,73 @@ class Policies:
         return Policy(self._scratch / "home", self._scratch, True, rules, ())
 
     def _make(self, protected: ProtectedPaths, readable: list[Path], writable: list[Path], writes: bool) -> Policy:
-        write: Level = "write" if writes else "read"
-        rules: dict[Path, Level] = {Path("/"): "read"}
-        rules |= {path: "hidden" for path in self._people if not _under(path, [*readable, *writable])}
-        rules |= dict.fromkeys(self._shared, "hidden")
-        own = [self._root, *(path for path in protected.git_dirs if not _under(path, self._hidden))]
-        rules |= {path: "read" for path in self.toolchains if not _under(path, [*own, *writable])}
-        if any(not path.is_relative_to(self._root) for path in own):
-            rules |= self._rest_of_repository
-        rules |= dict.fromkeys(self._hidden, "hidden")
-        rules |= dict.fromkeys([*own, *writable, self._cache, self._scratch / "home", self._scratch / "tmp"], write)
-        rules |= {path: "read" for path in protected.read_only if _level(rules, path) == "write"}
-        rules |= {path: "secret" for path in protected.hidden if _level(rules, path) != "hidden"}
-        for path in readable:  # a read grant lifts the cover from a path, and takes no right away
-            if rules.get(path) in ("hidden", "secret") and path not in self._shared:
-                del rules[path]
-            if _level(rules, path) == "hidden":
-                rules[path] = "read"
-        rules[self._scratch / "output"] = "read"
-        if writes:
-            ignore_in_git(self._scratch, [path for path, level in rules.items() if level == "secret"])
+        rules = self._rules(protected, readable, writable, "write" if writes else "read")
+        secret = [path for path, level in rules.items() if level == "secret"]
+        keep_from_git(self._scratch, secret)
+        twins = {self._place(path): twin for path in secret if (twin := self._secrets.twin(path, self._scratch))}
+        sources = dict(self._home.moved)
+        if self._shown_at != self._root:
+            sources |= {self._place(path): path for path in rules if path.is_relative_to(self._root)}
+            rules = {self._place(path): level for path, level in rules.items() if not _under(path, [self._shown_at])}
+        private = {
+            place: folder
+            for place, folder in self._home.private.items()
+            if not _under(place, writable) and (_level(rules, place) == "hidden" or place in self._home.read)
+        }
+        rules |= {place: _level(rules, place) for place in private}
 
         needed: dict[Path, Level] = {}
         for path in sorted(rules):
-            if not needed or rules[path] != _level(needed, path):
+            apart = path in private or path == self._shown_at or path in self._home.moved
+            if not needed or apart or rules[path] != _level(needed, path):
                 needed[path] = rules[path]
-        pinned = {path for path in protected.git_dirs if _level(needed, path) == "write"}
+        pinned = {path for path in map(self._place, protected.git_dirs) if _level(needed, path) == "write"}
         for path in [*pinned, *needed]:
             pinned.update(parent for parent in path.parents if _level(needed, parent) == "write")
-        return Policy(self._root, self._scratch, writes, needed, tuple(sorted(pinned - set(needed), reverse=True)))
+        links = self._home.user.links | self._home.links
+        links = {path: to for path, to in links.items() if _level(needed, path) == "hidden" and path not in needed}
+        policy = Policy(self._shown_at, self._scratch, writes, needed, (), twins, sources, private, links)
+        on_disk = {*map(policy.real, pinned - set(needed)), *_make_mount_points(policy)}
+        return replace(policy, pinned=tuple(sorted(on_disk, reverse=True)))
+
+    def _rules(
+        self, protected: ProtectedPaths, readable: list[Path], writable: list[Path], write: Level
+    ) -> dict[Path, Level]:
+        home = self._home
+        hidden = [*self._hidden, *home.hidden]
+        own = [self._root, *(path for path in protected.git_dirs if not _under(path, hidden))]
+        rules: dict[Path, Level] = {Path("/"): "read"}
+        rules |= {path: "hidden" for path in self._people if not _under(path, [*readable, *writable])}
+        rules |= dict.fromkeys(self._shared, "hidden")
+        for folder in home.user.folders:
+            if _under(folder, [self._root, *readable, *writable]):
+                rules |= dict.fromkeys(private_dot_files(folder), "hidden")
+        shown = [*home.read, *(() if home.private else home.plain_settings)]
+        rules |= {path: "read" for path in shown if not _under(path, hidden)}
+        rules = {path: level for path, level in rules.items() if not _is_within_open(rules, path, [*own, *writable])}
+        if any(not path.is_relative_to(self._root) for path in own):
+            rules |= self._rest_of_repository
+        rules |= dict.fromkeys(hidden, "hidden")
+        private = (self._cache / "home", self._scratch / "home", self._scratch / "tmp")
+        rules |= dict.fromkeys([*own, *writable, *private], write)
+        rules |= dict.fromkeys(home.moved, "read")
+        rules |= {path: "read" for path in protected.read_only if _level(rules, path) == "write"}
+        for path in sorted(protected.hidden):  # parents first
+            if _level(rules, path) not in ("hidden", "secret"):
+                rules[path] = "secret" if path.is_relative_to(self._root) else "hidden"
+            if rules.get(path) and os.path.isdir(path):
+                rules = {other: level for other, level in rules.items() if path not in other.parents}
+        for path in readable:  # a read grant lifts the cover from a path, and takes no right away
+            if rules.get(path) in ("hidden", "secret") and path not in self._shared:
+                del rules[path]
+            if _level(rules, path) in ("hidden", "secret"):
+                rules[path] = "read"
+        rules[self._scratch / "output"] = "read"
+        return rules
+
+    def _place(self, path: Path) -> Path:
+        moved = self._shown_at != self._root and path.is_relative_to(self._root)
+        return self._shown_at / path.relative_to(self._root) if moved else path
 
     @cached_property
     def _rest_of_repository(self) -> dict[Path, Level]:
@@ -131,6 +207,32 @@ class Policies:
             paths = (os.path.join(folder, name)[len(str(top)) :].lstrip("/") for name in names)
             rules |= {top / path: "secret" for path in paths if self._secrets.is_secret(top, path)}
         return rules
+
+
+def _make_mount_points(policy: Policy) -> Iterable[Path]:
+    """Make what is needed in the private folders, where a command may have left links. Yields the folders to pin."""
+    for path in [*policy.rules, *policy.links] if policy.private else ():
+        if path.name and (above := policy.rule_over(path.parent)) in policy.private:
+            folder = policy.private[above]
+            relative = path.relative_to(above)
+            if path not in policy.links and not (path in policy.private or os.path.lexists(policy.real(path))):
+                continue
+            with suppress(FileExistsError), open_parent(folder, str(relative), create=True) as (parent, name):
+                if path in policy.links:
+                    os.symlink(policy.links[path], name, dir_fd=parent)
+                    continue
+                yield from (folder / inner for inner in relative.parents[:-1])
+                if path in policy.private or os.path.isdir(policy.real(path)):
+                    os.mkdir(name, dir_fd=parent)
+                else:
+                    os.mknod(name, dir_fd=parent)
+
+
+def _is_within_open(rules: dict[Path, Level], path: Path, folders: list[Path]) -> bool:
+    """Whether a rule to read this path would only take away the right to write it."""
+    if rules[path] != "read" or not path.name or not _under(path, folders):
+        return False
+    return not any(rules.get(above) == "hidden" and _under(above.parent, folders) for above in (path, *path.parents))
 
 
 def _level(rules: dict[Path, Level], path: Path) -> Level:

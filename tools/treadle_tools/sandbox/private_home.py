@@ -1,97 +1,154 @@
-"""Fills the home folder that commands see: links to toolchains and caches, and settings without their tokens."""
+"""The home folder that commands see: the user's toolchains and downloads, and their settings less the tokens."""
 
+import asyncio
 import os
 import re
-import subprocess
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from treadle_tools.disk.programs import find_program
-from treadle_tools.git.config import format_settings
-from treadle_tools.git.index import repository_of
+from treadle_tools.disk.safe_path import open_parent
+from treadle_tools.sandbox.backend import Backend
 from treadle_tools.sandbox.environment import without_passwords
+from treadle_tools.sandbox.git_settings import copy_git_settings
+from treadle_tools.sandbox.home import MOVED_BY, Cache, Home
+from treadle_tools.sandbox.overlays import Overlay, claim_layers, mirror
+from treadle_tools.sandbox.policy import HomeView
+from treadle_tools.sandbox.toolchains import TOOLCHAINS
 
-_CACHES = (".cache", ".npm", ".cargo/registry", ".cargo/git", ".m2/repository", ".gradle", "go/pkg", ".bun/install")
-_SETTINGS = (".npmrc", ".config/pip/pip.conf", ".pip/pip.conf", ".config/uv/uv.toml", ".cargo/config.toml", ".condarc")
-_SECRET_LINE = re.compile(r"^[^=\n]*(token|auth|passw|secret|credential|key)[^=\n]*[=:].*$", re.I | re.M)
-_GIT_KEYS = (
-    r"^((user|author|committer)\.(name|email)|init\.defaultbranch|core\.(autocrlf|eol|excludesfile)|safe\.directory"
-    r"|(pull|rebase|rerere|filter\.lfs)\..*|merge\.(ff|conflictstyle))$"
+_SECRET = re.compile(
+    r"(?i)<(servers|proxies)\b(?s:.*?)</\1>|<([\w.-]*(?:passw|passphrase|token|secret)[\w.-]*)>[^<]*</\2>"
+    r"|^[^=<\n]*(token|auth|passw|secret|credential|key)[^=\n]*[=:\s]\S.*$|^.*[=:].*\b(password|\w*token)\s*=.*$",
+    re.M,
 )
-# A detached clean-up would be killed with its command, and leave its locks behind.
-_GIT_DEFAULTS = [("gc.autoDetach", "false"), ("maintenance.autoDetach", "false")]
-_USER_IGNORED = "git-ignore"
-_IGNORED = "output/git-ignore"
+# The user's own proxy is out of reach. Treadle's passes on to it.
+_PROXY = re.compile(r"(?im)^\s*(systemProp\.)?(https?[-_.]?)?proxy(host|port)?\s*[=:\s].*$")
+_PNPM_STORE = "Library/pnpm/store" if os.uname().sysname == "Darwin" else ".local/share/pnpm/store"
 
 
-def populate(scratch: Path, cache: Path, root: Path, visible: Iterable[Path]) -> None:
-    """Call this before any command has run: afterwards, the folder may hold links that a command planted."""
-    private = scratch / "home"
-    home = Path.home().resolve()
-    for name in _SETTINGS:
-        _write(private / name, without_passwords(_SECRET_LINE.sub("", _read(home / name))))
-    _copy_git_settings(scratch, home, root)
-    for name in _CACHES:
-        folder = cache / name.lstrip(".").replace("/", "-")
-        with suppress(FileExistsError):
-            folder.mkdir(parents=True)
-        _link(private, Path(name), folder)
-    for path in sorted(visible):  # so that ~/project still leads to the project
-        if path == home:
-            for child in home.iterdir():
-                _link(private, Path(child.name), child)
-        elif path.is_relative_to(home):
-            _link(private, path.relative_to(home), path)
+class PrivateHome:
+    """A session's `~`. With namespaces it is shown at the real path, and without them it is reached by `$HOME`.
 
+    It is filled before any command runs, since afterwards it may hold links that a command planted.
+    """
 
-def ignore_in_git(scratch: Path, secrets: Iterable[Path]) -> None:
-    """Keep `git add -A` from committing a secret file, or the stand-in that a command sees in its place."""
-    names = (str(path.relative_to(top)) for path in secrets if (top := repository_of(path.parent)))
-    patterns = ["/" + re.sub(r"[][*?\\ ]", r"\\\g<0>", name).replace("\n", "?") for name in names]
-    with suppress(OSError):
-        _write(scratch / _IGNORED, "\n".join([_read(scratch / _USER_IGNORED), *patterns, ""]))
+    def __init__(self, root: Path, scratch: Path, cache: Path) -> None:
+        """Blocks, while it looks at the user's home folder."""
+        self.user = Home(root)
+        self.folder = scratch / "home"
+        self.variables: dict[str, str | None] = {}  # None takes one away
+        self.view = HomeView(self.user, read=[*self.user.installs, *(cache.path for cache in self.user.caches)])
+        self._root = root
+        self._scratch = scratch
+        self._cache = cache
+        self._kept = cache / "home"  # the caches that outlast the session
+        self._claim: int | None = None
+        self._kept.mkdir(exist_ok=True)
+        copy_git_settings(scratch, self.user.path, root)
 
-
-def _copy_git_settings(scratch: Path, home: Path, root: Path) -> None:
-    query = [
-        find_program("git", root) or "/usr/bin/git",
-        "config",
-        "--global",
-        "--includes",
-        "--null",
-        "--get-regexp",
-        _GIT_KEYS,
-    ]
-    listing = b""
-    with suppress(OSError, subprocess.TimeoutExpired):
-        listing = subprocess.run(query, cwd=root, stdin=subprocess.DEVNULL, capture_output=True, timeout=5).stdout
-    settings = [*_GIT_DEFAULTS, ("core.excludesFile", str(scratch / _IGNORED))]
-    ignore = home / ".config/git/ignore"
-    for entry in filter(None, os.fsdecode(listing).split("\0")):
-        key, has_value, value = entry.partition("\n")
-        if key == "core.excludesfile":
-            ignore = Path(os.path.expanduser(value))
+    async def furnish(self, backend: Backend, open_paths: list[Path]) -> None:
+        """`open_paths` are the workspace and what is granted."""
+        home = self.user.path
+        at_real_path = home in self.user.folders and not any(map(home.is_relative_to, open_paths))
+        if backend.namespaces and at_real_path:
+            await self._mount(backend, [c for c in self.user.caches if not any(map(c.path.is_relative_to, open_paths))])
         else:
-            settings.append((key, value if has_value else "true"))
-    _write(scratch / "home/.gitconfig", format_settings(settings))
-    _write(scratch / _USER_IGNORED, _read(ignore))
+            await asyncio.to_thread(self._link, open_paths)
+        self.variables["UV_LINK_MODE"] = "copy"  # no hard link can cross from a cache to the workspace
+
+    def close(self) -> None:
+        if self._claim is not None:
+            os.close(self._claim)
+            self._claim = None
+
+    async def _mount(self, backend: Backend, caches: list[Cache]) -> None:
+        home = self.user.path
+        self.variables["HOME"] = str(Path.home())
+        self.view.private[home] = self.folder
+        self._copy_settings(self.user.at)
+        if (place := Path(self.user.at(".cache"))).resolve().is_relative_to(home):
+            self.view.private[place.resolve()] = self._keep(".cache")
+        theirs = {cache.name for cache in self.user.caches}
+        for name in self._cache_names():
+            if name not in theirs and (place := Path(self.user.at(name))).is_relative_to(Path.home()):
+                self.view.links[home / place.relative_to(Path.home())] = str(self._keep(name))
+        for cache in caches:
+            self.view.private[cache.path] = await self._write_privately(backend, cache)
+
+    async def _write_privately(self, backend: Backend, cache: Cache) -> Path:
+        name = cache.name.replace("/", "-")
+        with suppress(OSError):
+            if self._claim is None:
+                self._layers, self._claim = claim_layers(self._cache / "layers")
+            overlay = Overlay(cache.path, self._layers / name, self._scratch / "caches" / name)
+            os.close(await overlay.mount(backend))
+            return overlay.place
+        seen_at = self._cache / "theirs" / name
+        self.view.moved[seen_at] = cache.path
+        await asyncio.to_thread(self._mirror, cache, seen_at)
+        return self._keep(cache.name)
+
+    def _link(self, open_paths: list[Path]) -> None:
+        home = self.user.path
+        self._copy_settings(lambda name: f"{Path.home()}/{name}")
+        for name in (".cache", *self._cache_names()):
+            _link(self.folder, Path(name), self._keep(name))
+        for cache in self.user.caches:
+            self._mirror(cache, cache.path)
+        for path in sorted([*open_paths, *self.user.installs]):  # so that ~/project still leads to the project
+            if path == home:
+                for child in home.iterdir():
+                    _link(self.folder, Path(child.name), child)
+            elif path.is_relative_to(home):
+                _link(self.folder, path.relative_to(home), path)
+        # Toolchains go by their real paths, since what is built with them outlives the private home.
+        installs = {name for toolchain in TOOLCHAINS.values() for name in toolchain.installs.split()}
+        for variable, name in MOVED_BY.items():
+            if name in installs and os.path.isdir(self.user.at(name)):
+                self.variables[variable] = os.environ.get(variable, self.user.at(name))
+            elif name not in installs:
+                self.variables[variable] = None
+        self.variables["HOME"] = str(self.folder)
+
+    def _mirror(self, cache: Cache, seen_at: Path) -> None:
+        tool = cache.toolchain
+        if tool.second_cache and cache.name == next(iter(tool.caches)):
+            variable, template, usual = tool.second_cache
+            value = without_passwords(os.environ.get(variable, usual))
+            self.variables[variable] = template.format(path=seen_at, value=value)
+        elif cache.depth and tool in self.user.used:
+            mirror(cache.path, seen_at, self._kept, cache.name, cache.depth)
+
+    def _cache_names(self) -> Iterable[str]:
+        return (name for tool in self.user.used for name in tool.caches if not name.startswith(".cache/"))
+
+    def _keep(self, name: str) -> Path:
+        """A folder that lasts. If a command has put a link on the way to it, a new one that doesn't."""
+        with suppress(OSError), open_parent(self._kept, f"{name}/.", create=True):
+            return self._kept / name
+        (folder := self._scratch / "tmp/.caches" / name).mkdir(parents=True, exist_ok=True)
+        return folder
+
+    def _copy_settings(self, place_of: Callable[[str], str]) -> None:
+        # Left to itself, pnpm would pick a store on the workspace's own mount, and tie node_modules to that.
+        texts = {".config/pnpm/rc": f"store-dir={self.user.at(_PNPM_STORE)}\n"}
+        for name, path in self.user.settings.items():
+            with suppress(OSError):
+                theirs = os.fsdecode(path.read_bytes())
+                safe = without_passwords(_SECRET.sub("", theirs))
+                texts[name] = texts.get(name, "") + _PROXY.sub("", safe)
+                # Some tools look for settings in each folder above the project, and stop at one that they can't read.
+                (self.view.plain_settings if safe == theirs else self.view.hidden).append(path.resolve())
+        if not re.search(r"(?m)^store(-dir|Dir)", "\n".join(texts.values()).partition("\n")[2]):
+            self.variables["pnpm_config_store_dir"] = self.user.at(_PNPM_STORE)
+        for name, text in texts.items():
+            if (place := Path(place_of(name))).is_relative_to(Path.home()):
+                copy = self.folder / place.relative_to(Path.home())
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                copy.write_bytes(os.fsencode(text))
 
 
 def _link(private: Path, name: Path, target: Path) -> None:
     if not any((private / parent).is_symlink() for parent in name.parents) and not os.path.lexists(private / name):
         (private / name).parent.mkdir(parents=True, exist_ok=True)
         (private / name).symlink_to(target)
-
-
-def _read(path: Path) -> str:
-    try:
-        return os.fsdecode(path.read_bytes())
-    except OSError:
-        return ""
-
-
-def _write(path: Path, text: str) -> None:
-    if text:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(os.fsencode(text))

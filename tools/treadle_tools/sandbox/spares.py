@@ -74,7 +74,8 @@ class _Spare:
     def _take_stamp(self, *, hold: bool = False) -> object:
         """Identify each path in the policy. A rule is tied to a file, and is lost if that file is replaced."""
         stamp: list[object] = [self._backend.surroundings(self._policy)]
-        for path, level in self._policy.rules.items():
+        for place, level in self._policy.rules.items():
+            path = self._policy.sources.get(place, place)
             try:
                 status = os.lstat(path)
             except OSError:
@@ -82,7 +83,7 @@ class _Spare:
                 continue
             # A new file may get an old number. Its time tells them apart, but a busy folder's always moves,
             # so that is held open instead, which keeps its number taken.
-            busy = stat.S_ISDIR(status.st_mode) and (level != "read" or path == self._policy.root)
+            busy = stat.S_ISDIR(status.st_mode) and (level != "read" or place == self._policy.root)
             stamp.append((status.st_dev, status.st_ino, busy or status.st_ctime_ns))
             if busy and hold:
                 with suppress(PermissionError):

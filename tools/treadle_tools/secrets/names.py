@@ -30,6 +30,7 @@ _TELLTALES = {".pem": b"PRIVATE KEY", ".npmrc": b"_auth", ".yarnrc.yml": b"npmAu
 _SUSPECT_ENDINGS = (*_ENDINGS, *_TELLTALES)
 
 _HARMLESS = re.compile(r"(^|[._-])(example|sample|template|tmpl|tpl|dist|defaults?|schema)($|[._-])|\.(pub|md|py|ts)$")
+_SHOWN_DOT_FILES = (".git", ".gitignore", ".gitattributes", ".treadle", ".venv", ".env", ".editorconfig")
 _TEST_FOLDERS = frozenset({"test", "tests", "testdata", "fixtures", "__fixtures__"})
 MAX_READ_BYTES = 1 << 16  # of one file
 
@@ -47,6 +48,11 @@ def looks_secret(root: Path, relative: str) -> bool:
         if name.endswith(ending) and telltale not in (read_start(root, relative, MAX_READ_BYTES) or b""):
             return False
     return True
+
+
+def private_dot_files(home: Path) -> list[Path]:
+    """What stays hidden when the workspace is the home folder: any program may keep a token in its settings."""
+    return [path for path in home.glob(".*") if path.name not in _SHOWN_DOT_FILES and not path.is_symlink()]
 
 
 def has_secret_name(relative: str) -> bool:

@@ -8,6 +8,7 @@ from treadle_tools.git import index
 from treadle_tools.git.ignore import Ignores
 from treadle_tools.grants import Grants
 from treadle_tools.secrets.names import MAX_READ_BYTES, STAND_IN, has_secret_name, looks_secret
+from treadle_tools.secrets.patterns import PathPatterns
 from treadle_tools.secrets.redactor import Redactor
 from treadle_tools.secrets.untracked import read_untracked
 from treadle_tools.text import replace_surrogates
@@ -25,14 +26,22 @@ class Secrets:
         self._tracked = {root.resolve() / name: False for name in read_untracked(store)} if store else {}
         self._indexes: dict[Path, dict[str, index.IndexEntry]] = {}
         self._redactor = Redactor(grants)
+        self.hidden = PathPatterns()  # the user's own choice of paths that no tool may read
+        self.version = 0  # goes up when a twin changes
 
     def is_secret(self, root: Path, relative: str) -> bool:
         """Whether this is, or once made would be, a secret file."""
+        if self.hidden and self.hidden.match(root / relative):
+            return True
         if not looks_secret(root, relative):
             return False
         if (path := root / relative) not in self._tracked:
             self._tracked[path] = self._is_tracked(path)
         return not self._tracked[path]
+
+    def twin(self, path: Path, scratch: Path) -> Path | None:
+        """The file that commands read in place of this one, if there is more to show than the stand-in."""
+        return None
 
     def learn(self, files: Iterable[Path]) -> None:
         """From now on, redact the values that these files hold."""

@@ -2,6 +2,7 @@
 
 import os
 import socket
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -25,7 +26,9 @@ class Bubblewrap(Backend):
 
     def __init__(self) -> None:
         self._launcher = Launcher()
+        self._dismissed = False
         self._held: list[int] = []  # the session's namespaces live as long as these are open
+        self._to_overlays: list[str] = []  # a command that runs its arguments among them, if there are any
         self._filter = seccomp.build(brokered=False)
 
     async def start(self, root: Path) -> None:
@@ -37,14 +40,13 @@ class Bubblewrap(Backend):
         self.logs_writes = listener.can_listen()
         administrator = kernel.is_administrator()
         user = [] if administrator else ["--unshare-user"]
-        await self._launcher.start([bwrap, *user, "--unshare-net", "--dev-bind", "/", "/"])
+        # The launcher mounts the session's overlays. A setuid bwrap would refuse it the right.
+        rights = [] if administrator or os.stat(bwrap).st_mode & stat.S_ISUID else ["--cap-add", "ALL"]
+        await self._launcher.start([bwrap, *user, *rights, "--unshare-net", "--dev-bind", "/", "/"])
         self._held = await self._launcher.fetch(wire.NAMESPACES)
-        net, owner = (f"/proc/{os.getpid()}/fd/{descriptor}" for descriptor in self._held)
-        self.join = [
-            nsenter,
-            f"--net={net}",
-            *([] if administrator else [f"--user={owner}", "--preserve-credentials"]),
-        ]
+        net, owner, self._mounts = (f"/proc/{os.getpid()}/fd/{descriptor}" for descriptor in self._held)
+        self._enter = [nsenter, *([] if administrator else [f"--user={owner}", "--preserve-credentials"])]
+        self.join = [*self._enter, f"--net={net}"]
         self._bwrap = [bwrap, *user, "--unshare-pid", "--unshare-ipc", "--die-with-parent", "--cap-drop", "ALL"]
         if administrator:
             self._bwrap += ["--cap-add", "CAP_CHOWN", "--cap-add", "CAP_DAC_OVERRIDE", "--cap-add", "CAP_FOWNER"]
@@ -54,7 +56,7 @@ class Bubblewrap(Backend):
         options += ["--chdir", str(policy.root), "--setenv", "TMPDIR", str(TMP)]
         # Variables such as the loader's may lead into the workspace, so they take effect only inside the sandbox.
         options += [word for variable in env.items() for word in ("--setenv", *variable)]
-        launch = [*self.join, *self._bwrap] if policy.writes else [*self._bwrap, "--unshare-net"]
+        launch = [*self.join, *self._bwrap] if policy.writes else [*self._to_overlays, *self._bwrap, "--unshare-net"]
         with _in_memory(os.fsencode("\0".join(options) + "\0")) as arguments, _in_memory(self._filter) as rules:
             command = [*launch, "--args", str(arguments), "--seccomp", str(rules), *argv]
             if not self.logs_writes:
@@ -67,10 +69,22 @@ class Bubblewrap(Backend):
         return mounts.surroundings(policy)
 
     async def new_socket(self, family: int) -> socket.socket:
+        if self._dismissed:  # a port was granted in the middle of the session
+            self._dismissed = False
+            self._launcher = Launcher()
+            await self._launcher.start(self.join)
         return await self._launcher.new_socket(family)
+
+    async def overlay(self, lower: Path, upper: Path, work: Path, place: Path) -> int:
+        folder = await self._launcher.overlay(lower, upper, work, place)
+        if not self._to_overlays:
+            self._to_overlays = [*self._enter, f"--mount={self._mounts}"]
+            self.join = [*self.join, f"--mount={self._mounts}"]
+        return folder
 
     def settle(self) -> None:
         self._launcher.dismiss()
+        self._dismissed = True
 
     async def close(self) -> None:
         await self._launcher.close()

@@ -91,7 +91,7 @@ class IsolatedLandlock(Landlock):
 
     def spawn(self, policy: Policy, argv: list[str], env: dict[str, str], stdin: int, output: int) -> ProcessTree:
         # The mounts do the hiding. Landlock keeps them in place, and closes the devices and /proc's switches.
-        writable = [TMP, "/dev/pts", *(path for path, level in policy.rules.items() if level == "write")]
+        writable = [TMP, "/dev/pts", *policy.private, *(path for path, level in policy.rules.items() if level == "write")]
         rules = [*_around("/", "read", {"/dev"}), ("/", "list", 0), *((str(path), "write", 0) for path in writable)]
         request = self._request(policy, argv, env | {"TMPDIR": str(TMP)})
         calls = write_calls.NAMES if self.logs_writes else ()
@@ -106,6 +106,9 @@ class IsolatedLandlock(Landlock):
 
     async def new_socket(self, family: int) -> socket.socket:
         return await self._launcher.new_socket(family)
+
+    async def overlay(self, lower: Path, upper: Path, work: Path, place: Path) -> int:
+        return await self._launcher.overlay(lower, upper, work, place)
 
 
 def _rules(policy: Policy) -> Iterator[PathRule]:

@@ -130,9 +130,11 @@ class Launcher:
                 said += self._requests.recv(1 << 16, socket.MSG_DONTWAIT)
             raise SandboxError(last_words(said, code))
 
-    async def fetch(self, kind: bytes) -> list[int]:
+    async def fetch(self, kind: bytes, details: bytes = b"") -> list[int]:
         """Descriptors that only a process inside the session's namespaces can open."""
         with self._request(kind) as control:
+            if details:
+                control.sendall(details)
             await readable(control)
             if descriptors := wire.receive(control, 1)[1]:
                 return descriptors
@@ -141,6 +143,10 @@ class Launcher:
     async def new_socket(self, family: int) -> socket.socket:
         (descriptor,) = await self.fetch(wire.SOCKET if family == socket.AF_INET else wire.SOCKET6)
         return socket.socket(fileno=descriptor)
+
+    async def overlay(self, *folders: Path) -> int:
+        (descriptor,) = await self.fetch(wire.OVERLAY, b"\0".join(map(os.fsencode, folders)))
+        return descriptor
 
     def run(
         self, request: dict[str, Any], stdin: int, output: int, listen: Callable[[int], None] = os.close

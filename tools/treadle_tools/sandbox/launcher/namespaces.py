@@ -9,7 +9,7 @@ from treadle_tools.sandbox.launcher.kernel import call, is_administrator, words
 
 _MOUNT, _IPC, _USER, _PID, _NET, _SIGCHLD = 0x20000, 0x8000000, 0x10000000, 0x20000000, 0x40000000, 17
 _HERE, _RECURSIVE, _EMPTY_PATH = -100, 0x8000, 0x1000
-_READ_ONLY, _NO_SUID_OR_DEVICES, _PRIVATE_TREE = 1, 6, 0x44000
+_READ_ONLY, _NO_SUID_OR_DEVICES, _PRIVATE_TREE, _FOLLOWING_TREE = 1, 6, 0x44000, 0x84000
 
 
 def enter_session(*, loopback: bool) -> None:
@@ -19,8 +19,24 @@ def enter_session(*, loopback: bool) -> None:
         for name, text in (("setgroups", "deny"), ("uid_map", f"{user} {user} 1"), ("gid_map", f"{group} {group} 1")):
             with open(f"/proc/self/{name}", "wb", buffering=0) as file:
                 file.write(text.encode())
+    call("unshare", _MOUNT)
+    call("mount", 0, b"/", 0, _FOLLOWING_TREE)
     if loopback:
         _new_loopback()
+
+
+def overlay(lower: bytes, upper: bytes, work: bytes, place: bytes) -> int:
+    """Mount an overlay for the whole session, and return its folder, open."""
+    # As descriptors, since a comma or a colon in a name would be taken for a separator.
+    layers = [os.open(path, os.O_PATH | os.O_DIRECTORY) for path in (lower, upper, work)]
+    try:
+        options = "lowerdir=/proc/self/fd/{},upperdir=/proc/self/fd/{},workdir=/proc/self/fd/{},userxattr"
+        _mount("overlay", os.fsdecode(place), _NO_SUID_OR_DEVICES, options.format(*layers))
+    finally:
+        for layer in layers:
+            os.close(layer)
+    os.chmod(work + b"/work", 0o700)  # the kernel makes it with no rights at all, which stops `rm -r`
+    return os.open(place, os.O_RDONLY | os.O_DIRECTORY)
 
 
 def fork() -> int:

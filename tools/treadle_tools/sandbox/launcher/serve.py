@@ -36,7 +36,11 @@ def main() -> None:
 
 def _hand_over(control: _socket.socket, kind: bytes) -> None:
     if kind == wire.NAMESPACES:
-        descriptors = [os.open(f"/proc/self/ns/{name}", os.O_RDONLY) for name in ("net", "user")]
+        descriptors = [os.open(f"/proc/self/ns/{name}", os.O_RDONLY) for name in ("net", "user", "mnt")]
+    elif kind == wire.OVERLAY:
+        from treadle_tools.sandbox.launcher import namespaces
+
+        descriptors = [namespaces.overlay(*control.recv(1 << 16).split(b"\0"))]
     else:
         descriptors = [_socket.socket(_socket.AF_INET if kind == wire.SOCKET else _socket.AF_INET6).detach()]
     try:

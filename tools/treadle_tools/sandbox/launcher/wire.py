@@ -3,7 +3,7 @@
 import _socket
 import os
 
-RUN, SOCKET, SOCKET6, NAMESPACES = b"r", b"4", b"6", b"n"
+RUN, SOCKET, SOCKET6, NAMESPACES, OVERLAY = b"r", b"4", b"6", b"n", b"o"
 ISOLATED, LOOPBACK = "isolated", "loopback"  # options: namespaces for each command, and a loopback for them all
 
 

@@ -1,0 +1,79 @@
+"""Folders that commands read through to the user's copy, and write privately."""
+
+import fcntl
+import itertools
+import os
+import shutil
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from treadle_tools.disk import safe_path
+from treadle_tools.sandbox.backend import Backend
+
+_COPIED_BYTES = 1 << 16  # locks, indexes and other files that get rewritten are small
+
+
+@dataclass(frozen=True)
+class Overlay:
+    """Commands find `lower` at `place`, and what they write there is kept in `layer`."""
+
+    lower: Path
+    layer: Path  # only one session may use it at a time
+    place: Path
+
+    async def mount(self, backend: Backend) -> int:
+        """Returns the merged folder, open. Raises OSError where the tier or the file system can't do it."""
+        for folder in (self.layer / "upper", self.layer / "work", self.place):
+            folder.mkdir(0o700, parents=True, exist_ok=True)
+        return await backend.overlay(self.lower, self.layer / "upper", self.layer / "work", self.place)
+
+
+def claim_layers(parent: Path) -> tuple[Path, int]:
+    """A folder of layers that no other session is using, and the descriptor that holds the claim."""
+    for number in itertools.count():
+        (folder := parent / str(number)).mkdir(0o700, parents=True, exist_ok=True)
+        claim = os.open(folder, os.O_RDONLY)
+        try:
+            fcntl.flock(claim, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            os.close(claim)
+            if not isinstance(error, BlockingIOError):
+                raise
+        else:
+            break
+    return folder, claim
+
+
+def mirror(source: Path, seen_at: Path, top: Path, name: str, depth: int) -> None:
+    """What stands in for an overlay where there can be none: the same folders, with links to what is in them.
+
+    `seen_at` is where commands find `source`. The mirror is `name` in `top`, and keeps what commands have added.
+    """
+    with suppress(OSError), safe_path.open_parent(top, f"{name}/.", create=True) as (folder, _):
+        _mirror(str(source), str(seen_at), folder, depth)
+
+
+def _mirror(source: str, seen_at: str, folder: int, depth: int) -> None:
+    """Goes by descriptors, as a command may have left a link anywhere in the mirror."""
+    present = set(os.listdir(folder))
+    for entry in list(os.scandir(source)):
+        with suppress(OSError):
+            if depth > 1 and entry.is_dir(follow_symlinks=False):
+                if entry.name not in present:
+                    os.mkdir(entry.name, dir_fd=folder)
+                inner = os.open(entry.name, safe_path.FOLDER, dir_fd=folder)
+                try:
+                    _mirror(entry.path, f"{seen_at}/{entry.name}", inner, depth - 1)
+                finally:
+                    os.close(inner)
+            elif entry.name in present:
+                continue
+            elif entry.is_symlink():
+                os.symlink(os.readlink(entry), entry.name, dir_fd=folder)
+            elif entry.is_file() and (status := entry.stat()).st_size <= _COPIED_BYTES:
+                made = os.open(entry.name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, status.st_mode, dir_fd=folder)
+                with open(made, "wb") as copy, open(entry, "rb") as original:
+                    shutil.copyfileobj(original, copy)
+            else:
+                os.symlink(f"{seen_at}/{entry.name}", entry.name, dir_fd=folder)
