@@ -175,18 +175,28 @@ def test_a_grant_counts_from_the_next_command(machine, tier):
     assert data.read_text() == "new\n"
 
 
-@pytest.mark.parametrize("access", ["write", "unconfined"])
-def test_the_environment_is_an_allow_list(machine, access):
-    machine.env |= {"ANTHROPIC_API_KEY": "canary", "GITHUB_TOKEN": "canary", "APP_MODE": "mine"}
-    machine.env["PIP_INDEX_URL"] = "https://me:canary@example.com/simple"
+def test_plain_settings_pass_and_secrets_do_not(machine):
+    plain = {"DJANGO_SETTINGS_MODULE": "shop.settings", "AWS_PROFILE": "staging", "GITHUB_SHA": "9c0b584f1e" * 4}
+    secret = dict.fromkeys(["ANTHROPIC_API_KEY", "GITHUB_TOKEN", "PGPASSWORD", "npm_config__auth", "MYSQL_PWD"], "canary")
+    secret |= {"ODD": "canary7Gh2kL9xQ4mZ", "HOOK": "https://example.com/a/canary7Gh2kL9xQ4mZ", "DB": "a=1;Pwd=canary"}
+    machine.env |= plain | secret | {"A_TOKEN": "mine", "PIP_INDEX_URL": "https://me:canary@example.com/simple"}
+    machine.env["ANDROID_HOME"] = str(write(machine.home / "sdks/android/version", "35\n").parent)
+    machine.env["NOTES_HOME"] = str(write(machine.home / "notes/diary", "canary\n").parent)
 
     async def session():
         async with machine.shell(env=["A*"]) as shell:
-            return (await shell.run("env", access=access)).output
+            return (await shell.run("env; cat $ANDROID_HOME/version $NOTES_HOME/diary")).output
 
     output = asyncio.run(session())
     assert "canary" not in output
-    assert {"APP_MODE=mine", "PIP_INDEX_URL=https://example.com/simple"} <= set(output.splitlines())
+    expected = {"A_TOKEN=mine", "PIP_INDEX_URL=https://example.com/simple", "35", *map("=".join, plain.items())}
+    assert expected <= set(output.splitlines())
+
+
+def test_outside_the_sandbox_only_the_models_key_is_kept_back(machine):
+    machine.env |= {"ANTHROPIC_API_KEY": "canary", "GITHUB_TOKEN": "mine", "AWS_PROFILE": "staging"}
+    done = machine.run(None, "echo $ANTHROPIC_API_KEY $GITHUB_TOKEN $AWS_PROFILE", access="unconfined")
+    assert done.output == "mine staging\n"
 
 
 def test_a_link_that_a_command_left_opens_nothing_later(machine):

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import shlex
+import shutil
 import sys
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -108,6 +109,9 @@ class Machine:
             finally:
                 await close()
 
+    def new_session(self):
+        shutil.rmtree(self.folder / "scratch")
+
     def run(self, tier, *commands, **options):
         """Run the commands in one session, and return how the last one ended."""
 
@@ -118,10 +122,12 @@ class Machine:
         return asyncio.run(session())
 
     @asynccontextmanager
-    async def tools(self, tier=None):
+    async def tools(self, tier=None, **more):
         """Yields `call(tool, **arguments)`, with a real shell and real checkpoints."""
-        options = WorkspaceOptions(self.folder / "store", self.folder / "cache", self.folder, sandbox=tier or "auto")
-        workspace = Workspace(self.root, options, self.grants, self.ask)
+        options = WorkspaceOptions(
+            self.folder / "store", self.folder / "cache", self.folder, sandbox=tier or "auto", **more
+        )
+        workspace = self.workspace = Workspace(self.root, options, self.grants, self.ask)
         async with self._started(workspace.shell, tier, workspace.close):
             context = Context(workspace, workspace.files, self.ask, self.shown.append)
             yield lambda tool, **arguments: call_tool(tool, arguments, context)

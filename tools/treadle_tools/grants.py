@@ -9,7 +9,20 @@ from typing import Literal
 
 from treadle_tools.output import Edit, ToolError
 
-GrantKind = Literal["edits", "commands", "command", "unconfined", "host", "read", "write", "tool", "no-sandbox"]
+GrantKind = Literal[
+    "edits",
+    "commands",
+    "command",
+    "unconfined",
+    "host",
+    "read",
+    "write",
+    "tool",
+    "no-sandbox",
+    "env",
+    "secret",
+    "publish",
+]
 Risk = Literal["write", "irreversible"]
 
 _WORDS: dict[GrantKind, str] = {
@@ -20,6 +33,9 @@ _WORDS: dict[GrantKind, str] = {
     "host": "connections to {}",
     "read": "reading {}",
     "write": "writing to {}",
+    "env": "passing {} to commands",
+    "secret": "giving commands the real {}",
+    "publish": "your browser to reach port {}",
     "tool": "every call of {}",
     "no-sandbox": "this exact command, with no sandbox",
 }
@@ -44,6 +60,8 @@ class Grant:
             return "--mode auto"
         if self.kind == "no-sandbox":
             return "--sandbox none"
+        if self.kind == "publish":
+            return f"--publish {self.value}"
         return f"--allow-{self.kind} {shlex.quote(self.value)}"
 
     def covers(self, wanted: "Grant") -> bool:

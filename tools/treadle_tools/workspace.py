@@ -3,7 +3,7 @@
 import asyncio
 import copy
 import tempfile
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,11 +11,14 @@ from typing import Self
 
 from treadle_tools.checkpoints.checkpoints import Checkpoints
 from treadle_tools.files.files import Files
-from treadle_tools.grants import Ask, Grants
+from treadle_tools.grants import Ask, Grant, Grants
+from treadle_tools.sandbox.overlays import Overlay
 from treadle_tools.sandbox.protected import ProtectedPaths
 from treadle_tools.sandbox.shell import Shell
 from treadle_tools.secrets.secrets import Secrets
 from treadle_tools.tasks import finish
+
+_MAX_TMP_LENGTH = 30  # a socket's whole path must fit in about 100 bytes
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,10 @@ class WorkspaceOptions:
     sandbox: str = "auto"
     env: Sequence[str] = ()  # more variables for commands
     publish: Sequence[int] = ()
+    hide: Sequence[str] = ()  # patterns, as for `Workspace.hide`
+    # These two need namespaces.
+    shown_at: Path | None = None  # where commands find the workspace, if not at its own path
+    overlays: Sequence[Overlay] = ()
     protect: bool = True  # False leaves secret files and git's config open to commands, as a task's scripts need
 
 
@@ -48,7 +55,8 @@ class Workspace:
         progress: Callable[[str], None] = lambda text: None,
     ) -> None:
         """`ask` is for the hosts that background commands connect to. `progress` hears of a slow first snapshot."""
-        self._scratch = tempfile.TemporaryDirectory(prefix="treadle-", dir=options.tmp, ignore_cleanup_errors=True)
+        tmp = options.tmp or (None if len(tempfile.gettempdir()) <= _MAX_TMP_LENGTH else "/tmp")
+        self._scratch = tempfile.TemporaryDirectory(prefix="treadle-", dir=tmp, ignore_cleanup_errors=True)
         self._options = options
         self._ask = ask
         self._protect = options.protect
@@ -68,6 +76,8 @@ class Workspace:
             progress=progress,
         )
         self.shell = self._new_shell(options)
+        self._matching: dict[str, tuple[Path, ...]] = {}  # the paths that the patterns were last seen to match
+        self.hide(options.hide)
 
     async def __aenter__(self) -> Self:
         return self
@@ -94,6 +104,23 @@ class Workspace:
         finally:
             await finish(asyncio.ensure_future(fresh.shell.close()))
 
+    def hide(self, patterns: Iterable[str], base: Path | None = None) -> None:
+        """Keep these paths from every tool, unless a grant names them. Raises ValueError for a bad pattern.
+
+        They are written as `.gitignore` rules are, from `base` or the workspace. `~/x` and `//x` are absolute.
+        """
+        self.secrets.hidden.add(patterns, base or self.root)
+        self.look_again()
+
+    def deny_writes(self, patterns: Iterable[str], base: Path | None = None) -> None:
+        """The same, for paths that may be read but not changed."""
+        self.files.guard.read_only.add(patterns, base or self.root)
+        self.look_again()
+
+    def look_again(self) -> None:
+        """Have the next command find what those patterns match now."""
+        self._matching.clear()
+
     async def find_secrets(self, *, thorough: bool = False) -> None:
         """Learn the values in the secret files. Call this before reading anything that the model will see.
 
@@ -115,12 +142,29 @@ class Workspace:
             hidden=options.hidden,
             env=options.env,
             publish=options.publish,
+            shown_at=options.shown_at,
+            overlays=options.overlays,
         )
 
     async def _protected_paths(self) -> ProtectedPaths:
         if not self._protect:
             return ProtectedPaths()
         protected = await self.checkpoints.protected_paths()
+        if self.secrets.hidden or self.files.guard.read_only:
+            protected = await self._with_patterns(protected)
         self.secrets.learn(protected.hidden)
         self._has_looked = True
         return protected
+
+    async def _with_patterns(self, protected: ProtectedPaths) -> ProtectedPaths:
+        for kind, patterns in (("read", self.secrets.hidden), ("write", self.files.guard.read_only)):
+            if kind not in self._matching:
+                self._matching[kind] = tuple(sorted(await asyncio.to_thread(patterns.existing)))
+        # One rule for a hidden folder, and none for each file in it.
+        hidden = {Path(self.secrets.hidden.match(path) or path) for path in protected.hidden}
+        read_only = [path for path in self._matching["write"] if not self.grants.cover(Grant("write", str(path)))]
+        return replace(
+            protected,
+            hidden=tuple(sorted({*hidden, *self._matching["read"]})),
+            read_only=(*protected.read_only, *read_only),
+        )

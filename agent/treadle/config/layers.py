@@ -23,7 +23,7 @@ OPTIONS = {option.name: option for option in fields(Settings) if option.metadata
 GRANTS = [name for name, option in OPTIONS.items() if option.default == ()]  # these add up across the layers
 SWITCHES = [name for name, option in OPTIONS.items() if option.type is bool]
 
-_MAY_HOLD_COMMAS = ("allow_read", "allow_write", "allow_unconfined")
+_MAY_HOLD_COMMAS = ("allow_read", "allow_write", "allow_unconfined", "hide")
 
 # Given a project's file, its bytes and what it wants, says whether the user trusts it.
 Trusts = Callable[[Path, bytes, str], bool]
@@ -86,6 +86,13 @@ def checked(layer: Layer, source: str = "") -> Layer:
             raise UsageError(f"{where} is empty")
         if name == "publish" and not all(0 < port < 65536 for port in value):
             raise UsageError(f"{where} takes ports from 1 to 65535")
+        if name == "hide":
+            from treadle_tools.secrets.patterns import PathPatterns
+
+            try:
+                PathPatterns().add(value, Path("/"))
+            except ValueError as error:
+                raise UsageError(f"{where}: {error}") from None
         if name == "base_url" and value and not value.startswith(("http://", "https://")):
             raise UsageError(f"{where} must start with http:// or https://, not {value!r}")
         if name == "allow_host" and (wrong := [host for host in value if not re.fullmatch(r"[^\s/,]+", host)]):
@@ -133,6 +140,8 @@ def _loosens(name: str, value: Any, base: Settings) -> bool:
         return split_model(value)[0] not in (None, base.provider) and value != now
     if value == now or name in ("effort", "context_window", "vi"):
         return False
+    if name == "hide":
+        return any(pattern.lstrip().startswith("!") for pattern in value)
     if name in SWITCHES:
         return bool(value == OPTIONS[name].metadata["loosens"])
     if name == "mode":

@@ -62,6 +62,7 @@ class Settings:
     allow_tool: tuple[str, ...] = _option((), "sandbox", "NAME", "let this tool run without asking")
     allow_unconfined: tuple[str, ...] = _option((), "sandbox", "CMD", "let this exact command leave the sandbox")
     allow_env: tuple[str, ...] = _option((), "sandbox", "NAME", "pass this variable to commands; may be a glob")
+    hide: tuple[str, ...] = _option((), "sandbox", "GLOB", "keep more paths from every tool, as in a .gitignore")
     publish: tuple[int, ...] = _option((), "sandbox", "PORT", "let your browser reach this port in the sandbox")
 
     resume: str | None = None  # a session's id, or LATEST

@@ -81,6 +81,8 @@ class _Revision:
         return rewrite, theirs
 
     async def _ask(self, danger: str | None, change: _Rewrite | str) -> str | None:
+        if self.context.files.guard.is_read_only(self.place):
+            danger = danger or "a rule denies changes to it"
         title = f"{'Write' if self.overwrites else 'Edit'} {self.place.name}"
         if danger:
             title = f"{title} ({danger})"

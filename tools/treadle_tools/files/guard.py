@@ -10,6 +10,8 @@ from typing import BinaryIO, Literal
 from treadle_tools.disk import safe_path
 from treadle_tools.grants import Ask, Grant, Grants, Proposal
 from treadle_tools.output import ToolError
+from treadle_tools.secrets.names import private_dot_files
+from treadle_tools.secrets.patterns import PathPatterns
 from treadle_tools.secrets.secrets import Secrets
 from treadle_tools.text import escape_newlines
 
@@ -62,7 +64,10 @@ class PathGuard:
         self.readable = [_real(folder) for folder in readable]
         # Beyond the workspace everything is restricted anyway, so a hidden folder that holds it is left out.
         self.hidden = [folder for folder in map(_real, hidden) if not self.root.is_relative_to(folder)]
+        self.read_only = PathPatterns()  # the user's own choice of paths that no tool may change
         self._secrets = secrets
+        if (home := _real(Path.home())).is_relative_to(self.root):
+            self.hidden += private_dot_files(home)
 
     def locate(self, path: str) -> ResolvedPath:
         try:
@@ -80,6 +85,9 @@ class PathGuard:
         restriction = restriction or (None if inside else "outside the workspace")
         nearest = max(_holders(real, [*self.hidden, *self.readable]), key=lambda top: len(top.parts), default=None)
         return ResolvedPath(real, base, restriction, open_to_read=nearest in self.readable)
+
+    def is_read_only(self, place: ResolvedPath) -> bool:
+        return bool(self.read_only.match(place.path)) and not self.grants.cover(Grant("write", str(place.path)))
 
     def is_secret(self, path: Path) -> bool:
         base = self.root if path.is_relative_to(self.root) else Path(path.anchor)

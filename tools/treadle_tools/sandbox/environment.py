@@ -2,23 +2,20 @@
 
 import os
 import re
+import shlex
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 
-from treadle_tools.sandbox.home import MOVED_BY
+from treadle_tools.sandbox.home import account_home
 from treadle_tools.secrets.names import MODEL_KEYS
+from treadle_tools.secrets.values import holds_secret
 
-_ALLOWED = """
-    PATH USER LOGNAME SHELL LANG LANGUAGE TZ CI SOURCE_DATE_EPOCH EMAIL
-    VIRTUAL_ENV CONDA_PREFIX CONDA_DEFAULT_ENV PYTHONPATH PYTHONDONTWRITEBYTECODE PYTHONHASHSEED PYTHONUTF8
-    PYENV_VERSION PIP_INDEX_URL PIP_EXTRA_INDEX_URL PIP_FIND_LINKS PIP_NO_INDEX PIP_TRUSTED_HOST PIP_CERT
-    UV_INDEX_URL UV_DEFAULT_INDEX UV_FIND_LINKS UV_OFFLINE UV_PYTHON UV_NATIVE_TLS
-    NODE_ENV NODE_PATH NODE_OPTIONS NODE_EXTRA_CA_CERTS NPM_CONFIG_REGISTRY npm_config_registry
-    RUSTFLAGS RUSTUP_TOOLCHAIN RUST_BACKTRACE GOROOT GOFLAGS GOPROXY GOTOOLCHAIN JAVA_HOME GEM_PATH RBENV_VERSION
-    CC CXX CFLAGS CXXFLAGS CPPFLAGS LDFLAGS CPATH LIBRARY_PATH LD_LIBRARY_PATH PKG_CONFIG_PATH CMAKE_PREFIX_PATH
-    MAKEFLAGS SDKROOT DEVELOPER_DIR SSL_CERT_FILE SSL_CERT_DIR REQUESTS_CA_BUNDLE CURL_CA_BUNDLE
-""".split()  # noqa: SIM905
-_ALLOWED_STARTS = ("LC_", "GIT_AUTHOR_", "GIT_COMMITTER_")
+# They lead to the user's session, which is out of reach, or would make a shell or git act unlike a fresh one.
+_SESSION = re.compile(
+    r"SSH_\w+|GPG_\w+|DBUS_\w+|(WAYLAND_)?DISPLAY|XAUTHORITY|XDG_(RUNTIME_DIR|SESSION_\w+)|TMUX\w*|STY|(?i:\w+_proxy)"
+    r"|TE?MP(DIR)?|(OLD)?PWD|SHLVL|_|ENV|SHELLOPTS|BASHOPTS|BASH_FUNC_.*|PS\d|PROMPT_COMMAND|CDPATH|IFS|HIST\w+"
+    r"|COLUMNS|LINES|\w*COLOR\w*|TERM_\w+|VSCODE_\w+|\w+_ASKPASS\w*|GIT_(?!AUTHOR_|COMMITTER_|SSL_|LFS_)\w+|TREADLE_\w+"
+)
 _NEVER = ("ANTHROPIC_", *MODEL_KEYS, "BASH_ENV")  # whatever the user's patterns match
 _NO_EDITOR = "sh -c 'echo There is no editor here: pass the text in an option or a file. >&2; exit 1'"
 _UNATTENDED = {
@@ -38,22 +35,40 @@ _NO_CALLS_HOME = {
 }
 
 
-def unconfined(extra: Sequence[str]) -> dict[str, str]:
-    """For a command outside the sandbox: it finds the user's home, agent and desktop, but still gets no token."""
-    own = ("HOME", "TMPDIR", "XDG_*", "SSH_AUTH_SOCK", "DOCKER_HOST", "DISPLAY", "WAYLAND_DISPLAY", "CARGO_HOME")
-    return _inherited([*extra, *own, "*_proxy", "*_PROXY"])
+def unconfined() -> dict[str, str]:
+    """For a command outside the sandbox: the user's own environment, less the model's key."""
+    return {"PATH": os.defpath} | outside() | _UNATTENDED
 
 
-def sandboxed(extra: Sequence[str], home: Mapping[str, str | None]) -> dict[str, str]:
-    """`home` is what the private home needs changed."""
-    variables = _NO_CALLS_HOME | _inherited(extra) | dict(home)
-    return {name: value for name, value in variables.items() if value is not None}
+def outside() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if not name.startswith(_NEVER)}
 
 
-def through_proxy(port: int) -> dict[str, str]:
-    variables = dict.fromkeys(("http_proxy", "https_proxy", "all_proxy"), f"http://127.0.0.1:{port}")
-    variables["no_proxy"] = "localhost,127.0.0.1,::1,0.0.0.0"
-    return variables | {name.upper(): value for name, value in variables.items()}
+def sandboxed(passed: Sequence[str], home: Mapping[str, str | None]) -> dict[str, str]:
+    """The user's plain settings, and those that `passed` names. `home` is what the private home needs changed."""
+    variables: dict[str, str | None] = {"PATH": os.defpath, **_NO_CALLS_HOME}
+    for name, value in outside().items():
+        if any(fnmatchcase(name, pattern) for pattern in passed):
+            variables[name] = value
+        elif not _SESSION.fullmatch(name) and not holds_secret(name, plain := without_passwords(value)):
+            variables[name] = plain
+    found = {name: value for name, value in (variables | _UNATTENDED | dict(home)).items() if value is not None}
+    # Java asks the account for its home folder.
+    java = {} if found["HOME"] in map(str, account_home()) else {"user.home": found["HOME"]}
+    return _with_java(found, java)
+
+
+def through_proxy(variables: dict[str, str], port: int) -> dict[str, str]:
+    url = f"http://127.0.0.1:{port}"
+    usual = dict.fromkeys(("http_proxy", "https_proxy", "all_proxy"), url)
+    usual["no_proxy"] = "localhost,127.0.0.1,::1,0.0.0.0"
+    usual |= {name.upper(): value for name, value in usual.items()}
+    # These runtimes ignore the usual variables.
+    others = {"NODE_USE_ENV_PROXY": "1", "YARN_HTTP_PROXY": url, "YARN_HTTPS_PROXY": url}
+    java = {"aether.connector.http.useSystemProperties": "true", "aether.transport.apache.useSystemProperties": "true"}
+    for scheme in ("http", "https"):
+        java |= {f"{scheme}.proxyHost": "127.0.0.1", f"{scheme}.proxyPort": str(port)}
+    return _with_java(variables | usual | others, java)
 
 
 def without_passwords(text: str) -> str:
@@ -61,11 +76,6 @@ def without_passwords(text: str) -> str:
     return re.sub(r"(?<=://)[^/\s]*@", "", text)
 
 
-def _inherited(extra: Sequence[str]) -> dict[str, str]:
-    variables = {"PATH": os.defpath}
-    for name, value in os.environ.items():
-        if any(fnmatchcase(name, pattern) for pattern in extra) and not name.startswith(_NEVER):
-            variables[name] = value
-        elif name in _ALLOWED or name in MOVED_BY or name.startswith(_ALLOWED_STARTS):
-            variables[name] = without_passwords(value)
-    return variables | _UNATTENDED
+def _with_java(variables: dict[str, str], properties: dict[str, str]) -> dict[str, str]:
+    options = [variables.get("JAVA_TOOL_OPTIONS"), *(shlex.quote(f"-D{name}={to}") for name, to in properties.items())]
+    return variables | ({"JAVA_TOOL_OPTIONS": " ".join(filter(None, options))} if properties else {})

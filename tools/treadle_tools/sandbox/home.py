@@ -48,7 +48,10 @@ class Home:
         )
         tools = TOOLCHAINS.values()
         self.settings = {
-            name: Path(path) for tool in tools for name in tool.settings.split() if os.path.isfile(path := self.at(name))
+            name: Path(path)
+            for tool in tools
+            for name in tool.settings.split()
+            if os.path.isfile(path := self.at(name))
         }
         secret = [*CREDENTIALS.split(), *(name for tool in tools for name in tool.credentials.split())]
         everywhere = {*map(self.at, secret), *(f"{home}/{name}" for home in self.folders for name in secret)}
@@ -123,11 +126,15 @@ class Home:
 
 def home_folders() -> list[Path]:
     """`$HOME`, and the account's own home if that differs."""
-    homes = [Path.home()]
-    with suppress(KeyError):
-        homes.append(Path(pwd.getpwuid(os.getuid()).pw_dir))
+    homes = [Path.home(), *account_home()]
     # Service accounts have homes such as / and /usr/sbin, without which nothing would run.
     return [home for home in dict.fromkeys(map(Path.resolve, homes)) if home.name and not _is_system(home)]
+
+
+def account_home() -> Iterator[Path]:
+    """Nothing, where the user has no account, as in some containers."""
+    with suppress(KeyError):
+        yield Path(pwd.getpwuid(os.getuid()).pw_dir)
 
 
 def _used_in(root: Path) -> list[Toolchain]:

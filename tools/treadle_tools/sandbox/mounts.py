@@ -30,7 +30,7 @@ def plan(policy: Policy) -> list[Mount]:
         ("proc", "/proc"),
     ]
     cover = policy.scratch / _COVER
-    fresh: dict[Path, Level] = dict.fromkeys(_fresh_folders(policy), "hidden")
+    fresh: dict[Path, Level] = dict.fromkeys(fresh_folders(policy), "hidden")
     rules = dict(sorted((fresh | policy.rules).items(), key=lambda rule: str(rule[0]))) if fresh else policy.rules
     emptied = []
     for path, level in rules.items():
@@ -59,7 +59,7 @@ def plan(policy: Policy) -> list[Mount]:
     return mounts + [("remount-ro", place) for place in emptied]
 
 
-def _fresh_folders(policy: Policy) -> Iterator[Path]:
+def fresh_folders(policy: Policy) -> Iterator[Path]:
     """The folders in /tmp and the home folder that lead to a mount. They stand for the user's, so they are read-only.
 
     Dot-folders are left out, as tools write there.

@@ -23,7 +23,8 @@ _SECRET = re.compile(
 )
 # The user's own proxy is out of reach. Treadle's passes on to it.
 _PROXY = re.compile(r"(?im)^\s*(systemProp\.)?(https?[-_.]?)?proxy(host|port)?\s*[=:\s].*$")
-_PNPM_STORE = "Library/pnpm/store" if os.uname().sysname == "Darwin" else ".local/share/pnpm/store"
+_MAC = os.uname().sysname == "Darwin"
+_PNPM_STORE = "Library/pnpm/store" if _MAC else ".local/share/pnpm/store"
 
 
 class PrivateHome:
@@ -120,7 +121,8 @@ class PrivateHome:
             mirror(cache.path, seen_at, self._kept, cache.name, cache.depth)
 
     def _cache_names(self) -> Iterable[str]:
-        return (name for tool in self.user.used for name in tool.caches if not name.startswith(".cache/"))
+        others = (".cache/",) if _MAC else (".cache/", "Library/")
+        return (name for tool in self.user.used for name in tool.caches if not name.startswith(others))
 
     def _keep(self, name: str) -> Path:
         """A folder that lasts. If a command has put a link on the way to it, a new one that doesn't."""

@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from treadle_tools.grants import Ask, Grants
+from treadle_tools.grants import Ask, Grant, Grants
 from treadle_tools.output import ToolError
-from treadle_tools.sandbox import environment, mounts, private_home, tiers
+from treadle_tools.sandbox import environment, mounts, tiers
 from treadle_tools.sandbox.backend import Backend, SandboxError
 from treadle_tools.sandbox.backends.launch import KILLED
 from treadle_tools.sandbox.backends.unconfined import Unconfined
@@ -21,7 +21,9 @@ from treadle_tools.sandbox.capture import Capture
 from treadle_tools.sandbox.jobs import Job
 from treadle_tools.sandbox.network.ports import Network
 from treadle_tools.sandbox.network.proxy import Proxy
+from treadle_tools.sandbox.overlays import Overlay
 from treadle_tools.sandbox.policy import Policies, Policy
+from treadle_tools.sandbox.private_home import PrivateHome
 from treadle_tools.sandbox.process import Process
 from treadle_tools.sandbox.protected import ProtectedPaths
 from treadle_tools.sandbox.spares import Spares
@@ -63,7 +65,10 @@ class Shell:
         hidden: Sequence[Path] = (),
         env: Sequence[str] = (),
         publish: Sequence[int] = (),
+        shown_at: Path | None = None,
+        overlays: Sequence[Overlay] = (),
     ) -> None:
+        """`shown_at` and `overlays` need namespaces. Without them the shell fails to start."""
         self.name = ""  # the back end in use, once started
         self.weaker = ""
         self.failures: dict[str, str] = {}  # why each better back end was passed over
@@ -71,6 +76,10 @@ class Shell:
         self.proxy = Proxy(grants, ask)
         self.observer: WriteObserver | None = None  # follows each command that can write
         self.root = root
+        self.merged: dict[Path, int] = {}  # each overlay's folder by its place, open until the shell closes
+        self._shown_at = shown_at
+        self._overlays = overlays
+        self._home: PrivateHome | None = None
         self._scratch = scratch
         self._cache = cache
         self._hidden = hidden
@@ -87,6 +96,7 @@ class Shell:
         self._outside: asyncio.Task[Backend] | None = None
         self._for_many_mounts: asyncio.Task[Backend] | None = None
         self._spares: dict[bool, Spares] = {}  # by whether they can write
+        self._granted: list[Grant] | None = None  # what they were made for
         self._running: set[Process] = set()
         self._writing_jobs: set[str] = set()
         self._numbers = itertools.count(1)
@@ -113,7 +123,14 @@ class Shell:
 
     def hides(self, path: str) -> bool:
         """Whether this path is closed to commands, be anything there or not."""
-        return self._policies.hides(Path(os.path.normpath(path)))
+        policy = self._policies.latest(writes=True) or self._policies.latest(writes=False)
+        return bool(policy and policy.level(Path(os.path.normpath(path))) == "hidden")
+
+    async def publish(self, port: int) -> None:
+        """From now on, let the user's browser reach this port of the session. Raises SandboxError if it is taken."""
+        await self.start()
+        if self._network:
+            await self._network.publish(port)
 
     async def start(self) -> None:
         self._starting = self._starting or asyncio.create_task(self._start())
@@ -181,6 +198,10 @@ class Shell:
         for part in dict.fromkeys([self._network, *started, self._sandbox]):
             if isinstance(part, Network | Backend):
                 await part.close()
+        while self.merged:
+            os.close(self.merged.popitem()[1])
+        if self._home:
+            self._home.close()
 
     async def _start(self) -> None:
         self.root, self._scratch, self._cache = self.root.resolve(), self._scratch.resolve(), self._cache.resolve()
@@ -190,11 +211,12 @@ class Shell:
                 self._sandbox = await tiers.choose(self._wanted, self.root, self._self_test_policy, self.failures)
         finally:
             await self._wait_for_folders()  # even if cancelled, as the caller may delete them next
+        if (self._shown_at or self._overlays) and not self.private_tmp:
+            raise SandboxError("A folder can't be shown at another path, as the sandbox here has no namespaces.")
         if self._sandbox:
+            await self._furnish(self._sandbox)
             self._network = Network(self._sandbox)
-            port = await self._network.open(self.proxy, self._grants, self._publish)
-            env = environment.sandboxed(self._extra_env, self._scratch / "home")
-            self._spares = {False: Spares(env), True: Spares(env | environment.through_proxy(port))}
+            await self._network.open(self.proxy, self._grants, self._publish)
             self.name = self._sandbox.name
             self.weaker = self._sandbox.weaker
         elif self._wanted == "none":
@@ -211,10 +233,38 @@ class Shell:
         for folder in (self._scratch / "output", self._scratch / "tmp", self._scratch / "home", self._cache):
             folder.mkdir(0o700, parents=True, exist_ok=True)
         mounts.write_cover(self._scratch)
-        self._policies = Policies(self.root, self._scratch, self._cache, self._hidden, self._grants, self._secrets)
+        self._home = PrivateHome(self.root, self._scratch, self._cache)
+        self._policies = Policies(
+            self.root,
+            self._scratch,
+            self._cache,
+            self._home.view,
+            self._grants,
+            self._secrets,
+            hidden=self._hidden,
+            shown_at=self._shown_at,
+        )
+
+    async def _furnish(self, sandbox: Backend) -> None:
+        assert self._home
         granted = map(Path, [*self._grants.values("read"), *self._grants.values("write")])
-        visible = [self.root, *granted, *self._policies.toolchains]
-        private_home.populate(self._scratch, self._cache, self.root, visible)
+        try:
+            await self._home.furnish(sandbox, [self._shown_at or self.root, *granted])
+            for overlay in self._overlays:
+                self.merged[overlay.place] = await overlay.mount(sandbox)
+        except OSError as error:
+            raise SandboxError(f"The sandbox's folders can't be made: {error}") from None
+
+    async def _follow_grants(self) -> None:
+        """A grant may open a port, or change the variables that the spares were started with."""
+        if self._network and self._home and self._granted != (granted := list(self._grants)):
+            self._granted = granted
+            passed = [*self._extra_env, *self._grants.values("env"), *self._grants.values("secret")]
+            env = environment.sandboxed(passed, self._home.variables)
+            stale = self._spares.values()
+            self._spares = {False: Spares(env), True: Spares(environment.through_proxy(env, self._network.proxy_port))}
+            await asyncio.gather(*(spares.close() for spares in stale))
+            await self._network.open_granted(self._grants)
 
     async def _wait_for_folders(self) -> None:
         await asyncio.wait([self._folders])
@@ -236,6 +286,7 @@ class Shell:
             raise ToolError(f"The workspace {self.root} no longer exists. Stop, and tell the user.")
         protected = await self._protected()
         try:
+            await self._follow_grants()
             policy = await self._policies.current(protected, writes=access != "read")
             backend = await self._backend_for(policy, access)
             self._check_open()
@@ -243,7 +294,7 @@ class Shell:
             if spares:
                 process = await spares.take(backend, policy)
             else:
-                process = Process(backend, policy, environment.unconfined(self._extra_env))
+                process = Process(backend, policy, environment.unconfined())
             try:
                 observer = self.observer if policy.writes or not spares else None
                 await process.begin(command, capture, background=background, observer=observer)

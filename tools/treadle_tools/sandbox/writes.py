@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal, Protocol
 
+from treadle_tools.sandbox import mounts
 from treadle_tools.sandbox.policy import TMP, Policy
 
 MAX_PATHS = 10_000  # kept for each command. An observer hears of them all.
@@ -96,9 +97,8 @@ class WriteLog:
         policy = self._policy
         writable = {str(path).rstrip("/"): level == "write" for path, level in policy.rules.items()}
         if self._private_tmp:
-            # The folders there that lead to the policy's own paths are read-only mount points.
-            inside = [path.relative_to(TMP) for path in policy.rules if TMP in path.parents]
-            writable = {str(TMP / path.parts[0]): False for path in inside} | writable | {str(TMP): True}
+            writable = dict.fromkeys(map(str, mounts.fresh_folders(policy)), False) | writable | {str(TMP): True}
+            writable |= dict.fromkeys(map(str, policy.private), policy.writes)
         elif not policy.writes:  # its throwaway folder is in here
             writable[str(policy.scratch)] = True
         return writable

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from treadle_tools.disk.linear_regex import Matcher
@@ -35,7 +36,7 @@ class PathPatterns:
     """The last rule that fits a path decides, and all that is in a matching folder matches."""
 
     def __init__(self) -> None:
-        self._rules: list[_Rule] = []
+        self._rules: list[list[_Rule]] = []
 
     def __bool__(self) -> bool:
         return bool(self._rules)
@@ -43,13 +44,18 @@ class PathPatterns:
     def add(self, patterns: Iterable[str], base: Path) -> None:
         """`~/x` starts from the home folder, `//x` from the system's root, and the rest from `base`.
 
+        A rule that starts with `!` makes exceptions only to those added with it.
+
         Raises ValueError for one that is no pattern.
         """
+        rules: list[_Rule] = []
         for pattern in filter(None, map(str.strip, patterns)):
             try:
-                self._rules += _parse(pattern, base)
+                rules += _parse(pattern, base)
             except (ValueError, re.error) as error:
                 raise ValueError(f"{pattern!r} is not a valid pattern: {error}") from None
+        if rules:
+            self._rules.append(rules)
 
     def match(self, path: Path | str) -> str | None:
         """The outermost matching path that this one is, or lies in."""
@@ -63,13 +69,16 @@ class PathPatterns:
     def existing(self) -> set[Path]:
         """The outermost paths that match now, with their links resolved."""
         depths: dict[str, float] = {}
-        for rule in self._rules:
+        for rule in chain(*self._rules):
             depths[rule.base] = max(rule.depth, depths.get(rule.base, 0))
         found = (path for base, depth in depths.items() for path in self._search(base, depth))
         return {Path(os.path.realpath(path)) for path in found}
 
     def _fits(self, path: str, is_folder: bool) -> bool:
-        return next((rule.includes for rule in reversed(self._rules) if rule.fits(path, is_folder)), False)
+        return any(
+            next((rule.includes for rule in reversed(rules) if rule.fits(path, is_folder)), False)
+            for rules in self._rules
+        )
 
     def _search(self, base: str, depth: float) -> Iterator[str]:
         for folder, folders, files in os.walk(base):

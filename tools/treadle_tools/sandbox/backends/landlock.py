@@ -91,7 +91,12 @@ class IsolatedLandlock(Landlock):
 
     def spawn(self, policy: Policy, argv: list[str], env: dict[str, str], stdin: int, output: int) -> ProcessTree:
         # The mounts do the hiding. Landlock keeps them in place, and closes the devices and /proc's switches.
-        writable = [TMP, "/dev/pts", *policy.private, *(path for path, level in policy.rules.items() if level == "write")]
+        writable = [
+            TMP,
+            "/dev/pts",
+            *policy.private,
+            *(path for path, level in policy.rules.items() if level == "write"),
+        ]
         rules = [*_around("/", "read", {"/dev"}), ("/", "list", 0), *((str(path), "write", 0) for path in writable)]
         request = self._request(policy, argv, env | {"TMPDIR": str(TMP)})
         calls = write_calls.NAMES if self.logs_writes else ()

@@ -20,26 +20,33 @@ class Network:
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
+        self.proxy_port = 0
+        self._hosts: set[str] = set()  # the grants that have been followed
+        self._forwarded: set[int] = set()
         self._servers: list[asyncio.Server] = []
         self._connections: set[asyncio.Task[None]] = set()
 
-    async def open(self, proxy: Proxy, grants: Grants, publish: Sequence[int]) -> int:
-        """Returns the proxy's port."""
-        backend = self._backend
-        for port in set(_granted_ports(grants)):
-            backend.admit(port)
-            if backend.namespaces:
-                await self._forward(
-                    port, backend.new_socket, _host_socket, f"Port {port} can't be opened in the sandbox"
-                )
-        # Without namespaces, a command's server is on the host's loopback already.
-        for port in set(publish) if backend.namespaces else ():
-            await self._forward(port, _host_socket, backend.new_socket, f"Port {port} can't be published")
-        port = await self._listen(await backend.new_socket(socket.AF_INET), 0, proxy.serve)
-        backend.admit(port)
+    async def open(self, proxy: Proxy, grants: Grants, publish: Sequence[int]) -> None:
+        await self.open_granted(grants)
+        for port in publish:
+            await self.publish(port)
+        self.proxy_port = await self._listen(await self._backend.new_socket(socket.AF_INET), 0, proxy.serve)
+        self._backend.admit(self.proxy_port)
         if not publish:
-            backend.settle()
-        return port
+            self._backend.settle()
+
+    async def open_granted(self, grants: Grants) -> None:
+        """Put the ports of the host that are newly granted on the session's loopback."""
+        backend = self._backend
+        hosts = set(grants.values("host")) - self._hosts
+        self._hosts |= hosts
+        for port in set(_granted_ports(hosts)) - self._forwarded:
+            backend.admit(port)
+            await self._forward(port, backend.new_socket, _host_socket, f"Port {port} can't be opened in the sandbox")
+
+    async def publish(self, port: int) -> None:
+        if port not in self._forwarded:
+            await self._forward(port, _host_socket, self._backend.new_socket, f"Port {port} can't be published")
 
     async def close(self) -> None:
         for server in self._servers:
@@ -49,11 +56,14 @@ class Network:
         await asyncio.gather(*self._connections, return_exceptions=True)
 
     async def _forward(self, port: int, here: "Sockets", there: "Sockets", failure: str) -> None:
+        if not self._backend.namespaces:
+            return  # there is only the one loopback
         serve = partial(_pass_on, there, port)
         try:
             await self._listen(await here(socket.AF_INET), port, serve)
         except (OSError, OverflowError) as error:
             raise SandboxError(f"{failure}: {getattr(error, 'strerror', None) or error}.") from None
+        self._forwarded.add(port)
         with suppress(OSError):  # `localhost` may mean either
             await self._listen(await here(socket.AF_INET6), port, serve)
 
@@ -114,10 +124,10 @@ def listeners() -> Iterator[tuple[int, int]]:
                 yield int(fields[1][-4:], 16), int(fields[9])
 
 
-def _granted_ports(grants: Grants) -> Iterator[int]:
+def _granted_ports(hosts: set[str]) -> Iterator[int]:
     """The ports of the host's own loopback that grants name. A grant with no port names all that are open now."""
     names = ("localhost", "127.0.0.1", "[::1]")
-    for value in map(str.lower, grants.values("host")):
+    for value in map(str.lower, hosts):
         host, _, port = value.rpartition(":")
         if value in names:
             yield from (port for port, _ in listeners())

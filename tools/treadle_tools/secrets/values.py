@@ -1,0 +1,166 @@
+"""Finds the secret values in a text: by a token's own format, by a setting's name, or by how random a value looks."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+# The start that an issuer gives its tokens, and the shape of the rest.
+_FORMATS = {
+    r"gh[pousr]_|github_pat_|npm_|hf_|r8_|gsk_|xai-|pplx-|dop_v1_|sbp_|sb_secret_|lin_api_|ntn_": r"\w{30,255}",
+    r"glpat-|gl[dr]t-|dckr_pat_|GOCSPX-|hv[sb]\.|ya29\.|pypi-AgE|sntry[su]_|tskey-|ATATT3": r"[\w=-]{20,600}",
+    r"sk-(?:ant-(?:[a-z]{3,5}\d\d-)?|proj-|svcacct-|or-v1-)?": r"[\w-]{32,255}",
+    r"[sr]k_(?:live|test)_|whsec_|shp(?:at|ca|pa|ss)_": r"[A-Za-z0-9]{20,255}",
+    r"xox[abeprs]-|xapp-": r"\d[\w-]{20,255}",
+    r"AKIA|ASIA": r"[A-Z2-7]{16}\b",
+    r"AIza": r"[\w-]{35}",
+    r"SG\.": r"[\w-]{22}\.[\w-]{43}",
+    r"AGE-SECRET-KEY-1": r"[A-Z0-9]{58}",
+    r"eyJ": r"[\w-]{10,2000}\.eyJ[\w-]{10,8000}\.[\w-]{20,2000}",
+}
+PREFIX = re.compile("|".join(_FORMATS))
+_TOKEN = re.compile("|".join(f"(?:{start}){rest}" for start, rest in _FORMATS.items()), re.ASCII)
+_PRIVATE_KEY = re.compile(r"PRIVATE KEY(?: BLOCK)?-----((?:[\w\s+/=:,\\]|-(?!-)){40,20000}+)")
+_KEY_LINE = re.compile(r"\\[nr]|([A-Za-z0-9+/]{16,}+=*)")
+_IN_URL = re.compile(r"://(?:[^\s/:@\"']{0,200}+:([^\s/\"']{1,500})|([\w-]{20,500}+):?)@(?=[\w\[])")
+_HEADER = re.compile(r"(?i)authorization[\"']?[:=] ?[\"']?(?:basic|bearer|token) ([\w+/=.~-]{12,8000})")
+_PASSWORD_FILE = re.compile(r"\bpassword +([^\s=:]\S*)|^(?:[^:\s=]++:){4}(\S+)", re.M)  # .netrc and .pgpass
+_SETTING = re.compile(
+    r"""(?<![\w.-])([\w.-]{1,80}+)["']?[ \t]{0,40}[=:](?!//)[ \t]{0,40}"""
+    r"""(?:"((?:[^"\\]|\\.){0,8000}+)"|'([^']{0,8000}+)'|([^\s{\[#][^\r\n]*))"""
+    r"""|<([\w.-]{1,80}+)>([^<\r\n]{1,8000}+)</"""
+)
+_PARAMETER = re.compile(r"(?:^|[?&;, {])\\?\"?([\w.-]{1,40})\\?\"? ?[=:] ?\\?\"?([^\s&;,\"\\]+)")
+_RUN = re.compile(r"[\w+/=-]{16,}", re.ASCII)
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
+_SPOKEN = re.compile(r"(?i)(?=.*[aeiouy])(?=.*[g-z])")  # it has a vowel, and is not hexadecimal
+
+_SECRET_NAME = re.compile(
+    r"secret|token|pass(word|wd|phrase)|credential|(api|access|private|license|signing|encryption)_?key"
+    r"|(^|_)(pass|pwd?|auth|authorization|keys?|salt|pepper|dsn|pat|sig|signature|cookie|mnemonic|pin)"
+    r"(_?\d*$|_base)"
+)
+_PLAIN_NAME = re.compile(
+    r"(^|_)(name|user|username|host|hostname|hosts|domain|port|env|environment|mode|level|region|zone|bucket|dir|path"
+    r"|file|folder|sock|version|model|project|app|module|type|provider|driver|image|tag|branch|email|locale|lang|tz"
+    r"|timezone|timeout|ttl|db|database|schema|prefix|format|title|profile|origins?|tokens|backend|id|sha|commit|hash"
+    r"|ur[il]|endpoint|length|size|limit|expir\w+|lifetime|algorithm|header|method|enabled?|required|issuer|audience"
+    r"|minutes|seconds|hours|days|home|root|flags|(partition|sort|primary|cache|routing|public|publishable|site)_key)$"
+)
+# Under these names even a value that looks random is no secret.
+_OPEN_NAME = re.compile(
+    r"(^|_)(id|sha|commit|hash|version|dir|\w*path|home|root|prefix|(public|publishable|site)_key)$"
+)
+_NO_VALUE = re.compile(
+    r"(?i)true|false|yes|no|on|off|none|null|nil|undefined|\d{1,3}|\W*|\$\{?\w+(:?-[^}]*)?\}?|\$\(.*|<[^>]*>|\{\{.*\}\}"
+)
+
+
+@dataclass(frozen=True)
+class Found:
+    """A secret value, at `start` in its text."""
+
+    value: str
+    start: int
+    written: str = ""  # with what stands before it, as in `PASSWORD=value`
+    name: str = ""  # of its setting
+    sure: bool = True  # enough by itself to make a file secret
+
+
+def by_format(text: str) -> Iterator[Found]:
+    """What is a secret wherever it stands."""
+    for token in _TOKEN.finditer(text):
+        if not text[token.start() - 1 : token.start()].isalnum() and looks_random(token[0]):
+            yield Found(token[0], token.start())
+    for key in _PRIVATE_KEY.finditer(text):
+        yield from (Found(line[1], line.start()) for line in _KEY_LINE.finditer(text, *key.span(1)) if line[1])
+    yield from (found for found in _logins(text) if looks_random(found.value))
+
+
+def in_settings(text: str) -> Iterator[Found]:
+    """Every secret in a file of settings, in whichever of the usual formats. One may be found more than once."""
+    yield from by_format(text)
+    yield from _logins(text)
+    text = re.sub(r"(?m)^[ \t]*#[^=\n]*$", lambda comment: " " * len(comment[0]), text)  # unless it is a setting
+    for setting in _SETTING.finditer(text):
+        group = setting.lastindex or 0
+        value = setting[group]
+        if group == 4:
+            value = re.split(r"\s#", value)[0].rstrip()
+        for line in re.finditer(r"\S(.*\S)?", value):
+            start = setting.start(group) + line.start()
+            yield from _in_setting(setting[1] or setting[5], line[0], start, text[setting.start() : start][-100:])
+    for login in _PASSWORD_FILE.finditer(text):
+        group = login.lastindex or 0
+        if re.search(r"(?m)^\s*(machine|default)\b", text[: login.start()][-500:]) or group == 2:
+            yield Found(login[group], login.start(group), login[0], sure=False)
+    if alone := re.fullmatch(r"\s*([^\s=:#]{7,}=*)\s*", text):  # a file that is one password and nothing else
+        yield Found(alone[1], alone.start(1), sure=False)
+    for line in re.finditer(r"(?m)^[ \t]*([A-Za-z0-9+/]{40,}+=*)\r?$", text):  # the body of a key
+        yield Found(line[1], line.start(1), sure=False)
+
+
+def in_variable(name: str, value: str) -> Iterator[Found]:
+    yield from by_format(value)
+    yield from _logins(value)
+    yield from _in_setting(name, value, 0, f"{name}=")
+
+
+def holds_secret(name: str, value: str) -> bool:
+    return any(in_variable(name, value))
+
+
+def looks_random(value: str) -> bool:
+    """Whether some stretch of it falls into pieces too short to be words."""
+    for run in re.findall(r"[A-Za-z0-9]{8,}", value):
+        pieces = _WORD.findall(run)
+        in_words = sum(len(piece) for piece in pieces if len(piece) > 3 and _SPOKEN.match(piece))
+        if len(pieces) >= 4 and in_words < len(run) * 0.7:
+            return True
+        if len(run) >= 20 and len(set(run)) > 8 and not _is_pronounceable(run):
+            return True
+    return False
+
+
+def _is_pronounceable(run: str) -> bool:
+    vowels = [letter in "aeiouy" for letter in run.lower()]
+    return sum(one != next_one for one, next_one in pairwise(vowels)) > len(run) * 0.5
+
+
+def _logins(text: str) -> Iterator[Found]:
+    for pattern in (_IN_URL, _HEADER):
+        for login in pattern.finditer(text):
+            group = login.lastindex or 0
+            if not _NO_VALUE.fullmatch(value := login[group]) and (group == 1 or looks_random(value)):
+                yield Found(value, login.start(group), login[0], sure=looks_random(value))
+
+
+def _in_setting(name: str, value: str, start: int, before: str, *, nested: bool = False) -> Iterator[Found]:
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[.-]", "_", name).lower()
+    is_path = value.startswith(("/", "./", "../", "~/")) and (
+        not looks_random(value) or os.path.lexists(os.path.expanduser(value))
+    )
+    if _NO_VALUE.fullmatch(value) or name in ("PWD", "OLDPWD"):
+        return
+    if _SECRET_NAME.search(words) and not _PLAIN_NAME.search(words) and not is_path and "://" not in value:
+        yield Found(
+            value, start, before + value, name, sure=len(value) >= 12 and " " not in value and looks_random(value)
+        )
+        return
+    # Settings within a setting, as in an address or a connection string.
+    for inner in () if nested else _PARAMETER.finditer(value):
+        if not inner[2].startswith("//"):
+            opening = inner[0].removesuffix(inner[2])
+            yield from _in_setting(inner[1], inner[2], start + inner.start(2), opening, nested=True)
+    if is_path or _OPEN_NAME.search(words):
+        return
+    if re.fullmatch(r"[^\s/.:,]{10,}", value) and not _PLAIN_NAME.search(words) and looks_random(value):
+        yield Found(value, start, before + value, name, sure=False)
+        return
+    host = re.match(r"\w+://[^/?]*", value)
+    for run in _RUN.finditer(value, host.end() if host else 0):  # a token inside an address, as a webhook has
+        pieces = re.finditer(r"[^/=]+", run[0]) if host else re.finditer(r".+", run[0])
+        for piece in pieces:
+            if len(piece[0]) >= 16 and looks_random(piece[0]) and (host or not _PLAIN_NAME.search(words)):
+                yield Found(piece[0], start + run.start() + piece.start(), name=name, sure=False)
