@@ -90,6 +90,7 @@ def test_there_is_no_spare_for_one_command_and_a_dead_one_is_passed_over(machine
 
 def test_many_repositories_are_guarded_on_the_same_loopback(machine):
     configs = [write(machine.root / f"r{number}/.git/config") for number in range(100)]
+    write(machine.home / "diary", "canary"), write(machine.home / ".cache/pip/wheel")
     serve = "import socket; s = socket.create_server(('127.0.0.1', 8123)); print('up'); s.accept()[0].send(b'hello')"
 
     async def session():
@@ -100,8 +101,8 @@ def test_many_repositories_are_guarded_on_the_same_loopback(machine):
             await job.wait_for_news(10)
             machine.guards = ProtectedPaths(tuple(configs), (), tuple(config.parent for config in configs))
             return await shell.run(
-                "exec 2>&-; echo x > r7/.git/config; mv r8 gone; cat ../.gitconfig - </dev/tcp/127.0.0.1/8123; "
-                "echo; cat /proc/1/comm"
+                "exec 2>&-; echo x > r7/.git/config; mv r8 gone; cat ../diary - </dev/tcp/127.0.0.1/8123; "
+                "echo; cat /proc/1/comm; cat ~/.cache/pip/wheel || echo missing"
             )
 
     said, first_process = asyncio.run(session()).output.split()

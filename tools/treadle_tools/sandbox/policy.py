@@ -41,6 +41,8 @@ class Policy:
     rules: dict[Path, Level]  # parents come first, and the deepest rule over a path decides
     pinned: tuple[Path, ...]  # writable folders that keep their names, or a rule beneath them could be shaken off
     twins: dict[Path, Path] = field(default_factory=dict)  # what is read in place of a secret file
+    # Names in the private home that the user's has too. A write there is meant for the user's, and so is refused.
+    reserved: tuple[Path, ...] = ()
     sources: dict[Path, Path] = field(default_factory=dict)  # where a rule's path really is, if it is somewhere else
     private: dict[Path, Path] = field(default_factory=dict)  # the session's own folder, shown over a rule's path
     links: dict[Path, str] = field(default_factory=dict)  # symbolic links to make again in hidden folders
@@ -73,6 +75,7 @@ class HomeView:
     user: Home
     read: list[Path]
     hidden: list[Path] = field(default_factory=list)
+    reserved: list[Path] = field(default_factory=list)
     plain_settings: list[Path] = field(default_factory=list)  # they hold no credential
     private: dict[Path, Path] = field(default_factory=dict)
     moved: dict[Path, Path] = field(default_factory=dict)  # folders to read at another path
@@ -152,7 +155,8 @@ class Policies:
             pinned.update(parent for parent in path.parents if _level(needed, parent) == "write")
         links = self._home.user.links | self._home.links
         links = {path: to for path, to in links.items() if _level(needed, path) == "hidden" and path not in needed}
-        policy = Policy(self._shown_at, self._scratch, writes, needed, (), twins, sources, private, links)
+        reserved = tuple(path for path in self._home.reserved if path not in needed)
+        policy = Policy(self._shown_at, self._scratch, writes, needed, (), twins, reserved, sources, private, links)
         on_disk = {*map(policy.real, pinned - set(needed)), *_make_mount_points(policy)}
         return replace(policy, pinned=tuple(sorted(on_disk, reverse=True)))
 

@@ -23,6 +23,7 @@ _SECRET = re.compile(
 )
 # The user's own proxy is out of reach. Treadle's passes on to it.
 _PROXY = re.compile(r"(?im)^\s*(systemProp\.)?(https?[-_.]?)?proxy(host|port)?\s*[=:\s].*$")
+_OF_TOOLS = {name.partition("/")[0] for toolchain in TOOLCHAINS.values() for name in toolchain.caches}
 _MAC = os.uname().sysname == "Darwin"
 _PNPM_STORE = "Library/pnpm/store" if _MAC else ".local/share/pnpm/store"
 
@@ -55,6 +56,9 @@ class PrivateHome:
             await self._mount(backend, [c for c in self.user.caches if not any(map(c.path.is_relative_to, open_paths))])
         else:
             await asyncio.to_thread(self._link, open_paths)
+        shown = home if home in self.view.private else self.folder
+        with suppress(OSError):
+            self.view.reserved = [shown / name for name in os.listdir(home) if name[0] != "." and name not in _OF_TOOLS]
         self.variables["UV_LINK_MODE"] = "copy"  # no hard link can cross from a cache to the workspace
 
     def close(self) -> None:

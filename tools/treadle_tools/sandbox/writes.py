@@ -3,6 +3,7 @@
 It is evidence, not a guard. A program can change a path after Treadle has read it, so the sandbox stays the wall.
 """
 
+import errno
 import os
 from contextlib import suppress
 from dataclasses import dataclass
@@ -80,6 +81,8 @@ class WriteLog:
         forbidden = [path for path in changed if not self._allows(path)]
         write.refused = bool(forbidden)
         answer = self.observer.before(self, write) if self.observer else None
+        if answer is None and any(f"{path}/".startswith(self._reserved) for path in forbidden):
+            answer = errno.EROFS
         if len(self._paths) < MAX_PATHS:
             self._paths.update(dict.fromkeys(changed))
         if answer != 0 and len(self._refused) < MAX_PATHS:
@@ -101,4 +104,8 @@ class WriteLog:
             writable |= dict.fromkeys(map(str, policy.private), policy.writes)
         elif not policy.writes:  # its throwaway folder is in here
             writable[str(policy.scratch)] = True
-        return writable
+        return dict.fromkeys(map(str, policy.reserved), False) | writable
+
+    @cached_property
+    def _reserved(self) -> tuple[str, ...]:
+        return tuple(f"{path}/" for path in self._policy.reserved)
