@@ -177,7 +177,9 @@ def test_a_grant_counts_from_the_next_command(machine, tier):
 
 def test_plain_settings_pass_and_secrets_do_not(machine):
     plain = {"DJANGO_SETTINGS_MODULE": "shop.settings", "AWS_PROFILE": "staging", "GITHUB_SHA": "9c0b584f1e" * 4}
-    secret = dict.fromkeys(["ANTHROPIC_API_KEY", "GITHUB_TOKEN", "PGPASSWORD", "npm_config__auth", "MYSQL_PWD"], "canary")
+    secret = dict.fromkeys(
+        ["ANTHROPIC_API_KEY", "GITHUB_TOKEN", "PGPASSWORD", "npm_config__auth", "MYSQL_PWD"], "canary"
+    )
     secret |= {"ODD": "canary7Gh2kL9xQ4mZ", "HOOK": "https://example.com/a/canary7Gh2kL9xQ4mZ", "DB": "a=1;Pwd=canary"}
     machine.env |= plain | secret | {"A_TOKEN": "mine", "PIP_INDEX_URL": "https://me:canary@example.com/simple"}
     machine.env["ANDROID_HOME"] = str(write(machine.home / "sdks/android/version", "35\n").parent)

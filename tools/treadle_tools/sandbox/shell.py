@@ -124,7 +124,9 @@ class Shell:
     def hides(self, path: str) -> bool:
         """Whether this path is closed to commands, be anything there or not."""
         policy = self._policies.latest(writes=True) or self._policies.latest(writes=False)
-        return path.startswith(f"{self._scratch}/home/") or bool(policy and policy.level(Path(os.path.normpath(path))) == "hidden")
+        return path.startswith(f"{self._scratch}/home/") or bool(
+            policy and policy.level(Path(os.path.normpath(path))) == "hidden"
+        )
 
     async def publish(self, port: int) -> None:
         """From now on, let the user's browser reach this port of the session. Raises SandboxError if it is taken."""
