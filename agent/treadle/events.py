@@ -26,6 +26,7 @@ STOPS: dict[str, Stop] = {
 # Stop reasons of Treadle's own, under which a cost is logged that has no reply to show for it.
 SUMMARY = "compaction"
 BROKEN = "broken"
+ASIDES = {"summary": SUMMARY, "search": "web_search", "keep_warm": "keep_warm"}  # by the request's purpose
 
 CallOutcome = Literal["ok", "failed", "denied", "skipped", "interrupted"]
 
@@ -95,8 +96,8 @@ class Replied:
 
     @property
     def cost_only(self) -> bool:
-        """Whether it only records what a summary or a broken stream cost."""
-        return self.stop_reason in (SUMMARY, BROKEN)
+        """Whether it only records what a broken stream cost, or a request that was no step."""
+        return self.stop_reason == BROKEN or self.stop_reason in ASIDES.values()
 
 
 @dataclass(frozen=True)

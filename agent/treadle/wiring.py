@@ -11,11 +11,13 @@ from treadle.core.hooks import Hook
 from treadle.features.delegate import Delegate
 from treadle.features.give_up import GiveUp
 from treadle.features.instructions import Instructions
+from treadle.features.keep_warm import KeepWarm
 from treadle.features.memory import Memory, Notes
 from treadle.features.mode_notes import ModeNotes
 from treadle.features.skills import Skills
 from treadle.features.submit import AnswerSchema, Submit
 from treadle.features.verify.hook import Verify
+from treadle.features.web_search import WebSearch
 from treadle.model.client import Model
 from treadle.model.provider import Provider
 from treadle_tools.tool import Tool
@@ -30,6 +32,8 @@ def default_hooks(settings: Settings, dirs: StateDirs) -> list[Hook]:
         Instructions(),
         Delegate(),
         GiveUp(),
+        WebSearch(),
+        *([] if settings.let_cache_expire else [KeepWarm()]),
         Submit(AnswerSchema.from_file(settings.schema) if settings.schema else None),
         Verify(settings.verify, allow_test_changes=settings.allow_test_changes),
     ]

@@ -20,7 +20,7 @@ def test_the_summary_the_users_words_and_standing_notes_are_carried_over(scripte
     result = scripted.run(*fill(scripted), "I read it.", prompt="Count.", mode="read-only", context_window=20_000)
     [compacted] = scripted.events(Compacted)
     assert (result.status, compacted.summary) == ("done", "I read it.")
-    assert [request.for_summary for request in scripted.provider.requests] == [False] * 4 + [True, False]
+    assert [request.purpose == "summary" for request in scripted.provider.requests] == [False] * 4 + [True, False]
     last = str(scripted.provider.requests[-1].messages)
     assert [last.count(words) for words in ("Count.", "I read it.", "Use tabs.", READ_ONLY)] == [1, 1, 1, 1]
 
@@ -33,7 +33,7 @@ def test_with_no_summary_the_latest_calls_stand_in(scripted):
 def test_a_request_that_is_too_long_is_trimmed_and_sent_again(scripted):
     assert scripted.run(*fill(scripted), TooLong("too long", 20_000), "Short.").answer == "Short."
     assert len(scripted.events(Compacted)) == 1
-    assert not any(request.for_summary for request in scripted.provider.requests)
+    assert not any(request.purpose == "summary" for request in scripted.provider.requests)
 
 
 def test_a_rejected_block_is_removed(scripted):

@@ -214,7 +214,7 @@ def test_a_session_changes_provider_between_turns(session, server, openai, provi
     openai.dialect = dialect
     server.otherwise = openai.otherwise = reply
     turns = ["Next.", switch(f"{provider}:one"), "Next.", switch("two"), "Next.", switch("anthropic:opus"), "Next."]
-    assert session.run(*turns).status == "done"
+    assert session.run(*turns, tools=("list_files",)).status == "done"
     assert (len(server.requests), len(openai.requests), session.events(Repaired)) == (4, 4, [])
     assert str(server.requests[-1]).count("'type': 'thinking'") == 2  # its own
     assert len(openai.rejected) == refusals

@@ -150,7 +150,8 @@ def events(reply, prefix):
             yield {"type": "content_block_delta", "index": index, "delta": delta}
         yield {"type": "content_block_stop", "index": index}
     delta = {"stop_reason": stop, "stop_details": reply.details}
-    usage = {"output_tokens": reply.usage["output_tokens"], "input_tokens": None}
+    usage = {"server_tool_use": reply.usage.get("server_tool_use")}
+    usage |= {"output_tokens": reply.usage["output_tokens"], "input_tokens": None}
     yield {"type": "message_delta", "delta": delta, "usage": usage}
     yield {"type": "message_stop"}
 

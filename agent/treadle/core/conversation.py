@@ -7,7 +7,7 @@ from dataclasses import replace
 from treadle.core.budget import Budget
 from treadle.core.hooks import AgentState
 from treadle.core.system_prompt import system_prompt
-from treadle.events import SUMMARY, Compacted, Event, Framed, Notice, Progress, Replied
+from treadle.events import ASIDES, Compacted, Event, Framed, Notice, Progress, Replied
 from treadle.model.provider import ModelError, Rejected, Reply, Request, TooLong
 from treadle.result import Usage
 from treadle.session import compaction
@@ -64,16 +64,21 @@ class Conversation:
         if compacted.tokens_after < compacted.tokens_before:
             await self._replace(compacted)
 
-    async def _summary(self, focus: str) -> str:
+    async def aside(self, request: Request) -> Reply:
+        """A request that is no step. Only its cost is recorded, and nothing of it is shown."""
+
         def emit_costs(event: Event) -> None:
             if isinstance(event, Replied):
                 self._emit(event)
 
         started = time.monotonic()
-        request = compaction.summary_request(self._request(), self._model.info.window, focus)
+        reply = await self._model.reply(request, emit_costs)
+        self._emit(self._model.replied(replace(reply, content=[], stop_reason=ASIDES[request.purpose]), started))
+        return reply
+
+    async def _summary(self, focus: str) -> str:
         with suppress(ModelError):
-            reply = await self._model.reply(request, emit_costs)
-            self._emit(self._model.replied(replace(reply, content=[], stop_reason=SUMMARY), started))
+            reply = await self.aside(compaction.summary_request(self._request(), self._model.info.window, focus))
             if reply.stop in ("finished", "cut_off") and not reply.calls:
                 return reply.text
         return ""

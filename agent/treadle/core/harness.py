@@ -67,6 +67,8 @@ class Harness:
         self._closing.callback(lambda: self.session.close())
         for part in (self.model, self.workspace, self._toolbox):
             self._closing.push_async_callback(part.close)
+        for hook in hooks:
+            self._closing.push_async_callback(hook.close)
 
     async def __aenter__(self) -> Self:
         await self.open()

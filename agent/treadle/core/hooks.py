@@ -139,6 +139,9 @@ class Hook:
     async def start(self, agent: AgentState) -> None:
         """A conversation begins, is resumed or is rewound. Raise UsageError for what the user must mend first."""
 
+    async def close(self) -> None:
+        """The harness is closing."""
+
     def on_event(self, event: Event) -> None:
         """Each of the agent's events, once it is recorded."""
 

@@ -23,6 +23,7 @@ from treadle.result import Usage
 FIRST_WAIT = 0.5  # seconds; it doubles with each try
 RATE_LIMIT_WAITS = 4  # times as long, so that the tries outlast a quota that is counted by the minute
 MAX_WAIT = 300  # a server that asks for more is as good as down
+_TRIES = {"summary": 2, "search": 3, "keep_warm": 1}  # a turn can go on without these
 
 
 class Model:
@@ -116,22 +117,21 @@ class Model:
         attempt = 1
         while True:
             try:
-                return await self.try_once(request, emit)
+                return await self._try(request, emit)
             except Adjusted as error:  # uses up no try: there are only so many parts to leave out
                 emit(Retrying(str(error), attempt, 0))
             except Transient as error:
-                delay = self._delay(error, attempt, 2 if request.for_summary else self._settings.max_attempts)
+                delay = self._delay(error, attempt, _TRIES.get(request.purpose, self._settings.max_attempts))
                 emit(Retrying(str(error), attempt, round(delay, 2)))
                 await asyncio.sleep(delay)
                 attempt += 1
 
-    async def try_once(self, request: Request, emit: Emit) -> Reply:
+    async def _try(self, request: Request, emit: Emit) -> Reply:
         provider = await self.open()
         started = time.monotonic()
         stream = ReplyStream(emit)
-        choice = ModelChoice(self.name, self.info, self.info.effort_for(self.effort))
         try:
-            reply = await provider.send(request, choice, stream)
+            reply = await provider.send(request, self._choice(request), stream)
         except (ModelError, asyncio.CancelledError):
             if stream.usage.total_tokens:  # the reply is lost, but it may still be billed
                 emit(self.replied(Reply([], BROKEN, stream.usage, cost=self.cost(stream.usage)), started))
@@ -142,6 +142,10 @@ class Model:
         if reply.cost is None and reply.metered and (cost := self.cost(reply.usage)) is not None:
             return replace(reply, cost=cost + reply.searches * SEARCH_PRICE)
         return reply
+
+    def _choice(self, request: Request) -> ModelChoice:
+        info = replace(self.info, max_output=1) if request.purpose == "keep_warm" else self.info
+        return ModelChoice(self.name, info, info.effort_for("low" if request.purpose == "search" else self.effort))
 
     @staticmethod
     def _delay(error: Transient, attempt: int, attempts: int) -> float:

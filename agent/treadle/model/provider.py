@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from treadle.config.settings import Effort
 from treadle.events import STOPS, Block, Delta, Stop
@@ -15,6 +15,8 @@ THINKING = ("thinking", "redacted_thinking")
 NATIVE = "native"
 
 Message = dict[str, Any]
+# For a "search", the server searches the web before it replies. "keep_warm" only reads the cache, to keep it alive.
+Purpose = Literal["step", "summary", "search", "keep_warm"]
 
 
 @dataclass(frozen=True)
@@ -22,10 +24,9 @@ class Request:
     system: str
     tools: list[dict[str, Any]]
     messages: list[Message]
-    for_summary: bool = False
+    purpose: Purpose = "step"
     call_id: str = ""  # of the call that is asking: one that started a sub-agent, or a search
     session: str = ""  # lets the server route a session's requests to one cache
-    search: bool = False  # the server may search the web before it replies
 
     @property
     def has_images(self) -> bool:

@@ -33,7 +33,7 @@ def summary_request(request: Request, window: int, focus: str = "") -> Request:
     """Extends the last request, so that it is read from the cache."""
     ask = _ASK.format(words=min(1500, int(window * SHARE / 2)), focus=f" Focus on: {focus}" if focus else "")
     messages = [*request.messages, {"role": "user", "content": [text_block(ask)]}]
-    return replace(request, messages=messages, for_summary=True)
+    return replace(request, messages=messages, purpose="summary")
 
 
 def compact(

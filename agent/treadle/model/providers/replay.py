@@ -33,9 +33,9 @@ class ReplayProvider:
         return replace(settings, model=self._model, max_cost=None)
 
     async def send(self, request: Request, model: ModelChoice, stream: ReplyStream) -> Reply:
-        if request.for_summary:
+        if request.purpose in ("summary", "keep_warm"):
             return Reply([], "end_turn")  # the recorded replies don't depend on it, and compaction can do without
-        if request.search:
+        if request.purpose == "search":
             return self._search(request.call_id)
         if not (replies := self._replies[request.call_id]):
             self.ran_out |= not request.call_id

@@ -36,11 +36,11 @@ def request_body(
         # Otherwise the API holds a long argument back until it is whole, which looks like a stalled stream.
         eager = {"eager_input_streaming": True} if optional.use("eager_input_streaming") else {}
         body["tools"] = [tool | eager for tool in tools]
-    if request.search:
+    if request.purpose == "search":
         body["tools"] = [_SEARCH]
     body["system"] = [{"type": "text", "text": request.system}]
     body["messages"] = messages = [_own(message) for message in request.messages]
-    if not request.search and optional.use("cache_control"):
+    if request.purpose != "search" and optional.use("cache_control"):
         body["system"][0] |= CACHED
         for place in places_to_mark(messages):
             messages[place] = _marked(messages[place])

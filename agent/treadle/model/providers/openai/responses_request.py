@@ -26,7 +26,7 @@ def request_body(request: Request, model: ModelChoice, optional: OptionalParts) 
         fields = {"summary": summary, "effort": optional.effort(model.effort)}
         if reasoning := {name: value for name, value in fields.items() if value}:
             body["reasoning"] = reasoning
-    if request.search:
+    if request.purpose == "search":
         body["tools"] = [{"type": "web_search"}]
     elif tools := list(optional.tools(request.tools)):
         body["tools"] = [{"type": "function", **blocks.function_of(tool), "strict": False} for tool in tools]
