@@ -48,7 +48,6 @@ def test_a_long_call_is_bridged_by_the_same_request_which_the_turn_pays_for(sess
     ("options", "script", "expected"),
     [
         (PERSON, [], 7),
-        ({}, [], 0),
         (PERSON | {"let_cache_expire": True}, [], 0),
         (PERSON, [Reply([text("Done.")], usage=CACHED | {"cache_read_input_tokens": 5000})], 0),
         (PERSON, [Reply([text("Done.")], usage=CACHED), "A miss."], 1),
@@ -63,9 +62,15 @@ def test_between_turns_it_goes_on_only_while_it_pays(session, server, options, s
 
 
 @pytest.mark.parametrize(
-    "change", [lambda harness: harness.switch_session(None), lambda harness: harness.model.switch("haiku")]
+    ("options", "change"),
+    [
+        (PERSON, lambda harness: harness.switch_session(None)),
+        (PERSON, lambda harness: harness.model.switch("haiku")),
+        ({}, lambda _: asyncio.sleep(0)),
+    ],
+    ids=["another session", "another model", "nobody there"],
 )
-def test_another_session_or_model_ends_it(session, server, change, monkeypatch):
+def test_what_ends_it(session, server, options, change, monkeypatch):
     monkeypatch.setattr(keep_warm, "MAX_READS", 1000)
     counts = []
 
@@ -73,5 +78,5 @@ def test_another_session_or_model_ends_it(session, server, change, monkeypatch):
         await pause(server, 0)
         counts.append(len(reads(server)))
 
-    session.run("Go.", lambda _: pause(server, 1), change, count, count, **PERSON)
+    session.run("Go.", lambda _: pause(server, len(options)), change, count, count, **options)
     assert counts[0] == counts[1]
