@@ -229,6 +229,14 @@ class Notice:
 
 
 @dataclass(frozen=True)
+class Presented:
+    """Markdown for the person that is no reply of the turn's own model: a plan, or a reviewer's findings."""
+
+    text: str
+    type: Literal["presented"] = "presented"
+
+
+@dataclass(frozen=True)
 class Progress:
     """Background work, such as the first snapshot. Each replaces the last, and empty text ends it."""
 
@@ -263,6 +271,7 @@ Event = (
     | Repaired
     | Rewound
     | Notice
+    | Presented
     | Progress
     | Delegated
     | Result

@@ -8,14 +8,19 @@ from treadle.config.state_dirs import StateDirs
 from treadle.core.frontend import Frontend
 from treadle.core.harness import Harness
 from treadle.core.hooks import Hook
+from treadle.features.ask_user import AskUser
 from treadle.features.delegate import Delegate
 from treadle.features.give_up import GiveUp
+from treadle.features.init import Init
 from treadle.features.instructions import Instructions
 from treadle.features.keep_warm import KeepWarm
 from treadle.features.memory import Memory, Notes
 from treadle.features.mode_notes import ModeNotes
+from treadle.features.plan import Plan
+from treadle.features.review import Review
 from treadle.features.skills import Skills
 from treadle.features.submit import AnswerSchema, Submit
+from treadle.features.surroundings import Surroundings
 from treadle.features.verify.hook import Verify
 from treadle.features.web_search import WebSearch
 from treadle.model.client import Model
@@ -26,15 +31,20 @@ from treadle_tools.tool import Tool
 def default_hooks(settings: Settings, dirs: StateDirs) -> list[Hook]:
     """Their order is that of the system prompt's sections, and of the judging of an answer."""
     return [
+        Surroundings(),
         ModeNotes(),
+        Review(),  # a command of the user's with the same name comes later, and wins
+        Init(),
         Memory(Notes(dirs.notes)),
         Skills(None if dirs.is_apart else Path.home()),
         Instructions(),
         Delegate(),
+        AskUser(),
         GiveUp(),
         WebSearch(),
         *([] if settings.let_cache_expire else [KeepWarm()]),
         Submit(AnswerSchema.from_file(settings.schema) if settings.schema else None),
+        Plan(),
         Verify(settings.verify, allow_test_changes=settings.allow_test_changes),
     ]
 

@@ -17,12 +17,12 @@ def test_a_turn_is_steps_until_a_reply_makes_no_call(scripted):
     step = ["step_started", "replied", "call_started", "call_finished", "step_finished"]
     last = ["step_started", "replied", "step_finished", "result"]
     types = [event.type for event in scripted.person.events if event.type != "notice"]
-    assert types == ["framed", "turn_started", *step, *step, *last]
+    assert types == ["framed", "turn_started", "told", *step, *step, *last]
 
 
 def test_an_answer_that_was_cut_off_is_joined(scripted):
     assert scripted.run(Reply([text("One, ")], "max_tokens"), "two.").answer == "One, two."
-    assert scripted.events(Told) == [Told(CUT_TEXT)]
+    assert scripted.events(Told)[1:] == [Told(CUT_TEXT)]
 
 
 @pytest.mark.parametrize(
@@ -96,4 +96,4 @@ def test_an_interrupt_leaves_a_transcript_that_the_api_accepts(scripted):
 def test_a_loop_gets_a_nudge_and_then_ends_the_turn(scripted):
     result = scripted.run(*(call("list_files") for _ in range(9)))
     assert (result.status, result.reason, result.steps) == ("limit", "stuck", 5)
-    assert scripted.events(Told) == [Told(NUDGE)]
+    assert scripted.events(Told)[1:] == [Told(NUDGE)]

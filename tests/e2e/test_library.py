@@ -61,17 +61,27 @@ def test_an_own_tool_that_writes_is_gated_and_can_be_undone(in_process, server):
     assert not (in_process.workspace / "stamp").exists()
 
 
-def test_approvals_can_deny_edit_and_grant_one_exact_command(in_process, server):
+def test_approvals_can_deny_edit_and_grant_sandboxed_commands(in_process, server):
     answers = [Decision(False, note="Use b."), Decision(True, edited="echo b >> f"), Decision(True, always=True), False]
 
     async def approve(proposal):
         await asyncio.sleep(0.6)  # which the time budget doesn't count
         return answers.pop(0)
 
-    server.script([shell("echo a >> f"), shell("echo a >> f"), *[shell("echo c >> f") for _ in "12"], shell("rm f")])
+    server.script(
+        [
+            shell("echo a >> f"),
+            shell("echo a >> f"),
+            *[shell(f"echo {n} >> f") for n in "cd"],
+            shell("rm f", access="unconfined"),
+        ]
+    )
     result = asyncio.run(Agent(in_process.workspace, approve=approve, limits=Limits(seconds=2.3)).run("Go."))
-    assert (result.status, [denial.action for denial in result.denied]) == ("done", ["Run: echo a >> f", "Run: rm f"])
-    assert (in_process.workspace / "f").read_text() == "b\nc\nc\n"
+    assert (result.status, [denial.action for denial in result.denied]) == (
+        "done",
+        ["Run: echo a >> f", "Run outside the sandbox: rm f"],
+    )
+    assert (in_process.workspace / "f").read_text() == "b\nc\nd\n"
     assert "Use b." in server.results()[0]["content"] and "echo b >> f" in server.results()[1]["content"]
 
 

@@ -147,7 +147,7 @@ def test_an_own_command_is_shown_and_shared(treadle, server):
 
 def test_shift_tab_goes_through_the_modes(treadle):
     with Terminal(treadle).ready() as terminal:
-        for mode in ("auto", "read-only", "ask"):
+        for mode in ("auto", "plan", "read-only", "ask"):
             terminal.type(SHIFT_TAB)
             terminal.wait_for(f"\n{mode} · ")
 

@@ -16,7 +16,7 @@ def test_help_and_completion_come_from_one_table(treadle):
         terminal.type("/he")
         terminal.wait_for("▸ /help").send("", "Ctrl-D")
         assert all(f"  /{command.name} " in terminal.text for command in COMMANDS)
-        terminal.send("/udno", "Did you mean /undo?").send("/mode fast", "read-only, ask, auto").type("/exit\r")
+        terminal.send("/udno", "Did you mean /undo?").send("/mode fast", "read-only, plan, ask, auto").type("/exit\r")
         assert terminal.exit_code() == 0
 
 
@@ -35,7 +35,7 @@ def test_a_path_is_a_message(treadle, server):
 def test_options(treadle, server):
     server.script(shell("touch made"))
     with Terminal(treadle).ready() as terminal:
-        terminal.send("/mode", "Which mode?").send(DOWN * 2, "Mode auto")
+        terminal.send("/mode", "Which mode?").send(DOWN * 3, "Mode auto")
         terminal.send("/model", "Which model?").send("sonnet-5-5", "Model claude-sonnet-5-5")
         terminal.send("/effort low", "Effort low").send("/allow host example.com", "connections to example.com")
         terminal.send("Work", "● done").send("/context", "tokens (0%)").send("/cost", "1 turn")

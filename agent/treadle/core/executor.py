@@ -51,6 +51,9 @@ class Executor:
                 return self._turn.proposed
         self._agent.inbox.deliver_notes()
         self._agent.emit(replace(request, text=self._turn.prompt))
+        for hook in self._agent.hooks:
+            if ending := await hook.take_over(self._turn):
+                return ending
         while True:
             if (limit := self._budget.reached()) and not await self._may_go_past(limit):
                 return Ending("limit", limit)

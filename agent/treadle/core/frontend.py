@@ -31,7 +31,6 @@ class Question:
     text: str
     options: Sequence[Option] = ()
     default: str = ""
-    about: str = ""  # Markdown to show first, such as a plan
     long: bool = False  # the text is a document, for an editor
 
 

@@ -18,6 +18,9 @@ from treadle_tools.grants import Denied, Grant, GrantKind, Grants, Proposal
 
 GRANTABLE: tuple[GrantKind, ...] = ("host", "read", "write", "tool", "unconfined")
 
+_READ_ONLY = "this session is read-only. Say what you would do instead."
+_PLANNING = 'nothing can change until a plan is accepted. Make it part of the plan, or run it with access "read".'
+
 
 def grant_of(kind: str, value: str | Path, root: Path) -> Grant:
     """A grant as a person names it. A relative path starts from the workspace."""
@@ -69,8 +72,8 @@ class Gate:
         async with self._one_question:
             if self.allows(proposal, self.grants):  # by the answer to the question before
                 return None
-            if self.read_only:
-                raise self._deny(proposal, "refused", "this session is read-only. Say what you would do instead.")
+            if self._mode_forbids(proposal):
+                raise self._deny(proposal, "refused", _PLANNING if MODES[self.mode].explores else _READ_ONLY)
             if not self.frontend.can_approve:
                 reason = f"it needs approval, and nobody can be asked. The user can allow it with {proposal.grant.flag}"
                 raise self._deny(proposal, "refused", f"{reason}. Don't work around this.")
@@ -85,13 +88,14 @@ class Gate:
 
     def allows(self, proposal: Proposal, grants: Grants) -> bool:
         """Whether the mode and these grants let it go ahead with no question."""
-        if self.read_only:
+        if self._mode_forbids(proposal):
             return proposal.grant.kind == "read" and grants.cover(proposal.grant)
         unasked = not MODES[self.mode].asks_to_write or grants.cover(Grant("tool", proposal.tool))
         return (proposal.risk == "write" and unasked) or grants.cover(proposal.grant)
 
     def would_refuse(self, proposal: Proposal) -> bool:
-        return not self.allows(proposal, self.grants) and (self.read_only or not self.frontend.can_approve)
+        hopeless = self._mode_forbids(proposal) or not self.frontend.can_approve
+        return hopeless and not self.allows(proposal, self.grants)
 
     async def question(self, question: Question) -> str | None:
         async with self._one_question:
@@ -100,6 +104,9 @@ class Gate:
 
     def _off_the_clock(self) -> AbstractContextManager[None]:
         return self._budget.paused() if self._budget else nullcontext()
+
+    def _mode_forbids(self, proposal: Proposal) -> bool:
+        return self.read_only and not (MODES[self.mode].explores and proposal.grant.kind in ("read", "host"))
 
     def _accept(self, proposal: Proposal, decision: Decision) -> str | None:
         if decision.edited is not None and decision.edited != proposal.editable:
@@ -117,12 +124,12 @@ class Gate:
 
     def _deny(self, proposal: Proposal, verdict: Literal["no", "refused"], why: str) -> Denied:
         flag = proposal.grant.flag
-        by_mode = self.read_only and proposal.grant.kind != "read"
+        by_mode = self._mode_forbids(proposal) and proposal.grant.kind != "read"
         if by_mode and proposal.risk == "irreversible":
             flag = f"--mode auto {flag}"
         action = f"{proposal.title}: {proposal.detail}" if proposal.syntax == "bash" else proposal.title
         if not (by_mode and self._fixed_mode):
             self.note_denial(Denial(proposal.tool, action, flag))
-        self.blocked |= verdict == "refused"
+        self.blocked |= verdict == "refused" and not (by_mode and MODES[self.mode].explores)
         self._emit(Decided(proposal.tool, proposal.title, verdict, proposal.call_id))
         return Denied(f"Not done ({proposal.title}): {why}")

@@ -149,6 +149,10 @@ class Hook:
         """Notes made here reach the model ahead of the prompt. It may reword `turn.prompt`, or set `turn.proposed`
         to end the turn before anything is sent."""
 
+    async def take_over(self, turn: TurnState) -> Ending | None:
+        """Answer the prompt in place of the model's steps, as a sub-agent might."""
+        return None
+
     async def before_step(self, turn: TurnState) -> None:
         pass
 

@@ -119,6 +119,8 @@ def _remark(event: events.Event) -> Remark | None:
             return Remark("You said" if event.by == "user" else "Told the model", event.text, event)
         case events.Notice():
             return Remark("Notice", event.text)
+        case events.Presented():
+            return Remark("Presented", event.text)
         case events.Retrying():
             return Remark(f"Retry {event.attempt}", event.reason)
         case events.Repaired():

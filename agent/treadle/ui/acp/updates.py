@@ -54,6 +54,8 @@ class Updates:
                 self.say(plain(f"{event.reason.rstrip('.')}.{void} Trying again."))
             case events.Notice():
                 self.say(plain(event.text))
+            case events.Presented():
+                self.say(strip_controls(event.text))
             case events.CallStarted() | events.CallOutput() | events.CallFinished() | events.Delegated():
                 self._call_event(event, "")
             case Result():

@@ -42,7 +42,7 @@ if TYPE_CHECKING:
     from treadle.core.hooks import PromptCommand
 
 _LONG_TURN = 10.0  # seconds after which the user may have looked away
-_NEXT_MODE: dict[Mode, Mode] = {"ask": "auto", "auto": "read-only", "read-only": "ask"}
+_NEXT_MODE: dict[Mode, Mode] = {"ask": "auto", "auto": "plan", "plan": "read-only", "read-only": "ask"}
 _KEYS = {
     "Enter": "send; during a turn, it reaches the model at the next step",
     "Ctrl-J, Alt-Enter": "new line",

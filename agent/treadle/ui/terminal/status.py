@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _Part = tuple[int, str, str]  # its rank (the highest is dropped first), its words and their attributes
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
-_MODE_STYLES = {"read-only": "cyan", "ask": "green", "auto": "magenta"}
+_MODE_STYLES = {"read-only": "cyan", "plan": "blue", "ask": "green", "auto": "magenta"}
 
 
 def banner(settings: Settings, style: Style) -> list[str]:
@@ -66,7 +66,7 @@ def live_lines(
     width = style.width() - 1
     lines = narrator.preview()
     if busy_since is not None:
-        elapsed = time.monotonic() - busy_since
+        elapsed = time.monotonic() - max([busy_since, *(call.since for call in narrator.running.values())])
         lines += ["", _spinning(narrator.progress or narrator.activity or "Working", clock(elapsed), style)]
     elif narrator.progress or queued:
         lines += ["", _spinning(narrator.progress or "Starting", "", style)]

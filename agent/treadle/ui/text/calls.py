@@ -6,12 +6,13 @@ from treadle.ui.text.escaping import one_line
 from treadle_tools.output import Arguments, ToolKind
 
 IN_THE_DIFF = ("content", "old_string", "new_string")
-_BARE = ("command", "pattern", "path", "query", "task", "text")  # clear without their names
+_BARE = ("command", "pattern", "path", "query", "question", "task", "text")  # clear without their names
+_SHOWN_APART = ("plan", "options")
 _MAX_ARGUMENT = 500
 
 
 def describe(kind: ToolKind, arguments: Arguments) -> str:
-    hidden = IN_THE_DIFF if kind == "edit" else ()
+    hidden = IN_THE_DIFF if kind == "edit" else _SHOWN_APART
     bare = [str(arguments[key]) for key in _BARE if arguments.get(key) is not None]
     named = [
         f"{key}={value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"

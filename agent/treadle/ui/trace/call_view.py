@@ -1,6 +1,7 @@
 """A tool call as the trace shows it: one line, then a glimpse of its diff or output."""
 
 import json
+import time
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
@@ -30,6 +31,7 @@ class Running:
     kind: ToolKind = "other"
     indent: str = ""
     output: str = ""
+    since: float = field(default_factory=time.monotonic)  # when it started, or was approved
 
     def add(self, text: str) -> None:
         self.output = (self.output + text)[-_KEPT_OUTPUT:]

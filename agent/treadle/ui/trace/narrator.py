@@ -1,6 +1,8 @@
 """Turns events into the lines of the trace, for the REPL, `--task` and `treadle show` alike."""
 
-from collections.abc import Callable, Iterable
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 
 from treadle import events
 from treadle.result import Result
@@ -21,7 +23,7 @@ _NESTED = "  ↳ "
 class Narrator:
     """Follows a turn's events, writes its finished lines, and knows what is still under way.
 
-    `headings` is for a log: it opens each step with its number, and shows Treadle's notes to the model.
+    `headings` is for a log: each step gets its number and its cost, and Treadle's notes to the model are shown.
     """
 
     def __init__(
@@ -38,7 +40,7 @@ class Narrator:
         self._kind = ""  # of the deltas that the stream is taking
         self._streamed: set[str] = set()  # the kinds that came as deltas in this step
         self._call_size = 0
-        self._called = False
+        self._held: list[str] | None = None  # lines that wait for a question to be answered
         self._just_asked = ""  # the id of the call whose proposal a person has just been shown
         self._verdicts: set[str] = set()  # of this turn
         self._introduced = ""  # the delegate whose calls were written last
@@ -66,7 +68,6 @@ class Narrator:
             case events.CallStarted():
                 self.running[event.id] = Running(event.name, event.arguments, event.kind)
                 self.activity = "Running"
-                self._called = True
             case events.CallOutput() if call := self.running.get(event.id):
                 call.add(event.text)
             case events.Decided():
@@ -89,6 +90,8 @@ class Narrator:
                 self.section([self.style.dim(f"Went back to before turn {event.turn}.")])
             case events.Notice():
                 self.warn(event.text)
+            case events.Presented():
+                self._present(event.text)
             case events.Progress():
                 self.progress = one_line(event.text)
             case Result():
@@ -96,10 +99,23 @@ class Narrator:
 
     def say(self, lines: Iterable[str]) -> None:
         """Write lines that are already drawn."""
-        if lines := list(lines):
+        if self._held is not None:
+            self._held += lines
+        elif lines := list(lines):
             self._write(["", *lines] if self._gap and self._begun else lines)
             self._gap = False
             self._begun = True
+
+    @contextmanager
+    def asking(self) -> Iterator[None]:
+        """Hold back the lines of other calls, so that nothing comes between a proposal and its question."""
+        self._held = []
+        try:
+            yield
+        finally:
+            held, self._held = self._held, None
+            if held:
+                self.section(held)
 
     def section(self, lines: Iterable[str]) -> None:
         """Write lines with a blank one either side."""
@@ -139,7 +155,6 @@ class Narrator:
 
     def _begin_step(self, step: int) -> None:
         self.activity = "Waiting for the model"
-        self._called = False
         self._gap = True
         self._streamed.clear()
         if self._headings:
@@ -162,6 +177,11 @@ class Narrator:
             self._stream = self._new_stream(kind)
             self._kind = kind
         self.say(self._stream.feed(text))
+
+    def _present(self, markdown: str) -> None:
+        self._end_stream()
+        stream = self._new_stream("text")
+        self.section([*stream.feed(markdown), *stream.close()])
 
     def _new_stream(self, kind: str) -> LineStream:
         if kind == "thinking":
@@ -200,6 +220,8 @@ class Narrator:
 
     def _decided(self, decision: events.Decided) -> None:
         self._verdicts.add(decision.verdict)
+        if call := self.running.get(decision.call_id):
+            call.since = time.monotonic()
         if self._streamed and decision.verdict != "refused":  # a stored log shows no question
             self._just_asked = "" if decision.verdict == "edited" else decision.call_id
             self._gap = False  # the call's line goes right under its proposal
@@ -222,12 +244,10 @@ class Narrator:
             self.warn(note)
 
     def _finish_step(self, step: events.StepFinished) -> None:
-        figures = dotted(traffic(step.usage), dollars(step.cost_usd), duration(step.seconds))
-        if self._headings:
+        if self._headings:  # in a conversation, the turn's closing line is enough
+            figures = dotted(traffic(step.usage), dollars(step.cost_usd), duration(step.seconds))
             self._gap = False
             self.say(map(self.style.dim, self.style.wrap(f"  {figures}")))
-        elif self._called:  # the closing line follows a step without calls, and sums it up
-            self.say(map(self.style.dim, self.style.wrap(f"  step {step.step} · {figures}")))
 
     def _finish_turn(self, result: Result) -> None:
         self._end_stream()

@@ -1,0 +1,79 @@
+"""Plan mode: the model explores, and changes nothing until the user accepts its plan."""
+
+from typing import Annotated
+
+from treadle.config.modes import Mode
+from treadle.core.frontend import Option, Question
+from treadle.core.hooks import AgentState, Ending, Hook, TurnState
+from treadle.events import Presented
+from treadle_tools.context import Context
+from treadle_tools.output import Output, ToolError
+from treadle_tools.tool import Tool, tool
+
+_ACCEPTS: dict[str, Mode] = {"y": "ask", "a": "auto"}
+_VERDICT = Question(
+    "Go ahead with this plan?",
+    (
+        Option("y", "Yes, in ask mode"),
+        Option("a", "Yes, in auto mode"),
+        Option("e", "Edit it first"),
+        Option("n", "No, and say what to change if you like"),
+    ),
+)
+
+
+class Plan(Hook):
+    """Offers `propose_plan`. Where nobody stays to accept a plan, it is the turn's answer."""
+
+    def __init__(self) -> None:
+        self.tools = [tool(self.propose_plan)]
+        self._agent: AgentState | None = None
+
+    def offers(self, tool: Tool, wanted: bool) -> bool:
+        """Once offered it stays, since a change of tools costs the cache."""
+        if not (agent := self._agent):
+            return False
+        return agent.gate.mode == "plan" or any(known["name"] == tool.name for known in agent.transcript.tools)
+
+    async def start(self, agent: AgentState) -> None:
+        self._agent = agent
+
+    async def before_turn(self, turn: TurnState) -> None:
+        self._turn = turn
+
+    async def before_stop(self, turn: TurnState, ending: Ending) -> Ending | None:
+        return ending if turn.agent.gate.mode == "plan" else None  # there is no work yet for a check to judge
+
+    async def propose_plan(self, context: Context, plan: Annotated[str, "Markdown"]) -> Output:
+        """In plan mode, put your plan to the user: what you will change, where, and how you will check it."""
+        agent = self._turn.agent
+        if agent.gate.mode != "plan":
+            raise ToolError("This session is not in plan mode, so go ahead with the work.")
+        if not (plan := context.workspace.secrets.redact(plan.strip())):
+            raise ToolError("The plan is empty.")
+        agent.emit(Presented(plan))
+        if not agent.gate.frontend.interactive:
+            return self._end_with(plan, "The plan has been handed to the user.", "proposed")
+        key, final = await self._put_to_the_user(plan)
+        edited = "" if final == plan else f" They edited it, and this is their version:\n\n{final}"
+        if key in _ACCEPTS:
+            agent.gate.mode = _ACCEPTS[key]
+            return Output(f"The user accepted the plan. Carry it out now.{edited}", summary="accepted")
+        note = await agent.gate.question(Question("What should change? Enter to skip.")) if key else None
+        if note and note.strip():
+            return Output(f"The user sent the plan back, saying: {note.strip()}{edited}", summary="sent back")
+        return self._end_with(final, f"The user has not accepted the plan. Wait for them.{edited}", "not accepted")
+
+    async def _put_to_the_user(self, plan: str) -> tuple[str | None, str]:
+        """Their verdict, and the plan as they left it."""
+        agent = self._turn.agent
+        while (key := await agent.gate.question(_VERDICT)) == "e":
+            edited = await agent.gate.question(Question("Edit the plan.", default=plan, long=True))
+            if (edited := (edited or "").strip()) and edited != plan:
+                plan = edited
+                agent.emit(Presented(agent.workspace.secrets.redact(plan)))
+        return key, plan
+
+    def _end_with(self, plan: str, told: str, summary: str) -> Output:
+        self._turn.proposed = Ending("done", answer=plan)
+        return Output(told, summary=summary)
