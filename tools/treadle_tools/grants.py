@@ -88,6 +88,9 @@ class Grants:
     def add(self, grant: Grant) -> None:
         self._grants[grant] = None
 
+    def remove(self, grant: Grant) -> None:
+        self._grants.pop(grant, None)
+
     def cover(self, wanted: Grant) -> bool:
         return any(grant.covers(wanted) for grant in self)
 

@@ -1,4 +1,5 @@
 """The command. `launch` is its entry point, `main` picks what runs, and `arguments` is the grammar.
+`stdin` reads what is piped in.
 
 Each other module is `--task` or a few related subcommands, and is imported only if it runs.
 """

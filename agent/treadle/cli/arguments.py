@@ -22,6 +22,8 @@ COMMANDS = {
     "doctor": ("doctor:main", "check the credentials and the sandbox"),
 }
 
+BARE = object()  # the value of an option that was given without one
+
 
 class Parser(argparse.ArgumentParser):
     """An argument parser that raises UsageError, and can add the options for settings."""
@@ -29,7 +31,7 @@ class Parser(argparse.ArgumentParser):
     def __init__(self, prog: str, description: str, epilog: str | None = None) -> None:
         super().__init__(
             prog,
-            usage="%(prog)s [OPTIONS]" if epilog else None,
+            usage="%(prog)s [OPTIONS] [TEXT]" if epilog else None,
             description=description,
             epilog=epilog,
             allow_abbrev=False,
@@ -66,20 +68,27 @@ class Parser(argparse.ArgumentParser):
             )
 
 
-def main_parser() -> Parser:
+def main_parser(*, commands_too: bool = True) -> Parser:
+    """The words that are no options are a subcommand with its arguments, or else the `text` of a message."""
     commands = "\n".join(f"  treadle {name:<10}{help}" for name, (_, help) in COMMANDS.items())
-    about = "A coding agent that you can leave alone. With no --task, it opens the REPL."
+    about = (
+        "A coding agent that you can leave alone. With no --task, it opens the REPL, with TEXT as the first message."
+    )
     parser = Parser("treadle", about, f"commands:\n{commands}")
     parser.add_argument("--version", action="store_true", help="print the version")
-    parser.add_argument("--task", metavar="TEXT", help='run one turn and exit; "-" reads the text from stdin')
+    one_turn = 'run one turn and exit; piped text is appended, and "-" reads the task itself from stdin'
+    parser.add_argument("-p", "--task", nargs="?", const=BARE, metavar="TEXT", help=one_turn)
     parser.add_workspace()
     earlier = parser.add_mutually_exclusive_group()
     earlier.add_argument(
-        "--continue", dest="resume", action="store_const", const=LATEST, help="resume the last session"
+        "-c", "--continue", dest="resume", action="store_const", const=LATEST, help="resume the last session"
     )
-    earlier.add_argument("--resume", metavar="ID", help="resume this session")
+    earlier.add_argument("--resume", nargs="?", const=BARE, metavar="ID", help="resume this session, or pick one")
     parser.add_settings()
-    parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+    if commands_too:
+        parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+    else:
+        parser.add_argument("text", nargs="*", help=argparse.SUPPRESS)
     return parser
 
 

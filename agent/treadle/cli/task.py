@@ -2,43 +2,40 @@
 
 import asyncio
 import json
+import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from treadle.config.reading import decode
 from treadle.config.settings import Settings
-from treadle.core.frontend import Decision, Frontend
-from treadle.errors import UsageError
+from treadle.core.frontend import Decision, Frontend, Question
+from treadle.core.harness import Harness
 from treadle.events import Event, to_json
 from treadle.model.provider import Provider
 from treadle.result import Result
 from treadle.ui.text.escaping import strip_controls
+from treadle.ui.text.mentions import attachments
 from treadle.ui.trace.printer import Trace
 from treadle.wiring import build_harness
-from treadle_tools.grants import Proposal
+from treadle_tools.grants import Grant, Proposal
 from treadle_tools.tasks import cancel_on_signals, cancel_once
 
-MAX_TASK = 16 << 20  # bytes on stdin
 
+async def run(
+    settings: Settings, *tasks: str, piped: str = "", provider: Provider | None = None, home: Path | None = None
+) -> int:
+    """Run the tasks as the turns of one session, up to the first that isn't done.
 
-def read(task: str) -> str:
-    if task != "-":
-        return task
-    if len(data := sys.stdin.buffer.read(MAX_TASK + 1)) > MAX_TASK:
-        raise UsageError(f"the task on stdin is over {MAX_TASK >> 20} MB. Put it in a file, and name that")
-    return decode(data, "the task on stdin")
-
-
-async def run(settings: Settings, *tasks: str, provider: Provider | None = None, home: Path | None = None) -> int:
-    """Run the tasks as the turns of one session, up to the first that isn't done."""
+    `piped` follows each task. It is only text: an `@path` in it attaches nothing.
+    """
     report = _Report(settings, on_closed_pipe=lambda: cancel_once(running))
     harness = build_harness(settings, report, provider=provider, home=home)
 
     async def work() -> None:
         async with harness:
             for task in tasks:
-                if (await harness.run_turn(task)).status != "done":
+                prompt = "\n\n".join(filter(None, [task, piped]))
+                if (await harness.run_turn(prompt, _attachments(task, harness))).status != "done":
                     break
 
     running = asyncio.create_task(work())
@@ -51,11 +48,26 @@ async def run(settings: Settings, *tasks: str, provider: Provider | None = None,
     return report.finish()
 
 
+def _attachments(task: str, harness: Harness) -> list[str]:
+    """A script's task may quote anyone's words, so with no person there it attaches only what the model could read."""
+    guard = harness.workspace.files.guard
+    paths = []
+    for path in attachments(task, harness.workspace.root):
+        place = guard.locate(path if os.path.lexists(guard.locate(path).path) else path.rpartition(":")[0])
+        if harness.gate.frontend.can_approve or guard.may_read(place):
+            paths.append(path)
+        else:
+            harness.warn(
+                f"@{path} is not attached: it is {place.restriction}. {Grant('read', str(place.path)).flag} allows it"
+            )
+    return paths
+
+
 class _Report(Frontend):
-    """The front end of a one-shot run. It asks for approval only where a terminal is attached."""
+    """The front end of a one-shot run. It asks only where a terminal is attached."""
 
     def __init__(self, settings: Settings, on_closed_pipe: Callable[[], None]) -> None:
-        self.can_approve = sys.stdin.isatty() and sys.stderr.isatty()
+        self.can_approve = self.can_ask = sys.stdin.isatty() and sys.stderr.isatty()
         self.result: Result | None = None
         self._on_closed_pipe = on_closed_pipe
         self._output = settings.output
@@ -64,9 +76,19 @@ class _Report(Frontend):
         self._trace = Trace(sys.stderr)
 
     async def approve(self, proposal: Proposal) -> Decision:
-        from treadle.ui.terminal.approval import ask_once
+        from treadle.ui.terminal.approval import approve, on_stderr
 
-        return await ask_once(proposal)
+        with self._trace.asking():
+            return await on_stderr(lambda screen, style: approve(screen, style, proposal)) or Decision(False)
+
+    async def ask(self, question: Question) -> str | None:
+        """Treadle's own questions go unanswered, so that a run ends the same way with or without a terminal."""
+        if not (self.can_ask and question.by_model):
+            return None
+        from treadle.ui.terminal.approval import ask, on_stderr
+
+        with self._trace.asking():
+            return await on_stderr(lambda screen, style: ask(screen, style, question))
 
     def on_event(self, event: Event) -> None:
         if isinstance(event, Result):

@@ -32,6 +32,7 @@ class Question:
     options: Sequence[Option] = ()
     default: str = ""
     long: bool = False  # the text is a document, for an editor
+    by_model: bool = False  # the model asks it, and not Treadle
 
 
 YES_OR_NO = (Option("y", "Yes"), Option("n", "No"))

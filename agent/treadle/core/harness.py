@@ -19,7 +19,7 @@ from treadle.core.toolbox import Toolbox
 from treadle.core.turn import Turn
 from treadle.core.workspaces import build_workspace
 from treadle.errors import UsageError
-from treadle.events import Event, Notice, Progress, Rewound
+from treadle.events import Event, Notice, Progress, Rewound, TurnStarted
 from treadle.model.client import Model
 from treadle.result import Result
 from treadle.session import index
@@ -145,7 +145,7 @@ class Harness:
 
     async def switch_session(self, id: str | None) -> None:
         """Go on with a stored session, or with None start a new one."""
-        path = index.find(self.dirs, id) if id else None
+        path = index.find(self.dirs, id, attended=self.gate.frontend.interactive) if id else None
         session = self.session
         if path != session.path:
             session = await asyncio.to_thread(Session.resume, path, self.dirs) if path else Session.new(self.dirs)
@@ -185,6 +185,8 @@ class Harness:
 
     def _record(self, event: Event) -> None:
         self.session.record(event)
+        if isinstance(event, TurnStarted) and self.gate.frontend.interactive:
+            index.note_attended(self.dirs, self.session.id)
         self.gate.frontend.on_event(event)
 
     def _budget(self) -> Budget:

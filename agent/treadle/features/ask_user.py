@@ -36,14 +36,15 @@ class AskUser(Hook):
             raise ToolError("The question is empty.")
         if len(options) > MAX_OPTIONS:
             raise ToolError(f"Give at most {MAX_OPTIONS} options.")
-        answer = await (self._choose(question, options) if options else self._gate.question(Question(question)))
+        answer = await self._ask(question, options)
         if not (answer := (answer or "").strip()):
             return Output(UNANSWERED, summary="no answer")
         return Output(f"The user answered: {answer}", summary=answer)
 
-    async def _choose(self, question: str, options: list[str]) -> str | None:
-        listed = [Option(str(number), label) for number, label in enumerate(options)]
-        key = await self._gate.question(Question(question, [*listed, _OTHER]))
-        if key == _OTHER.key:
-            return await self._gate.question(Question(question))
-        return None if key is None else options[int(key)]
+    async def _ask(self, question: str, options: list[str]) -> str | None:
+        if options:
+            listed = [Option(str(number), label) for number, label in enumerate(options)]
+            key = await self._gate.question(Question(question, [*listed, _OTHER], by_model=True))
+            if key != _OTHER.key:
+                return None if key is None else options[int(key)]
+        return await self._gate.question(Question(question, by_model=True))

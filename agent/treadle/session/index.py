@@ -3,6 +3,7 @@
 import heapq
 import json
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +12,9 @@ from treadle.config.state_dirs import StateDirs
 from treadle.errors import UsageError
 
 _USED = "used"  # a hint only, so losing it in a race or a crash costs an old session its place in the list
+_ATTENDED = "attended"  # the id of the last session that a person had; a hint too
 _LATELY = 100
+MAX_NAME = 100
 
 
 @dataclass(frozen=True)
@@ -35,9 +38,28 @@ def note_use(folder: Path, id: str) -> None:
     (folder / _USED).write_text("\n".join([*used[-_LATELY:], id]))
 
 
-def find(dirs: StateDirs, id: str) -> Path:
-    """The log of the session with this id, or with the only id that starts or ends so."""
-    if id == LATEST:
+def note_attended(dirs: StateDirs, id: str) -> None:
+    with suppress(OSError):
+        (dirs.sessions / _ATTENDED).write_text(id)
+
+
+def set_name(log: Path, name: str) -> None:
+    """A name stands in for the title, and for the id. It lies beside the log, whose header is never rewritten."""
+    if len(name := " ".join(name.split())) > MAX_NAME or name == LATEST:
+        raise UsageError(f"a session's name has up to {MAX_NAME} characters, and is not {LATEST!r}")
+    log.with_suffix(".name").write_text(name, "utf-8", "replace")
+
+
+def find(dirs: StateDirs, id: str, *, attended: bool = False) -> Path:
+    """The log of the session with this name or id, or with the only id that starts or ends so.
+
+    With `attended`, the latest is the last that a person had, if there is one.
+    """
+    if id == LATEST and attended and exists(dirs, last := _text(dirs.sessions / _ATTENDED)):
+        found = [last]
+    elif named := {path.stem for path in dirs.sessions.glob("*.name") if _text(path) == id}.intersection(_ids(dirs)):
+        found = [max(named)]
+    elif id == LATEST:
         found = [entry.id for entry in recent(dirs, 1)]
         if not found:
             raise UsageError("this workspace has no session yet")
@@ -60,7 +82,14 @@ def workspaces(dirs: StateDirs) -> list[StateDirs]:
 
 
 def title(log: Path) -> str:
-    return _header(log, "title") or "(damaged)"
+    return _text(log.with_suffix(".name")) or _header(log, "title") or "(damaged)"
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text("utf-8", "replace")
+    except OSError:
+        return ""
 
 
 def _ids(dirs: StateDirs) -> list[str]:
@@ -73,7 +102,7 @@ def _log(dirs: StateDirs, id: str) -> Path:
 
 
 def _lately_used(folder: Path) -> list[str]:
-    return (folder / _USED).read_text(errors="replace").split() if (folder / _USED).exists() else []
+    return _text(folder / _USED).split()
 
 
 def _header(path: Path, key: str) -> str:

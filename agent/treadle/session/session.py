@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import shutil
+import tempfile
 import time
 from pathlib import Path
 
@@ -53,6 +55,15 @@ class Session:
         for result in session.transcript.unanswered():
             session.record(result)
         return session
+
+    def fork(self) -> Session:
+        """A new session with the same conversation so far."""
+        self.require_saved()
+        path = Session.new(self._dirs).path
+        with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as copy, self.path.open("rb") as log:
+            shutil.copyfileobj(log, copy)
+        os.replace(copy.name, path)
+        return Session.resume(path, self._dirs)
 
     def begin(self, title: str) -> None:
         try:

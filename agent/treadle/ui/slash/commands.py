@@ -9,7 +9,7 @@ from treadle.config.modes import Mode
 from treadle.config.settings import Effort
 from treadle.core.gate import GRANTABLE
 from treadle.errors import UsageError
-from treadle.ui.slash import changes, options, reports, sessions
+from treadle.ui.slash import changes, grants, options, reports, sessions
 from treadle.ui.slash.console import Console
 from treadle.ui.text.escaping import one_line
 from treadle.ui.text.style import fit
@@ -44,6 +44,7 @@ COMMANDS = (
     Command("model", "[NAME]", "change the model", options.model),
     Command("effort", "[LEVEL]", "how hard the model thinks", options.effort, choices=get_args(Effort)),
     Command("allow", "[KIND VALUE]", "list the grants, or add one", options.allow, "when ready", GRANTABLE),
+    Command("grants", "", "keep a grant for this project, or take one back", grants.manage, "when ready"),
     Command("diff", "[all]", "what the last turn changed, or the whole session", changes.diff, choices=("all",)),
     Command("undo", "", "put back what the last turn changed", changes.undo),
     Command("redo", "", "take back an undo", changes.redo),
@@ -55,6 +56,8 @@ COMMANDS = (
     Command("compact", "[FOCUS]", "summarise the conversation to free the window", sessions.compact),
     Command("memory", "[edit|delete ID]", "the workspace's notes", sessions.memory, choices=("edit", "delete")),
     Command("resume", "[ID]", "go on with an earlier session", sessions.resume),
+    Command("fork", "[NAME]", "go on in a copy of this conversation", sessions.fork),
+    Command("name", "[NAME]", "name this session, for the list and for --resume", sessions.name, "when ready"),
     Command("clear", "", "start a new session", sessions.clear),
     Command("save-task", "NAME", "save this session as a regression task", sessions.save_task),
     Command("exit", "", "quit", _exit, "always"),

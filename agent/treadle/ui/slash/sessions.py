@@ -46,6 +46,30 @@ async def clear(console: Console, _: str) -> None:
     console.say("This is a new session. /resume brings back an earlier one.")
 
 
+async def fork(console: Console, name: str) -> None:
+    from treadle.session.index import set_name
+
+    original = console.harness.session
+    if not original.turns:
+        raise UsageError("There is no conversation to fork yet.")
+    await console.harness.use_session(await asyncio.to_thread(original.fork))
+    console.say(f"This is a copy of the conversation. The files are shared. /resume {original.id} goes back.")
+    if name:
+        set_name(console.harness.session.path, name)
+
+
+async def name(console: Console, words: str) -> None:
+    from treadle.session import index
+
+    session = console.harness.session
+    if words:
+        console.harness.dirs.create()
+        index.set_name(session.path, words)
+    elif not session.turns:
+        raise UsageError("Give the session a name: /name NAME")
+    console.say(f"Session {session.id}: {one_line(index.title(session.path))}")
+
+
 async def compact(console: Console, focus: str) -> None:
     await console.harness.compact(focus)
 

@@ -1,35 +1,59 @@
-"""Asks a person about a proposal, showing all of it."""
+"""Asks a person about a proposal, showing all of it, or a question."""
 
 import asyncio
 import re
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from pathlib import PurePath
+from typing import TypeVar
 
-from treadle.core.frontend import Decision, Option
+from treadle.core.frontend import Decision, Option, Question
 from treadle.ui.terminal.widgets import Screen
 from treadle.ui.text.escaping import escape_controls, one_line
-from treadle.ui.text.style import Style
+from treadle.ui.text.style import Style, cells
 from treadle.ui.trace.diffs import diff_lines
 from treadle_tools.grants import Proposal
 
+T = TypeVar("T")
 
-async def ask_once(proposal: Proposal) -> Decision:
-    """Ask on standard error, for a run that has no REPL. Esc and Ctrl-C interrupt the run, as Ctrl-C always does."""
+
+async def on_stderr(put: Callable[[Screen, Style], Coroutine[None, None, T]]) -> T | None:
+    """Ask one thing, for a run that has no REPL. Esc and Ctrl-C interrupt the run, as Ctrl-C always does."""
     from treadle.ui.terminal.widgets.dumb import DumbPrompt
     from treadle.ui.terminal.widgets.input_app import Prompt  # most runs never ask, and so never import it
 
     style = Style.of(sys.stderr)
     screen = (Prompt if style.styled else DumbPrompt)(sys.stderr, _Bystander())
-    asking = asyncio.create_task(approve(screen, style, proposal))
+    asking = asyncio.create_task(put(screen, style))
     asking.add_done_callback(lambda _: screen.stop())
     try:
         await screen.run()
-        return asking.result() if asking.done() else Decision(False)
+        return asking.result() if asking.done() else None
     finally:
         asking.cancel()
         await asyncio.wait([asking])
+
+
+async def ask(screen: Screen, style: Style, question: Question) -> str | None:
+    """The words may be the model's. Whatever the live area would cut short is printed first."""
+    if question.long:
+        return await screen.edit(question.default, ".md")
+    text = one_line(question.text)
+    labels = [one_line(option.label) for option in question.options]
+    if cells(text) > 2 * style.width() or "\n" in question.text:
+        screen.print(
+            ["", *(row for line in escape_controls(question.text).split("\n") for row in style.wrap(line, ""))]
+        )
+        text = "Your answer?"
+    if not labels:
+        return await screen.enter(text, question.default)
+    if all(len(option.key) == 1 and option.key.isalpha() for option in question.options):
+        return await screen.choose(text, list(question.options), [])
+    if question.by_model and max(map(cells, labels)) > style.width() - 6:
+        screen.print([row for label in labels for row in style.wrap(f"- {label}")])
+    picked = await screen.pick(text, labels)
+    return None if picked is None else question.options[picked].key
 
 
 async def approve(screen: Screen, style: Style, proposal: Proposal, context: Sequence[str] = ()) -> Decision:
@@ -114,6 +138,9 @@ class _Bystander:
 
     def cycle_mode(self) -> None:
         pass
+
+    async def paste_image(self) -> str | None:
+        return None
 
     def live(self) -> list[str]:
         return [""]

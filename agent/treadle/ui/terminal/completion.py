@@ -1,33 +1,20 @@
-"""Completes `/commands` and `@paths`, and finds the paths that a message attaches."""
+"""Completes `/commands` and `@paths`."""
 
 import asyncio
 import heapq
-import os
 import re
 import time
 from itertools import islice
-from pathlib import Path
 
 from treadle.ui.slash import commands
 from treadle.ui.slash.console import Console
 from treadle.ui.terminal.widgets.menu import Suggestion
 
-_MENTION = re.compile(r'(?<![^\s(])@(?:"([^"\n]+)"|(\S+))')
 _BEING_TYPED = re.compile(r'(?<![^\s(])@(?:"([^"\n]*)|([^\s"]*))\Z')
 _MAX_PATH = 300
 _MAX_FILES = 500_000
 _MAX_SHOWN = 50
 _FRESH_SECONDS = 30
-
-
-def attachments(text: str, workspace: Path) -> list[str]:
-    """The `@paths` that exist. Any other `@word` is only a word, such as a decorator."""
-    found: list[str] = []
-    for quoted, bare in _MENTION.findall(text):
-        candidates = [quoted] if quoted else [bare, bare.rstrip(".,;:!?)'\"")]
-        real = (name for name in candidates if name and os.path.exists(workspace / os.path.expanduser(name)))
-        found += islice(real, 1)
-    return list(dict.fromkeys(found))
 
 
 def best_paths(paths: list[tuple[str, str]], typed: str) -> list[str]:

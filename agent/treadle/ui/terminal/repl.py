@@ -6,11 +6,12 @@ Nothing slow is imported until the prompt is up.
 from __future__ import annotations
 
 import asyncio
+import os
 import signal
 import sys
 import time
 from collections import deque
-from collections.abc import Awaitable, Mapping
+from collections.abc import Awaitable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from treadle.config.modes import Mode
@@ -24,14 +25,16 @@ from treadle.ui.slash import commands
 from treadle.ui.slash.console import Console
 from treadle.ui.slash.sessions import recap
 from treadle.ui.terminal import status
-from treadle.ui.terminal.approval import approve
-from treadle.ui.terminal.completion import Completions, attachments
+from treadle.ui.terminal.approval import approve, ask
+from treadle.ui.terminal.completion import Completions
 from treadle.ui.terminal.own_command import run_own_command
 from treadle.ui.terminal.widgets import Screen
+from treadle.ui.terminal.widgets.desktop import clipboard_image
 from treadle.ui.terminal.widgets.dumb import DumbPrompt
 from treadle.ui.terminal.widgets.input_app import Prompt
 from treadle.ui.terminal.widgets.input_history import SavedInput
 from treadle.ui.text.escaping import strip_controls
+from treadle.ui.text.mentions import attachments
 from treadle.ui.text.style import Style
 from treadle.ui.trace.narrator import Narrator
 from treadle_tools.grants import Proposal
@@ -45,20 +48,22 @@ _LONG_TURN = 10.0  # seconds after which the user may have looked away
 _NEXT_MODE: dict[Mode, Mode] = {"ask": "auto", "auto": "plan", "plan": "read-only", "read-only": "ask"}
 _KEYS = {
     "Enter": "send; during a turn, it reaches the model at the next step",
-    "Ctrl-J, Alt-Enter": "new line",
+    "Shift-Enter, Ctrl-J": "new line",
     "Esc, Ctrl-C": "stop the turn",
     "Shift-Tab": "next mode",
     "Up, Ctrl-R": "earlier messages, and search them",
     "Ctrl-G": "write in $EDITOR",
     "Ctrl-O": "the last step's full output",
-    "@PATH": "attach a file or an image",
+    "@PATH[:LINES]": "attach a file; an image can also be dragged in",
+    "Ctrl-V": "attach the image on the clipboard",
     "!COMMAND": "run it yourself, and share its output with the model",
     "Ctrl-D": "quit",
 }
 
 
-async def run(settings: Settings) -> int:
-    return await Repl(settings).run()
+async def run(settings: Settings, *first: str) -> int:
+    """`first` is messages or commands to begin with."""
+    return await Repl(settings, first).run()
 
 
 class Repl(Console):
@@ -66,13 +71,13 @@ class Repl(Console):
 
     keys = _KEYS
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, first: Sequence[str] = ()) -> None:
         self._settings = settings
         self.style = Style.of(sys.stdout)
         self._ready = asyncio.Event()
         self._mode = settings.mode  # until the harness has it
         self._busy_since: float | None = None
-        self._queued: deque[str] = deque()  # sent, and waiting for the work in hand to end
+        self._queued: deque[str] = deque(first)  # sent, and waiting for the work in hand to end
         self._steering: list[str] = []  # handed to the running turn, which hasn't reached its next step
         self._completions = Completions(self, self._ready)
         self._screen: Screen = (
@@ -146,6 +151,14 @@ class Repl(Console):
         else:
             self._mode = _NEXT_MODE[self._mode]
 
+    async def paste_image(self) -> str | None:
+        await self._ready.wait()
+        if not (image := await asyncio.to_thread(clipboard_image, self._settings.workspace)):
+            return None
+        path = self.harness.workspace.scratch / f"pasted-{os.urandom(2).hex()}.png"
+        path.write_bytes(image)
+        return f"@{path} "
+
     def live(self) -> list[str]:
         return status.live_lines(self._narrator, self._busy_since, self._steering, self._queued)
 
@@ -176,7 +189,7 @@ class Repl(Console):
         elif unsent:
             self._screen.offer("\n".join(unsent))
         if result.status != "interrupted":
-            self._ring()
+            self._ring(f"{result.status}. {result.reason or result.answer or ''}")
 
     def _on_sigint(self) -> None:
         """Only a dumb terminal turns Ctrl-C into a signal."""
@@ -261,24 +274,19 @@ class Repl(Console):
     async def approve(self, proposal: Proposal) -> Decision:
         if self._closing:
             return Decision(False)
-        self._ring()
+        self._ring(f"approve? {proposal.title}")
         # The question covers the live area, which showed the command that wants the host.
         wanted_by = self._narrator.running.values() if proposal.grant.kind == "host" else ()
-        return await approve(self._screen, self.style, proposal, [call.line(self.style) for call in wanted_by])
+        with self._narrator.asking():
+            return await approve(self._screen, self.style, proposal, [call.line(self.style) for call in wanted_by])
 
     async def ask(self, question: Question) -> str | None:
         if self._closing:
             return None
         if self._in_turn:
-            self._ring()
-        options = list(question.options)
-        if not options:
-            return await self._screen.enter(question.text, question.default)
-        if all(len(option.key) == 1 and option.key.isalpha() for option in options):
-            return await self._screen.choose(question.text, options, [])
-        picked = await self._screen.pick(question.text, [option.label for option in options])
-        return None if picked is None else options[picked].key
+            self._ring(question.text)
+        return await ask(self._screen, self.style, question)
 
-    def _ring(self) -> None:
+    def _ring(self, words: str) -> None:
         if self._busy_since is None or time.monotonic() - self._busy_since > _LONG_TURN:
-            self._screen.bell()
+            self._screen.notify(strip_controls(words[:1000]))

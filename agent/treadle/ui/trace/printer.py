@@ -1,5 +1,7 @@
 """Prints the per-step trace to a stream, for `--task`, `demo` and `treadle show`."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TextIO
 
 from treadle import events
@@ -21,10 +23,26 @@ class Trace:
         self._lines: list[str] = []
         self._narrator = Narrator(self._style, self._lines.extend, headings=True, full=full)
         self._waiting = ""  # the last line of a terminal, which the next write replaces
+        self._is_asking = False
 
     def __call__(self, event: events.Event) -> None:
         self._narrator(event)
-        waiting = self._waiting_for() if self._style.styled and not isinstance(event, Result) else ""
+        self._draw(self._waiting_for() if self._style.styled and not isinstance(event, Result) else "")
+
+    @contextmanager
+    def asking(self) -> Iterator[None]:
+        """Leave the terminal to a question."""
+        self._draw("")
+        self._is_asking = True
+        try:
+            with self._narrator.asking():
+                yield
+        finally:
+            self._is_asking = False
+
+    def _draw(self, waiting: str) -> None:
+        if self._is_asking:
+            return
         if self._lines or waiting != self._waiting:
             text = "".join(f"{line}\n" for line in self._lines)
             self._stream.write((_CLEAR_LINE if self._waiting else "") + text + waiting)

@@ -2,6 +2,7 @@
 
 There are two screens: `input_app` for a capable terminal, and `dumb` for one that can't move its cursor. The first
 draws on a `canvas`, binds its `keys`, and holds a `menu` of suggestions, the `input_history`, and `questions`.
+`desktop` has notifications and the clipboard.
 """
 
 from typing import Protocol
@@ -18,6 +19,9 @@ class Owner(Protocol):
         """Stop the work in hand. False if there was none."""
 
     def cycle_mode(self) -> None: ...
+
+    async def paste_image(self) -> str | None:
+        """Words for the draft that attach the clipboard's image, if it holds one."""
 
     def live(self) -> list[str]:
         """The lines above the input, which change from moment to moment."""
@@ -37,7 +41,8 @@ class Screen(Protocol):
 
     def refresh(self) -> None: ...
 
-    def bell(self) -> None: ...
+    def notify(self, words: str) -> None:
+        """Call someone who may have looked away."""
 
     def offer(self, text: str) -> None:
         """Give text that wasn't sent back to the user."""

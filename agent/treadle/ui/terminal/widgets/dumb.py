@@ -47,7 +47,7 @@ class DumbPrompt:
             self._write("> ")
             self._prompted = True
 
-    def bell(self) -> None:
+    def notify(self, words: str) -> None:
         self._write("\a")
 
     def offer(self, text: str) -> None:

@@ -25,6 +25,7 @@ from prompt_toolkit.styles import Style as Theme
 from treadle.core.frontend import Option
 from treadle.ui.terminal.widgets import Owner
 from treadle.ui.terminal.widgets.canvas import Canvas, Stack
+from treadle.ui.terminal.widgets.desktop import notification
 from treadle.ui.terminal.widgets.editor import run_editor
 from treadle.ui.terminal.widgets.keys import bind_keys
 from treadle.ui.terminal.widgets.menu import Menu, Suggest, Suggestion
@@ -98,7 +99,8 @@ class Prompt:
     def refresh(self) -> None:
         self._canvas.refresh()
 
-    def bell(self) -> None:
+    def notify(self, words: str) -> None:
+        self._canvas.write_raw(notification(words))
         self._canvas.bell()
 
     def offer(self, text: str) -> None:
@@ -165,6 +167,8 @@ class Prompt:
     @asynccontextmanager
     async def _in_place_of_draft(self, text: str) -> AsyncIterator[None]:
         async with self._one_question:
+            while self.draft.text and self._typing():  # the rest of a message, and its Enter, are no answer
+                await asyncio.sleep(_TICK)
             draft = self.draft.document
             typed_at = self._typed_at
             self.draft.reset(Document(text))

@@ -7,6 +7,7 @@ from prompt_toolkit.application import Application
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.document import Document
 from prompt_toolkit.filters import Condition, is_searching, vi_mode, vi_navigation_mode
+from prompt_toolkit.input.ansi_escape_sequences import ANSI_SEQUENCES
 from prompt_toolkit.key_binding import KeyBindings, KeyPress, KeyPressEvent
 from prompt_toolkit.keys import Keys
 
@@ -15,6 +16,8 @@ from treadle.ui.terminal.widgets.menu import Menu
 from treadle.ui.terminal.widgets.questions import Choice, OpenQuestion, Pick
 
 _QUIT_HINT = "Press Ctrl-C again to quit."
+_NO_IMAGE = "The clipboard holds no image. (On Linux, this needs wl-paste or xclip.)"
+_SHIFT_ENTER = ("\x1b[13;2u", "\x1b[27;2;13~")  # as kitty's protocol and xterm's send it
 
 
 class KeyTarget(Protocol):
@@ -37,6 +40,7 @@ class KeyTarget(Protocol):
 
 
 def bind_keys(prompt: KeyTarget) -> KeyBindings:
+    ANSI_SEQUENCES.update(dict.fromkeys(_SHIFT_ENTER, Keys.ControlJ))
     keys = KeyBindings()
     _bind_stopping(keys, prompt)
     _bind_writing(keys, prompt)
@@ -114,6 +118,13 @@ def _bind_writing(keys: KeyBindings, prompt: KeyTarget) -> None:
     @keys.add("tab", filter=writing)
     async def complete(_: KeyPressEvent) -> None:
         await prompt.menu.complete()
+
+    @keys.add("c-v", filter=writing & ~vi_navigation_mode)
+    async def paste_image(_: KeyPressEvent) -> None:
+        if words := await prompt.owner.paste_image():
+            draft.insert_text(words)
+        else:
+            prompt.hint = _NO_IMAGE
 
     @keys.add("s-tab")
     def cycle_mode(_: KeyPressEvent) -> None:

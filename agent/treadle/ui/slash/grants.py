@@ -1,0 +1,37 @@
+"""`/grants`: keeps a grant for the project, or takes one back."""
+
+from treadle.config import kept_grants
+from treadle.core.frontend import Option, Question
+from treadle.ui.slash.console import Console
+from treadle.ui.text.escaping import one_line
+from treadle_tools.grants import Grant
+
+_KEEP = Option("k", "Keep it for this project")
+_TAKE_BACK = Option("t", "Take it back")
+_LEAVE = Option("n", "Leave it as it is")
+
+
+async def manage(console: Console, _: str) -> None:
+    dirs = console.harness.dirs
+    held = console.harness.gate.grants
+    kept = kept_grants.kept(dirs)
+    if not (grants := list(dict.fromkeys([*held, *kept]))):
+        console.say("No grants. Answer a question with `a` or `p`, or use /allow.")
+        return
+    rows = [f"{'project' if grant in kept else 'session'}  {_words(grant)}" for grant in grants]
+    if (picked := await console.pick("Which grant?", rows)) is None:
+        return
+    grant = grants[picked]
+    choices = (_TAKE_BACK, _LEAVE) if grant in kept else (_KEEP, _TAKE_BACK, _LEAVE)
+    answer = await console.ask(Question(f"Allowed: {_words(grant)}.", choices))
+    if answer == _KEEP.key:
+        kept_grants.keep(dirs, grant)
+        console.say(f"Allowed for this project: {_words(grant)}")
+    elif answer == _TAKE_BACK.key:
+        held.remove(grant)
+        kept_grants.forget(dirs, grant)
+        console.say(f"Taken back: {_words(grant)}. Running jobs and open ports keep it until the session ends.")
+
+
+def _words(grant: Grant) -> str:
+    return one_line(grant.words if grant.value in grant.words else f"{grant.words}: {grant.value}")

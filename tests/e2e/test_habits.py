@@ -1,0 +1,100 @@
+"""What people expect from other agents and from the shell: pipes, short flags, keys and a few commands."""
+
+import io
+import subprocess
+
+import pytest
+from PIL import Image
+
+from support.server import call
+from support.terminal import DOWN, ESC, Terminal
+
+
+def prompt(server, request=-1):
+    return server.requests[request]["messages"][0]["content"][0]["text"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "piped", "sent"),
+    [
+        (["--task", "Review this"], "\ufeff -a\r\n+b\r\n", "Review this\n\n -a\n+b"),
+        (["-p", "--mode", "auto", "undo", "that"], "", "undo that"),
+        (["-p"], "All of it", "All of it"),
+    ],
+)
+def test_the_task_comes_from_the_arguments_and_the_pipe(treadle, server, arguments, piped, sent):
+    assert (treadle.run(*arguments, input=piped).returncode, prompt(server)) == (0, sent)
+
+
+def test_a_silent_pipe_is_reported_and_left(treadle, server):
+    with treadle.start("-p", "Go", stdin=subprocess.PIPE) as process:
+        assert (process.wait(60), prompt(server)) == (0, "Go")
+        assert "stdin was silent" in process.stderr.read()
+
+
+def test_a_task_attaches_what_it_names_but_not_what_is_piped_or_guarded(treadle, server):
+    treadle.write("a.txt", "".join(f"row {n}\n" for n in range(1, 9)))
+    treadle.write("b.txt", "from the pipe")
+    (treadle.home / "diary").write_text("dear diary")
+    done = treadle.run("-p", "See `@a.txt:2-3` and @~/diary", input="@b.txt")
+    attached = server.requests[0]["messages"][0]["content"][1]["text"]
+    assert attached.startswith("Attached, a.txt:2-3:\n2\trow 2\n3\trow 3\n\n[")
+    assert not server.saw("from the pipe") and not server.saw("dear diary") and "--allow-read" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "named"),
+    [(["udno", "--yes"], "did you mean 'undo'"), (["-p", "a", "b"], "quotes"), (["-p", "a", "--resume"], "id")],
+)
+def test_a_slip_costs_nothing(treadle, server, arguments, named):
+    done = treadle.run(*arguments)
+    assert (done.returncode, server.requests) == (2, []) and named in done.stderr
+
+
+def test_a_first_message_names_forks_and_the_session_that_a_person_had(treadle, server):
+    with Terminal(treadle, "Say", "--mode", "auto", "hello").wait_for("● done") as terminal:
+        assert prompt(server) == "Say hello" and "\nauto · " in terminal.visible
+        terminal.send("/name greeting", ": greeting").send("/fork", "a copy").send("In the fork", "● done")
+    treadle.task(text="From a script")
+    with Terminal(treadle, "-c", "Go on").wait_for("› Go on") as terminal:
+        terminal.until(lambda: len(server.requests) == 4)
+        assert prompt(server) == "Say hello" and "In the fork" in str(server.requests[-1])
+    with Terminal(treadle, "--resume").wait_for("Resume which") as terminal:
+        terminal.send("greeting", "after 1 turn")
+    treadle.task("--resume", "greeting")
+    assert prompt(server) == "Say hello" and "In the fork" not in str(server.requests[-1])
+
+
+def test_shift_enter_vi_keys_and_a_pasted_image(treadle, server, tmp_path):
+    Image.new("RGB", (4, 4)).save(picture := io.BytesIO(), "png")
+    (tmp_path / "clip.png").write_bytes(picture.getvalue())
+    (tmp_path / "wl-paste").write_text(f"#!/bin/sh\ncat {tmp_path}/clip.png\n")
+    (tmp_path / "wl-paste").chmod(0o755)
+    with Terminal(treadle, "--vi", env={"PATH": f"{tmp_path}:{treadle.env['PATH']}"}).ready() as terminal:
+        terminal.type(f"a\x1b[13;2ub\x1b[27;2;13~wrong c{ESC}")
+        terminal.idle(0.3).send("0dw", "● done")
+        assert prompt(server) == "a\nb\nc"
+        terminal.type("\x16")
+        terminal.wait_for(".png").send("What is it?", "● done")
+    assert [block["type"] for block in server.requests[-1]["messages"][-1]["content"]] == ["text", "text", "image"]
+
+
+def test_a_question_and_a_plan_in_the_terminal(treadle, server):
+    question = call("ask_user", question="Which \x1b[2Jname?", options=["a", "b"])
+    server.script(question, call("propose_plan", plan="1. Write **b**"), call("write_file", path="b", content="x"))
+    with Terminal(treadle, "--mode", "plan", "Plan it").wait_for("Something else") as terminal:
+        terminal.send(DOWN, "Go ahead with this plan?").answer("a").wait_for("● done")
+        assert "1. Write b" in terminal.text and "\nauto · " in terminal.visible and "step 1" not in terminal.text
+    assert server.saw("The user answered: b") and (treadle.workspace / "b").exists()
+
+
+def test_nothing_comes_between_a_proposal_and_its_question(treadle, server):
+    treadle.write("a", "x")
+    server.script([call("read_file", path=str(treadle.home)), call("run_shell", command="sleep 0.2", access="read")])
+    with Terminal(treadle, "Go").wait_for("Allow this? The model will see").idle(1) as terminal:
+        assert "✓" not in terminal.text and "undone" not in terminal.text
+        terminal.answer("a").wait_for("● done")
+        assert "✓ run_shell" in terminal.text
+        terminal.send("/grants", "session  reading").send("", "Keep it").answer("k").wait_for("for this project")
+        terminal.send("/grants", "project  reading").send("", "Take it back").answer("t").wait_for("Taken back")
+    assert "read" not in next(treadle.home.rglob("grants.json")).read_text()
