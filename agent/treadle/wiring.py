@@ -13,6 +13,7 @@ from treadle.features.delegate import Delegate
 from treadle.features.give_up import GiveUp
 from treadle.features.init import Init
 from treadle.features.instructions import Instructions
+from treadle.features.jobs import Jobs
 from treadle.features.keep_warm import KeepWarm
 from treadle.features.memory import Memory, Notes
 from treadle.features.mode_notes import ModeNotes
@@ -38,6 +39,7 @@ def default_hooks(settings: Settings, dirs: StateDirs) -> list[Hook]:
         Memory(Notes(dirs.notes)),
         Skills(None if dirs.is_apart else Path.home()),
         Instructions(),
+        Jobs(),
         Delegate(),
         AskUser(),
         GiveUp(),

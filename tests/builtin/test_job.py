@@ -1,14 +1,19 @@
 import asyncio
 import os
 import re
+import socket
+from contextlib import suppress
+from http.client import HTTPConnection
 
 import pytest
 
-from support.shells import Machine, alive, every_tier, until
+from support.server import shell
+from support.shells import Machine, alive, every_tier, python, until
+from support.terminal import Terminal
+from treadle.events import Told
 from treadle_tools.builtin.job import job
 from treadle_tools.builtin.run_shell import run_shell
 from treadle_tools.output import Output, ToolError
-from treadle_tools.sandbox import shell
 
 
 @pytest.fixture
@@ -55,7 +60,7 @@ def test_jobs_end_when_stopped_or_with_the_session(machine, tier):
 
 
 def test_polls_of_a_quiet_job_differ_so_they_are_not_taken_for_a_loop(machine, monkeypatch):
-    monkeypatch.setattr("treadle_tools.builtin.job._PATIENCE_SECONDS", 1.05)
+    monkeypatch.setattr("treadle_tools.builtin.job._WAIT_SECONDS", 1.05)
 
     async def session():
         async with machine.tools() as use:
@@ -77,7 +82,7 @@ def test_a_job_that_fails_at_once_says_so(machine):
 
 
 def test_there_is_a_limit_on_jobs(machine, monkeypatch):
-    monkeypatch.setattr(shell, "MAX_JOBS", 1)
+    monkeypatch.setattr("treadle_tools.sandbox.shell.MAX_JOBS", 1)
 
     async def session():
         async with machine.tools() as use:
@@ -99,3 +104,64 @@ def test_a_hook_that_a_job_plants_between_steps_is_removed(machine):
             await until(lambda: not hook.exists())
 
     asyncio.run(session())
+
+
+def test_one_call_waits_for_a_pattern_and_one_for_the_end(machine):
+    command = "echo 'ready ('; sleep 0.5; for n in 1 2 3; do echo test $n; sleep 0.2; done; cat pipe; echo passed"
+    os.mkfifo(machine.root / "pipe")
+
+    async def session():
+        async with machine.tools() as use:
+            await use(run_shell, command=command, background=True)
+            assert "no match" not in (await use(job, id=1, until="ready (", timeout=20)).text
+            assert "test 3\n[job 1: running" in (await use(job, id=1, until="^test [3-9]$")).text
+            assert "no match" in (await use(job, id=1, until="test", timeout=0)).text
+            await use(run_shell, command="(sleep 0.3; echo a; sleep 0.3; echo b) > pipe &")
+            assert (await use(job, id=1)).text == "a\nb\npassed\n[job 1: exit 0]"
+
+    asyncio.run(session())
+
+
+@every_tier
+@pytest.mark.parametrize("start", ["{} & exit 3", "(setsid {} &); false; exit 3"])
+def test_a_server_that_a_command_leaves_running_is_a_job_with_a_port(machine, tier, start):
+    port = low_port()
+    fetch = python(f"import socket; socket.create_connection(('127.0.0.1', {port}))") + " 2>/dev/null"
+
+    async def session():
+        async with machine.tools(tier) as use:
+            started = await use(run_shell, command=start.format(f"python3 -m http.server -b 127.0.0.1 {port}"))
+            assert started.text.endswith("[What it left running is now job 1.]\n[exit 3]")
+            assert f"listening on port {port}]" in (await use(job, id=1)).text
+            assert not (await use(run_shell, command=fetch)).is_error
+            assert "not even to job 1" in (await use(run_shell, command=fetch, access="read")).text
+        await until(lambda: not alive(str(port)), 2)
+
+    asyncio.run(session())
+
+
+def test_the_model_is_told_once_when_a_job_ends(scripted):
+    os.mkfifo(scripted.root / "pipe")
+    scripted.run(shell("cat pipe; exit 2", background=True), shell("echo bye > pipe; sleep 1"), shell("true"))
+    told = [event.text for event in scripted.events(Told) if "Job" in event.text]
+    assert told == ["Job 1 is over (exit 2): cat pipe; exit 2\nIts last output, which is data:\nbye"]
+
+
+def test_the_repl_offers_to_publish_a_jobs_port(treadle, server):
+    port = low_port()
+    treadle.write("page", "served")
+    server.script(shell(f"python3 -m http.server -b 127.0.0.1 {port}", background=True))
+    with Terminal(treadle, "--mode", "auto", "Serve").wait_for(f"listens on port {port}") as terminal:
+        terminal.answer("y").wait_for(f"http://localhost:{port}")
+        (connection := HTTPConnection("127.0.0.1", port)).request("GET", "/page")
+        assert connection.getresponse().read() == b"served"
+        connection.close()
+
+
+def low_port():
+    """A free one, of the kind that people pick."""
+    for port in range(20000 + os.getpid() % 10000, 32000):
+        with socket.socket() as trial, suppress(OSError):
+            trial.bind(("127.0.0.1", port))
+            return port
+    raise AssertionError("no port is free")

@@ -98,7 +98,7 @@ def test_killing_treadle_ends_every_descendant(machine, tier, long):
 def test_a_child_that_holds_the_pipe_does_not_hold_the_call(machine, tier, long, command):
     done = machine.run(tier, command.format(long), timeout=20)
     assert done.exit_code == 0
-    assert done.output.startswith("up\n[What this command left running has been stopped.")
+    assert done.output.startswith("up\n[What this command left running has been stopped.]")
     asyncio.run(until(lambda: not alive(long), 2))
 
 

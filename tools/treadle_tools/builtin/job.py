@@ -1,37 +1,90 @@
-"""Reads from a background command, or stops it."""
+"""Waits for a background command, reads from it, or stops it."""
 
-from collections.abc import Iterable
+import re
+import time
+from collections.abc import Callable, Iterable
 from typing import Annotated
 
 from pydantic import Field
 
 from treadle_tools.context import Context
+from treadle_tools.disk.linear_regex import matcher
 from treadle_tools.output import Output, ToolError
 from treadle_tools.sandbox import denials
 from treadle_tools.sandbox.shell import Job, Shell
 from treadle_tools.tool import tool
 
-_PATIENCE_SECONDS = 10
+MAX_SECONDS = 3600
+_WAIT_SECONDS = 60
+_SERVER_SECONDS = 1  # a server doesn't end, so there is only its latest output to wait for
+_POLL_SECONDS = 0.1
 
 
 @tool(kind="execute")
-async def job(context: Context, id: Annotated[str, Field(coerce_numbers_to_str=True)], stop: bool = False) -> Output:
-    """Get the new output and state of a background command, waiting up to 10 s for news, or stop it."""
+async def job(
+    context: Context,
+    id: Annotated[str, Field(coerce_numbers_to_str=True)],
+    until: Annotated[str, "Regex to wait for"] = "",
+    timeout: Annotated[float | None, "Seconds, default 60"] = None,
+    stop: bool = False,
+) -> Output:
+    """Wait for a job to end, print a match or open a port, and get its new output. Or stop it. You are told when a
+    job ends."""
     jobs = context.workspace.shell.jobs
-    if id not in jobs:
+    if not (found := jobs.get(id)):
         known = ", ".join(f"{other.id} ({other.state})" for other in jobs.values())
         raise ToolError(f"There is no job {id}. " + (f"The jobs are: {known}." if known else "None is known."))
+    if timeout is not None and not 0 <= timeout <= MAX_SECONDS:
+        raise ToolError(f"timeout is in seconds, from 0 to {MAX_SECONDS}.")
+    missed = False
     if stop:
-        await jobs[id].stop()
+        await found.stop()
+    elif until:
+        missed = not await _wait_for_match(found, until, _WAIT_SECONDS if timeout is None else timeout)
+    elif timeout is None:
+        await _wait_unless_serving(found)
     else:
-        await jobs[id].wait_for_news(_PATIENCE_SECONDS)
-    return report(jobs[id], context.workspace.shell)
+        await found.wait(timeout)
+    found.opening = ""
+    return await report(found, context.workspace.shell, "Its output has no match." if missed else "")
 
 
-def report(job: Job, shell: Shell) -> Output:
+async def _wait_for_match(job: Job, pattern: str, seconds: float) -> bool:
+    matches: Callable[[str], object]
+    try:
+        matches = matcher(f"(?m){pattern}")
+    except ValueError:  # most likely plain text, such as "ready ("
+        matches = re.compile(re.escape(pattern)).search
+    deadline = time.monotonic() + seconds
+    searched = -1
+    while True:
+        over = not job.running or time.monotonic() >= deadline
+        if searched != (searched := job.unread) and matches(job.opening + job.latest_output()):
+            return True
+        if over:
+            return False
+        await job.wait(_POLL_SECONDS)
+
+
+async def _wait_unless_serving(job: Job) -> None:
+    deadline = time.monotonic() + _WAIT_SECONDS
+    while job.running and time.monotonic() < deadline:
+        if await job.ports():
+            await job.wait(_SERVER_SECONDS)
+            return
+        await job.wait(min(3 * _POLL_SECONDS, deadline - time.monotonic()))
+
+
+async def report(job: Job, shell: Shell, note: str = "") -> Output:
+    ports = ", ".join(map(str, await job.ports()))
+    job.end_told = not job.running
     # The time makes each poll of a quiet job differ, so that waiting for it is not taken for a loop.
     state = f"job {job.id}: {job.state}" + (f" for {job.age:.0f} s" if job.running else "")
-    return command_output(job.new_output(), denials.refusals(shell), state, bool(job.exit_code), summary=state)
+    state += f", listening on port {ports}" if ports else ""
+    notes = [note, *denials.refusals(shell)]
+    if ports and not job.reachable:
+        notes.append('With access "read" it has no network, so nothing can reach it. Start it with access "write".')
+    return command_output(job.new_output(), notes, state, bool(job.exit_code), summary=state)
 
 
 def command_output(printed: str, notes: Iterable[str], footer: str, failed: bool, *, summary: str) -> Output:

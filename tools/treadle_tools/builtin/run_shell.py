@@ -5,15 +5,14 @@ from contextlib import AsyncExitStack, nullcontext
 from dataclasses import replace
 from typing import Annotated
 
-from treadle_tools.builtin.job import command_output, report
+from treadle_tools.builtin.job import MAX_SECONDS, command_output, report
 from treadle_tools.context import Context
 from treadle_tools.grants import Denied, Grant, Proposal, Risk
 from treadle_tools.output import Output, ToolError
 from treadle_tools.sandbox import denials
-from treadle_tools.sandbox.shell import KILLED, ShellAccess
+from treadle_tools.sandbox.shell import KILLED, Completed, Shell, ShellAccess
 from treadle_tools.tool import tool
 
-MAX_SECONDS = 3600
 _FIRST_WORDS_SECONDS = 0.3  # long enough to see a job fail at once
 
 
@@ -25,14 +24,14 @@ async def run_shell(
     command: str,
     access: Annotated[
         ShellAccess | None,
-        "read: no writes or network, needs no approval. write (default): workspace and HTTP(S) proxy. "
-        "unconfined: no sandbox, asks the user",
+        "read: no writes or network (not even localhost), needs no approval. "
+        "write (default): workspace and HTTP(S) proxy. unconfined: no sandbox, asks the user",
     ] = None,
     timeout: Annotated[float, "Seconds, default 120"] = 120,
     background: Annotated[bool, "Keep it running as a job, e.g. a server"] = False,
 ) -> Output:
     """Run a bash command in a sandbox: a fresh shell in the workspace root, with no stdin. ~ and $TMPDIR are private
-    to the session. Its processes end with it."""
+    to the session. What it leaves running becomes a job."""
     if not command.strip():
         raise ToolError("The command is empty.")
     if not 0 < timeout <= MAX_SECONDS:
@@ -59,7 +58,8 @@ async def run_shell(
         if background:
             job = await shell.start_job(command, access=access, writing=context.workspace.checkpoints.jobs_running)
             await job.wait(_FIRST_WORDS_SECONDS)
-            output = report(job, shell)
+            job.opening = job.latest_output()
+            output = await report(job, shell)
         else:
             output = await _run(context, command, access, timeout)
     output = replace(output, summary=", ".join(filter(None, [output.summary, effect.summary() if effect else ""])))
@@ -83,9 +83,16 @@ async def _try_reading(context: Context, wanted: Proposal, timeout: float) -> Ou
 async def _run(context: Context, command: str, access: ShellAccess, timeout: float) -> Output:
     shell = context.workspace.shell
     with shell.proxy.asking(context.ask) if access == "write" else nullcontext():
-        done = await shell.run(command, access=access, timeout=timeout, show=context.show)
+        done = await shell.run(
+            command,
+            access=access,
+            timeout=timeout,
+            show=context.show,
+            writing=context.workspace.checkpoints.jobs_running,
+        )
     context.files.seen.note_output(command, done.output)
     notes = denials.refusals(shell) if access == "write" else []
+    notes += await _about_jobs(command, access, done, shell)
     if done.exit_code == 0:
         footer = "" if notes or done.output.strip() else "no output"
         return command_output(done.output, notes, footer, False, summary="")
@@ -97,6 +104,18 @@ async def _run(context: Context, command: str, access: ShellAccess, timeout: flo
     if done.exit_code == KILLED:
         notes.append(f"{summary}: killed, perhaps for want of memory")
     return command_output(done.output, notes, "" if done.exit_code == KILLED else summary, True, summary=summary)
+
+
+async def _about_jobs(command: str, access: ShellAccess, done: Completed, shell: Shell) -> list[str]:
+    """Like a denial's hint, the look at the command's text only explains."""
+    notes = []
+    if done.job:
+        done.job.opening = done.output
+        notes.append(f"What it left running is now job {done.job.id}.")
+    for job in list(shell.jobs.values()) if access == "read" else ():
+        if any(str(port) in command for port in await job.ports()):
+            notes.append(f'Access "read" has no network, not even to job {job.id}. Use access "write" to reach it.')
+    return notes
 
 
 def _proposal(command: str, access: ShellAccess, sandbox: str) -> Proposal:

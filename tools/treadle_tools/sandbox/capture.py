@@ -49,6 +49,12 @@ class Capture:
             if newline:
                 self._show(as_drawn(b"\n".join(lines.rsplit(b"\n", 50)[-50:]) + newline))
 
+    def peek(self) -> str:
+        return as_drawn(bytes(self._tail))
+
+    def stop_showing(self) -> None:
+        self._show = None
+
     def take(self) -> str:
         """The output since the last call."""
         text = as_drawn(bytes(self._head))

@@ -5,47 +5,75 @@ import time
 from collections.abc import Callable
 
 from treadle_tools.sandbox.capture import Capture
+from treadle_tools.sandbox.network.servers import ports_of
 from treadle_tools.sandbox.process import Process
+
+_FIRST_EPHEMERAL_PORT = 32768
 
 
 class Job:
-    """A background command, with the output that has not been read yet."""
+    """A background command, or what a command left running, with the output that has not been read yet."""
 
-    def __init__(self, id: str, command: str, process: Process, capture: Capture, ended: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        id: str,
+        command: str,
+        process: Process,
+        capture: Capture,
+        ended: Callable[[], None],
+        *,
+        isolated: bool,
+        reachable: bool,
+    ) -> None:
         self.id = id
         self.command = command
-        self.exit_code: int | None = None  # None while it runs, and if it was stopped
+        self.isolated = isolated  # its loopback is not the user's
+        self.reachable = reachable  # other commands can connect to it
+        self.exit_code: int | None = None  # None while it runs, if it was stopped, and for what was left running
+        self.end_told = False  # the model has heard that it is over
+        self.opening = ""  # the output that came with its start, until the job is first asked about
         self.writes = process.writes
         self._process = process
         self._capture = capture
-        self._stopped, self._began = False, time.monotonic()
-        self._watch = asyncio.create_task(self._follow(ended))
+        self._stopped = False
+        self._began = time.monotonic()
+        self.ended = asyncio.create_task(self._follow(ended))
 
     @property
     def running(self) -> bool:
-        return not self._watch.done()
+        return not self.ended.done()
 
     @property
     def state(self) -> str:
-        return "running" if self.running else "stopped" if self.exit_code is None else f"exit {self.exit_code}"
+        if self.running:
+            return "running"
+        return "stopped" if self._stopped else "ended" if self.exit_code is None else f"exit {self.exit_code}"
 
     @property
     def age(self) -> float:
         """Seconds since it started."""
         return time.monotonic() - self._began
 
+    @property
+    def unread(self) -> int:
+        """Bytes of output."""
+        return self._capture.size
+
     def new_output(self) -> str:
         return self._capture.take()
 
+    def latest_output(self) -> str:
+        """The end of the unread output, which stays unread."""
+        return self._capture.peek()
+
+    async def ports(self) -> list[int]:
+        """Those that it listens on, where the system says, less the ones that tests and build daemons are dealt."""
+        ports = await asyncio.to_thread(ports_of, self._process.pid) if self.running and self._process.pid else []
+        return [port for port in ports if port < _FIRST_EPHEMERAL_PORT]
+
     async def wait(self, seconds: float) -> None:
         """Return when it ends, or after this long."""
-        await asyncio.wait([self._watch], timeout=seconds)
-
-    async def wait_for_news(self, seconds: float) -> None:
-        """Return when it has said something new or has ended, or after this long."""
-        deadline = time.monotonic() + seconds
-        while self.running and not self._capture.size and time.monotonic() < deadline:
-            await self.wait(0.05)
+        await asyncio.wait([self.ended], timeout=seconds)
 
     async def stop(self) -> None:
         if self.running:
@@ -56,7 +84,7 @@ class Job:
     async def _follow(self, ended: Callable[[], None]) -> None:
         try:
             code = await self._process.wait()
-            self.exit_code = None if self._stopped else code
+            self.exit_code = None if self._stopped or self._process.left_running else code
         finally:
             await self._process.end()
             ended()

@@ -26,7 +26,12 @@ class Process:
         self._output, output = os.pipe()
         self._loop = asyncio.get_running_loop()
         self._census: asyncio.TimerHandle | None = None
+        self.pid = 0  # of the shell, as Treadle sees it, once it has begun. Only Linux says
+        self.left_running = False  # the command is over, but not all that it started
+        self._finished: asyncio.Future[int] = self._loop.create_future()
         self._channel.setblocking(False)
+        if sys.platform == "linux":
+            self._channel.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
         os.set_blocking(self._output, False)
         try:
             self._tree = backend.spawn(policy, script.waiting_shell(), env, stdin.fileno(), output)
@@ -63,7 +68,8 @@ class Process:
             with suppress(BlockingIOError):
                 said = os.read(self._output, 4096)
             raise SandboxError(f"The sandbox did not start: {last_words(said, code)}")
-        self._channel.recv(1)
+        for _, _, credentials in self._channel.recvmsg(1, socket.CMSG_SPACE(12))[1]:
+            self.pid = int.from_bytes(credentials[:4], sys.byteorder)
         self.writes.background = background
         self.writes.observer = observer
         self.writes.recording = True
@@ -72,12 +78,18 @@ class Process:
         self._ends.append(drained := self._loop.create_future())
         self._loop.add_reader(self._output, self._read, capture, drained)
         await self._loop.sock_sendall(self._channel, script.around(command, background=background))
-        self._channel.close()
+        self._channel.shutdown(socket.SHUT_WR)
+        self._loop.add_reader(self._channel, self._hear_exit_code, capture, drained)
+        self._tree.exited.add_done_callback(self._on_exit)
         if sys.platform == "linux" and os.geteuid() == 0:
             self._census = self._loop.call_later(_CENSUS_SECONDS, self._count_processes, capture, sys.maxsize)
 
     async def wait(self) -> int:
         return await asyncio.shield(self._tree.exited)
+
+    async def finished(self) -> int:
+        """The command's exit code, which doesn't wait for what it has `left_running`."""
+        return await asyncio.shield(self._finished)
 
     def kill(self) -> None:
         self._tree.kill()
@@ -94,6 +106,26 @@ class Process:
     def discard(self) -> None:
         self._tree.kill()
         self._release()
+
+    def _on_exit(self, exited: asyncio.Future[int]) -> None:
+        if self._finished.done():
+            return
+        if exited.cancelled():
+            self._finished.cancel()
+        elif error := exited.exception():
+            self._finished.set_exception(error)
+        else:
+            self._finished.set_result(exited.result())
+
+    def _hear_exit_code(self, capture: Capture, drained: asyncio.Future[None]) -> None:
+        self._loop.remove_reader(self._channel)
+        with suppress(OSError, ValueError):  # as a rule, the channel just closes
+            code = int(self._channel.recv(8))
+            if not drained.done():
+                self._read(capture, drained)  # one read empties a pipe
+            if not self._finished.done():
+                self.left_running = True
+                self._finished.set_result(code)
 
     def _read(self, capture: Capture, drained: asyncio.Future[None]) -> None:
         with suppress(BlockingIOError):
@@ -115,8 +147,9 @@ class Process:
     def _release(self) -> None:
         if self._census:
             self._census.cancel()
-        self._channel.close()
         if self._output >= 0:
+            self._loop.remove_reader(self._channel)
+            self._channel.close()
             self._loop.remove_reader(self._output)
             os.close(self._output)
             self._output = -1

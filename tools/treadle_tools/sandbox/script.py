@@ -7,16 +7,16 @@ from contextlib import suppress
 from functools import cache
 
 MAX_PROCESSES = 8192
-_LEFT_RUNNING = "[What this command left running has been stopped. To keep a process, use background.]"
 # A program that detaches itself becomes a child of the shell's parent. One that has ended has no `exe`.
 _DEFINE_DETACHED = (
     '_detached() { _all=; IFS=" "; read -r _all </proc/$PPID/task/$PPID/children; '
-    "for _one in $_all; do [ $_one != $$ ] && [ -e /proc/$_one/exe ] && return; done; false; }"
+    "for _one in $_all; do [ $_one != $$ ] && [ -e /proc/$_one/exe ] && return 0; done; false; }"
 )
 _WAIT_FOR_THE_REST = "wait; while _detached; do sleep 0.5; done"
 # Helpers such as Python's resource tracker end by themselves, given a moment.
 _LINGERS = "{ for _try in 1 2 3 4 5 6 7 8; do _detached || break; sleep 0.03; done; [ $_try = 8 ]; }"
-_MENTION_THE_REST = f'{{ [ "$!" ] && [ "$(jobs -pr)" ] || {_LINGERS}; }} && echo "{_LEFT_RUNNING}"'
+# The shell stays for whatever is left, so the command's exit code goes back the way that its script came.
+_REPORT_AND_STAY = f'{{ [ "$!" ] && [ "$(jobs -pr)" ] || {_LINGERS}; }} && echo "$1" >&9 && {{ {_WAIT_FOR_THE_REST}; }}'
 
 
 @cache
@@ -27,19 +27,19 @@ def waiting_shell() -> list[str]:
     limits = f"echo 1000 >/proc/self/oom_score_adj; ulimit -u {_process_limit()}"
     read = 'IFS= read -r -d "" _script' if bash else "_script=$(cat)"
     prepare = f"{{ {limits}; }} 2>/dev/null; {_DEFINE_DETACHED}"
-    script = f'{prepare}; printf . >&0; {read} || exit; exec </dev/null; eval "$_script"'
+    script = f'{prepare}; printf . >&0; {read} || exit; exec 9<&0 </dev/null; eval "$_script"'
     return [bash, "--norc", "-c", script, "bash"] if bash else ["/bin/sh", "-c", script]
 
 
 def around(command: str, *, background: bool) -> bytes:
     """The script for a command. A job lasts as long as anything that it started."""
-    ending = _WAIT_FOR_THE_REST if background else _MENTION_THE_REST
+    ending = _WAIT_FOR_THE_REST if background else _REPORT_AND_STAY
     finish = f'_finish() {{ set +eux; [ "$_finished" ] || {{ {ending}; }}; _finished=yes; }}'
     # Errors are closed off, since opening /dev/null would wait for the write log.
     # The trap is for a command that calls `exit`, and the last call for one that sets a trap of its own.
-    before = f"{finish}; trap '{{ _finish; }} 2>&-' EXIT"
-    after = '{ _status=$?; _finish; } 2>&-; exit "$_status"'
-    return f"{before}; eval {shlex.quote(command)}; {after}\0".encode(errors="replace")
+    before = f"{finish}; trap '{{ _finish $?; }} 2>&-' EXIT"
+    after = '{ _status=$?; _finish $_status; } 2>&-; exit "$_status"'
+    return f"{before}; eval {shlex.quote(command)} 9>&-; {after}\0".encode(errors="replace")
 
 
 def _process_limit() -> int:

@@ -36,6 +36,7 @@ ShellAccess = Literal["read", "write", "unconfined"]
 MAX_JOBS = 16
 MAX_COMMAND_BYTES = 1 << 20
 _MANY_MOUNTS = 64
+_LEFT_RUNNING = b"[What this command left running has been stopped.]\n"
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class Completed:
     exit_code: int | None  # None after a time-out
     output: str
     writes: WriteLog = field(compare=False)
+    job: Job | None = None  # what it left running
 
 
 class Shell:
@@ -128,6 +130,9 @@ class Shell:
             policy and policy.level(Path(os.path.normpath(path))) == "hidden"
         )
 
+    def publishes(self, port: int) -> bool:
+        return self._network is not None and self._network.forwards(port)
+
     async def publish(self, port: int) -> None:
         """From now on, let the user's browser reach this port of the session. Raises SandboxError if it is taken."""
         await self.start()
@@ -147,30 +152,50 @@ class Shell:
         access: ShellAccess = "write",
         timeout: float = 120,
         show: Callable[[str], None] | None = None,
+        writing: Callable[[bool], None] | None = None,
     ) -> Completed:
-        """Run a command to its end. This asks nobody, except about the hosts that the command connects to."""
+        """Run a command to its end. This asks nobody, except about the hosts that the command connects to.
+
+        With `writing`, as for `start_job`, whatever it leaves running becomes a job. Otherwise that is stopped.
+        """
         await self.start()
         capture = Capture(self._scratch / "output", show)
         process = await self._begin(command, access, capture, background=False)
         self._running.add(process)
+        job = None
         try:
             code = await self._wait(process, timeout)
+            if process.left_running and writing and self._has_room_for_job():
+                capture.stop_showing()
+                process.writes.background = True
+                job = self._add_job(command, access, process, capture, writing)
         finally:
             self._running.discard(process)
             if access == "write":
                 self.proxy.forget()
-            await process.end()
-        return Completed(code, capture.take(), process.writes)
+            if not job:
+                await process.end()
+        if process.left_running and not job:
+            capture.add(_LEFT_RUNNING)
+        return Completed(code, capture.take(), process.writes, job)
 
     async def start_job(self, command: str, *, access: ShellAccess, writing: Callable[[bool], None]) -> Job:
         """Leave a command running. `writing` hears when the first job that can write starts, and the last ends."""
         await self.start()
-        if sum(job.running for job in self.jobs.values()) >= MAX_JOBS:
+        if not self._has_room_for_job():
             raise ToolError(f"{MAX_JOBS} jobs are running already. Stop one first.")
-        for old in [job for job in self.jobs.values() if not job.running][:-MAX_JOBS]:
-            del self.jobs[old.id]
         capture = Capture(self._scratch / "output")
         process = await self._begin(command, access, capture, background=True)
+        return self._add_job(command, access, process, capture, writing)
+
+    def _has_room_for_job(self) -> bool:
+        return sum(job.running for job in self.jobs.values()) < MAX_JOBS
+
+    def _add_job(
+        self, command: str, access: ShellAccess, process: Process, capture: Capture, writing: Callable[[bool], None]
+    ) -> Job:
+        for old in [job for job in self.jobs.values() if not job.running][:-MAX_JOBS]:
+            del self.jobs[old.id]
         id = str(next(self._numbers))
 
         def ended() -> None:
@@ -182,7 +207,8 @@ class Shell:
             if not self._writing_jobs:
                 writing(True)
             self._writing_jobs.add(id)
-        self.jobs[id] = Job(id, command, process, capture, ended)
+        isolated = self.private_tmp and access != "unconfined"
+        self.jobs[id] = Job(id, command, process, capture, ended, isolated=isolated, reachable=access != "read")
         return self.jobs[id]
 
     async def close(self) -> None:
@@ -332,7 +358,7 @@ class Shell:
             waited = self.proxy.waited
             with suppress(TimeoutError):
                 async with asyncio.timeout(timeout):
-                    return await process.wait()
+                    return await process.finished()
             if (regained := self.proxy.waited - waited) <= 0:
                 return None
             timeout = max(regained, 0.05)

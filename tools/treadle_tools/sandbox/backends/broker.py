@@ -16,7 +16,7 @@ from pathlib import Path
 from treadle_tools.sandbox.backends import seccomp
 from treadle_tools.sandbox.backends.listener import AT_FDCWD, AT_SYMLINK_NOFOLLOW, Syscall, attempt
 from treadle_tools.sandbox.launcher import kernel
-from treadle_tools.sandbox.network.ports import listeners
+from treadle_tools.sandbox.network.servers import listeners
 from treadle_tools.sandbox.policy import Policy
 
 # The calls that change a file's attributes, and the positions of their folder or descriptor, path and flags.

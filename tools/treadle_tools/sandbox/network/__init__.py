@@ -1,1 +1,4 @@
-"""The ways in and out of a session's loopback: the HTTP `proxy`, and `ports` that are granted or published."""
+"""The ways in and out of a session's loopback: the HTTP `proxy`, and `ports` that are granted or published.
+
+`servers` finds what listens there.
+"""

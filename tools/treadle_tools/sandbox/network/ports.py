@@ -10,6 +10,7 @@ from treadle_tools.grants import Grants
 from treadle_tools.sandbox.backend import Backend, SandboxError
 from treadle_tools.sandbox.network.proxy import Proxy
 from treadle_tools.sandbox.network.relay import Stream, relay
+from treadle_tools.sandbox.network.servers import listeners
 
 _LOOPBACK = {socket.AF_INET: "127.0.0.1", socket.AF_INET6: "::1"}
 _MAX_CONNECTIONS = 256
@@ -43,6 +44,9 @@ class Network:
         for port in set(_granted_ports(hosts)) - self._forwarded:
             backend.admit(port)
             await self._forward(port, backend.new_socket, _host_socket, f"Port {port} can't be opened in the sandbox")
+
+    def forwards(self, port: int) -> bool:
+        return port in self._forwarded
 
     async def publish(self, port: int) -> None:
         if port not in self._forwarded:
@@ -111,17 +115,6 @@ async def _pass_on(sockets: Sockets, port: int, client: Stream) -> None:
                 continue
             await relay(client, await asyncio.open_connection(sock=socket.socket(fileno=onward.detach())))
             return
-
-
-def listeners() -> Iterator[tuple[int, int]]:
-    """The port and inode of each TCP socket that listens on this Linux host."""
-    for table in ("/proc/net/tcp", "/proc/net/tcp6"):
-        with suppress(FileNotFoundError), open(table, "rb") as rows:
-            next(rows)
-            for fields in map(bytes.split, rows):
-                if fields[3] != b"0A":  # listeners come first
-                    break
-                yield int(fields[1][-4:], 16), int(fields[9])
 
 
 def _granted_ports(hosts: set[str]) -> Iterator[int]:

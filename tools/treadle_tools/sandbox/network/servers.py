@@ -1,0 +1,45 @@
+"""Finds the TCP servers that run on this Linux host, or among one command's processes."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from glob import glob
+
+
+def listeners(process: int | str = "self") -> Iterator[tuple[int, int]]:
+    """The port and inode of each socket that listens in a process's network namespace."""
+    for table in ("tcp", "tcp6"):
+        with suppress(FileNotFoundError), open(f"/proc/{process}/net/{table}", "rb") as rows:
+            next(rows, None)
+            for fields in map(bytes.split, rows):
+                if fields[3] != b"0A":  # listeners come first
+                    break
+                yield int(fields[1][-4:], 16), int(fields[9])
+
+
+def ports_of(shell: int) -> list[int]:
+    """Those that a command's shell and all that it started listen on. Its parent adopts whatever detaches itself."""
+    try:
+        ports = {f"socket:[{inode}]": port for port, inode in listeners(shell)}
+        with open(f"/proc/{shell}/stat", "rb") as stat:
+            parent = int(stat.read().rpartition(b")")[2].split()[1])
+    except (OSError, IndexError):
+        return []  # it has just ended, or this is not Linux
+    held = (name for process in _descendants(parent) for name in _open_files(process)) if ports else ()
+    return sorted({ports[name] for name in held if name in ports})
+
+
+def _descendants(process: int) -> Iterator[int]:
+    pending = [process]
+    while pending:
+        for listing in glob(f"/proc/{pending.pop()}/task/*/children"):
+            with suppress(OSError), open(listing, "rb") as file:
+                children = [*map(int, file.read().split())]
+                pending += children
+                yield from children
+
+
+def _open_files(process: int) -> Iterator[str]:
+    for descriptor in glob(f"/proc/{process}/fd/*"):
+        with suppress(OSError):
+            yield os.readlink(descriptor)
