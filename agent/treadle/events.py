@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from treadle.result import Check, Result, Usage
+from treadle.result import Attempt, Check, Result, Usage
 from treadle_tools.output import Arguments, Edit, Image, ToolKind
 
 # Content blocks and stop reasons are stored as the Messages API spells them. Other providers translate at the edge.
@@ -253,6 +253,16 @@ class Delegated:
     type: Literal["delegated"] = "delegated"
 
 
+@dataclass(frozen=True)
+class AttemptChanged:
+    """An attempt has begun or ended. Its own events are `Delegated`, under this `id`."""
+
+    id: str
+    number: int
+    attempt: Attempt
+    type: Literal["attempt_changed"] = "attempt_changed"
+
+
 Event = (
     TurnStarted
     | Told
@@ -274,6 +284,7 @@ Event = (
     | Presented
     | Progress
     | Delegated
+    | AttemptChanged
     | Result
 )
 Emit = Callable[[Event], None]

@@ -64,6 +64,18 @@ class Check:
 
 
 @dataclass(frozen=True)
+class Attempt:
+    """One try under `--race` or `--escalate`."""
+
+    model: str
+    effort: str | None
+    status: Status | Literal["running"]
+    cost_usd: float | None
+    chosen: bool = False
+    reason: str | None = None
+
+
+@dataclass(frozen=True)
 class Result:
     type: Literal["result"] = field(default="result", kw_only=True)
     status: Status
@@ -78,6 +90,8 @@ class Result:
     sandbox: str | None = None
     session: str | None = None
     verify: Check | None = None
+    draft: str | None = None  # the id of the one that holds the turn's work
+    attempts: list[Attempt] = field(default_factory=list)
 
     @property
     def exit_code(self) -> int:

@@ -9,6 +9,7 @@ from treadle.core.frontend import Frontend
 from treadle.core.harness import Harness
 from treadle.core.hooks import Hook
 from treadle.features.ask_user import AskUser
+from treadle.features.attempts.hook import Attempts
 from treadle.features.delegate import Delegate
 from treadle.features.give_up import GiveUp
 from treadle.features.init import Init
@@ -40,7 +41,7 @@ def default_hooks(settings: Settings, dirs: StateDirs) -> list[Hook]:
         Skills(None if dirs.is_apart else Path.home()),
         Instructions(),
         Jobs(),
-        Delegate(),
+        Delegate(dirs.copies),
         AskUser(),
         GiveUp(),
         WebSearch(),
@@ -48,6 +49,7 @@ def default_hooks(settings: Settings, dirs: StateDirs) -> list[Hook]:
         Submit(AnswerSchema.from_file(settings.schema) if settings.schema else None),
         Plan(),
         Verify(settings.verify, allow_test_changes=settings.allow_test_changes),
+        Attempts(settings.race, settings.escalate or (), dirs.copies),
     ]
 
 

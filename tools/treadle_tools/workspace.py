@@ -2,6 +2,7 @@
 
 import asyncio
 import copy
+import shutil
 import tempfile
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -16,7 +17,8 @@ from treadle_tools.sandbox.overlays import Overlay
 from treadle_tools.sandbox.protected import ProtectedPaths
 from treadle_tools.sandbox.shell import Shell
 from treadle_tools.secrets.secrets import Secrets
-from treadle_tools.tasks import finish
+from treadle_tools.tasks import finish, finish_in_thread
+from treadle_tools.view import CopyGrants, View
 
 _MAX_TMP_LENGTH = 30  # a socket's whole path must fit in about 100 bytes
 
@@ -34,9 +36,7 @@ class WorkspaceOptions:
     env: Sequence[str] = ()  # more variables for commands
     publish: Sequence[int] = ()
     hide: Sequence[str] = ()  # patterns, as for `Workspace.hide`
-    # These two need namespaces.
-    shown_at: Path | None = None  # where commands find the workspace, if not at its own path
-    overlays: Sequence[Overlay] = ()
+    view: View | None = None  # for a private copy
     protect: bool = True  # False leaves secret files and git's config open to commands, as a task's scripts need
 
 
@@ -57,12 +57,12 @@ class Workspace:
         """`ask` is for the hosts that background commands connect to. `progress` hears of a slow first snapshot."""
         tmp = options.tmp or (None if len(tempfile.gettempdir()) <= _MAX_TMP_LENGTH else "/tmp")
         self._scratch = tempfile.TemporaryDirectory(prefix="treadle-", dir=tmp, ignore_cleanup_errors=True)
-        self._options = options
+        self.options = options
         self._ask = ask
         self._protect = options.protect
         self._has_looked = False
         self.root = root
-        self.grants = grants
+        self.grants = grants = CopyGrants(grants, root, options.view) if options.view else grants
         self.scratch = Path(self._scratch.name).resolve()
         self.secrets = Secrets(root, grants, options.store)
         self.files = Files(root, grants, self.secrets, readable=[self.scratch / "output"], hidden=options.hidden)
@@ -77,7 +77,15 @@ class Workspace:
         )
         self.shell = self._new_shell(options)
         self._matching: dict[str, tuple[Path, ...]] = {}  # the paths that the patterns were last seen to match
+        if options.view:
+            self._stand_in(options.view)
         self.hide(options.hide)
+
+    @property
+    def shown_at(self) -> Path:
+        """The workspace's path as commands and the model have it."""
+        view = self.options.view
+        return view.origin if view and view.at_real_path else self.root
 
     async def __aenter__(self) -> Self:
         return self
@@ -97,12 +105,27 @@ class Workspace:
         """The same files and checkpoints, with a home folder, /tmp and loopback that no command has used."""
         fresh = copy.copy(self)
         fresh.scratch = Path(tempfile.mkdtemp(prefix="", dir=self.scratch))
-        fresh.shell = fresh._new_shell(replace(self._options, publish=(), hidden=[*self._options.hidden, self.scratch]))
+        options = replace(self.options, publish=(), hidden=[*self.options.hidden, self.scratch])
+        if view := options.view:  # two sessions can't write to one layer
+            own = view.layers[0] / f"fresh-{fresh.scratch.name}"
+            options = replace(options, view=replace(view, layers=[own, *view.layers]))
+        fresh.shell = fresh._new_shell(options)
         self.files.guard.readable.append(fresh.scratch / "output")
         try:
             yield fresh
         finally:
             await finish(asyncio.ensure_future(fresh.shell.close()))
+            if options.view:
+                await finish_in_thread(shutil.rmtree, options.view.layers[0], True)
+
+    def for_copy(self, root: Path, store: Path, view: View, *, publish: bool = False) -> "Workspace":
+        """A private copy's workspace, under the same rules as this one. Only one of the two can `publish` ports."""
+        config = [view.locate(root, path) for path in self.options.protected_config]
+        options = replace(self.options, store=store, view=view, protected_config=config, hide=())
+        other = Workspace(root, options if publish else replace(options, publish=()), self.grants, self._ask)
+        other.secrets.hidden.inherit(self.secrets.hidden)
+        other.files.guard.read_only.inherit(self.files.guard.read_only)
+        return other
 
     def hide(self, patterns: Iterable[str], base: Path | None = None) -> None:
         """Keep these paths from every tool, unless a grant names them. Raises ValueError for a bad pattern.
@@ -129,7 +152,22 @@ class Workspace:
         if thorough or not self._has_looked or self.checkpoints.is_watching:
             await self._protected_paths()
 
+    def _stand_in(self, view: View) -> None:
+        guard = self.files.guard
+        guard.view = view
+        guard.hidden.append(view.origin)
+        guard.readable += [*view.layers, *(view.origin / heavy for heavy in view.heavy)]
+        for patterns in (self.secrets.hidden, guard.read_only):
+            patterns.stand_in(self.root, view.origin)
+
     def _new_shell(self, options: WorkspaceOptions) -> Shell:
+        view = options.view
+        overlays = []
+        for heavy in view.heavy if view and view.at_real_path else ():
+            assert view
+            upper, *between = view.uppers(heavy)
+            if (view.origin / heavy).is_dir() and (place := self.root / heavy).resolve() == place:  # no link leads off
+                overlays.append(Overlay(view.origin / heavy, upper.parent, place, tuple(between)))
         return Shell(
             self.root,
             self.grants,
@@ -139,11 +177,11 @@ class Workspace:
             scratch=self.scratch,
             cache=options.cache,
             backend=options.sandbox,
-            hidden=options.hidden,
+            hidden=[*options.hidden, view.origin] if view else options.hidden,
             env=options.env,
             publish=options.publish,
-            shown_at=options.shown_at,
-            overlays=options.overlays,
+            shown_at=view.origin if view and view.at_real_path else None,
+            overlays=overlays,
         )
 
     async def _protected_paths(self) -> ProtectedPaths:

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any, Literal, NoReturn, get_args, get_origin
 
-from treadle.config.layers import GRANTS, OPTIONS, SWITCHES, Trusts, checked, flag_name, load, split_list
+from treadle.config.layers import GRANTS, LISTS, OPTIONS, SWITCHES, Trusts, checked, flag_name, load, split_list
 from treadle.config.settings import LATEST, Settings
 from treadle.errors import UsageError
 
@@ -14,6 +14,9 @@ COMMANDS = {
     "diff": ("undo:diff", "show what the last turn changed in this workspace"),
     "undo": ("undo:undo", "put back what the last turn changed"),
     "redo": ("undo:redo", "make again the changes that undo put back"),
+    "drafts": ("drafts:list_drafts", "list this workspace's drafts; `treadle diff ID` shows one"),
+    "apply": ("drafts:apply", "merge a draft into the workspace"),
+    "drop": ("drafts:drop", "delete a draft"),
     "sessions": ("sessions:list_sessions", "list this workspace's sessions"),
     "show": ("sessions:show", "print a session's trace, or write it as a web page"),
     "eval": ("evaluate:main", "run regression tasks"),
@@ -61,10 +64,10 @@ class Parser(argparse.ArgumentParser):
             group.add_argument(
                 f"--{flag_name(name)}",
                 default=argparse.SUPPRESS,
-                action="append" if name in GRANTS else "extend" if name == "tools" else "store",
+                action="append" if name in GRANTS else "extend" if name in LISTS else "store",
                 metavar=metavar,
                 help=help + default + ("; repeatable" if name in GRANTS else ""),
-                **({"type": split_list} if name == "tools" else _reading(option.type)),
+                **({"type": split_list} if name in LISTS else _reading(option.type)),
             )
 
 
@@ -92,10 +95,9 @@ def main_parser(*, commands_too: bool = True) -> Parser:
     return parser
 
 
-def settings_from(given: argparse.Namespace, trusts: Trusts) -> Settings:
+def settings_from(given: argparse.Namespace, trusts: Trusts | None) -> Settings:
     flags = {name: value for name, value in vars(given).items() if name in OPTIONS or name == "resume"}
-    if "tools" in flags:
-        flags["tools"] = tuple(flags["tools"])
+    flags |= {name: tuple(flags[name]) for name in LISTS if name in flags}
     return load(given.workspace, checked(flags), trusts)
 
 

@@ -19,7 +19,13 @@ from treadle_tools.workspace import Workspace
 
 
 def diff(parser: Parser, argv: list[str]) -> int:
-    return asyncio.run(_show_diff(_workspace(_parse(parser, argv))))
+    parser.add_argument("id", nargs="?", metavar="ID", help="show this draft instead")
+    given = _parse(parser, argv)
+    if given.id:
+        from treadle.cli import drafts
+
+        return asyncio.run(drafts.show_diff(given))
+    return asyncio.run(_show_diff(_workspace(given)))
 
 
 def undo(parser: Parser, argv: list[str]) -> int:

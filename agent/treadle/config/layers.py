@@ -11,7 +11,7 @@ from treadle.config.kept_grants import kept
 from treadle.config.modes import MODES
 from treadle.config.providers import SERVICES, split_model, with_model
 from treadle.config.reading import read_bytes
-from treadle.config.settings import DEFAULT_MAX_COST, Layer, Settings
+from treadle.config.settings import DEFAULT_MAX_COST, MAX_RACE, Layer, Settings
 from treadle.config.state_dirs import StateDirs
 from treadle.errors import UsageError, suggestion, wrong_version
 
@@ -21,6 +21,7 @@ PROJECT_MCP = Path(".mcp.json")
 
 OPTIONS = {option.name: option for option in fields(Settings) if option.metadata}
 GRANTS = [name for name, option in OPTIONS.items() if option.default == ()]  # these add up across the layers
+LISTS = ("tools", "escalate")  # written with commas; a later layer takes the place of an earlier one
 SWITCHES = [name for name, option in OPTIONS.items() if option.type is bool]
 
 _MAY_HOLD_COMMAS = ("allow_read", "allow_write", "allow_unconfined", "hide")
@@ -67,7 +68,7 @@ def validated(values: dict[str, Any], source: str) -> Layer:
             raise UsageError(f"{source}: unknown setting {key!r}{suggestion(key, [flag_name(n) for n in types])}")
         if isinstance(value, bool) and name not in SWITCHES:  # pydantic would take it for 1 or 0
             raise UsageError(f"{source}: {key} can't be {str(value).lower()}")
-        if (name in GRANTS or name == "tools") and isinstance(value, str | int):
+        if (name in GRANTS or name in LISTS) and isinstance(value, str | int):
             value = [value] if name in _MAY_HOLD_COMMAS else split_list(str(value))
         try:
             layer[name] = TypeAdapter(types[name]).validate_python(value)
@@ -84,6 +85,8 @@ def checked(layer: Layer, source: str = "") -> Layer:
             raise UsageError(f"{where} must be above zero, not {value}")
         if isinstance(value, str) and not value.strip():  # most likely a variable that isn't set
             raise UsageError(f"{where} is empty")
+        if name == "race" and (value or 0) > MAX_RACE:
+            raise UsageError(f"{where} takes at most {MAX_RACE}")
         if name == "publish" and not all(0 < port < 65536 for port in value):
             raise UsageError(f"{where} takes ports from 1 to 65535")
         if name == "hide":

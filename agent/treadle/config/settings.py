@@ -16,6 +16,7 @@ ProviderName = Literal[
 SandboxName = Literal["auto", "bubblewrap", "landlock", "seatbelt", "none"]
 
 DEFAULT_MAX_COST = 10.0
+MAX_RACE = 16
 
 
 def _option(default: T, group: str, metavar: str | None, help: str) -> T:
@@ -37,6 +38,11 @@ class Settings:
     tools: tuple[str, ...] | None = _option(None, "run", "A,B", "only these tools exist")
     verify: str | None = _option(None, "run", "CMD", "the turn is done only when this command passes")
     allow_test_changes: bool = _switch("run", "--verify may rest on changed tests", loosens=True)
+    draft: bool = _switch("run", "work in a private copy, and leave the workspace untouched", loosens=False)
+    race: int | None = _option(None, "run", "N", "N attempts at once; the first to pass --verify is applied")
+    escalate: tuple[str, ...] | None = _option(
+        None, "run", "RUNG,RUNG", "attempts in turn until one passes --verify; a rung is EFFORT, MODEL or MODEL:EFFORT"
+    )
     schema: Path | None = _option(None, "run", "FILE", "the answer is JSON that fits this schema")
     mcp_config: Path | None = _option(None, "run", "FILE", "MCP servers, in the usual mcpServers JSON")
     output: Literal["text", "json", "jsonl"] = _option("text", "run", None, "what stdout holds")

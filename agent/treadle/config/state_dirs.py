@@ -26,6 +26,7 @@ class StateDirs:
         self.own = self.state / "workspaces" / key
         self.sessions = self.own / "sessions"
         self.checkpoints = self.own / "checkpoints"
+        self.copies = self.own / "copies"  # drafts among them
         self.notes = self.own / "notes.db"
         self.prompt_history = self.own / "prompts"
         # One cache for each workspace, so that a command in one project can't plant a package in another.

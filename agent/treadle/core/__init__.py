@@ -1,6 +1,7 @@
 """Runs turns. It knows no feature and no front end by name. Start at `executor`, which is the loop.
 
 harness        holds a workspace, a model and a session, and runs a `turn` for each request
+drafting       puts a session in a draft
 subagent       runs the same loop with a transcript of its own
 conversation   asks the model, under the `system_prompt`, compacting and repairing as needed
 dispatch       runs a step's calls, with the tools from the `toolbox`

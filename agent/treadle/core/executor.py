@@ -54,6 +54,10 @@ class Executor:
         for hook in self._agent.hooks:
             if ending := await hook.take_over(self._turn):
                 return ending
+        return await self.loop()
+
+    async def loop(self) -> Ending:
+        """Take steps until the turn ends. The transcript holds the request already."""
         while True:
             if (limit := self._budget.reached()) and not await self._may_go_past(limit):
                 return Ending("limit", limit)

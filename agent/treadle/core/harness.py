@@ -11,6 +11,7 @@ from treadle.config.settings import Settings
 from treadle.config.state_dirs import StateDirs
 from treadle.core.budget import Budget, Limits
 from treadle.core.conversation import Conversation
+from treadle.core.drafting import Drafting
 from treadle.core.frontend import Frontend
 from treadle.core.gate import Gate, granted
 from treadle.core.hooks import AgentState, Hook, PromptCommand, TurnState
@@ -22,13 +23,15 @@ from treadle.errors import UsageError
 from treadle.events import Event, Notice, Progress, Rewound, TurnStarted
 from treadle.model.client import Model
 from treadle.result import Result
-from treadle.session import index
+from treadle.session import drafts, index
+from treadle.session.drafts import Draft
 from treadle.session.session import Session
 from treadle_tools.grants import Grants
 from treadle_tools.output import ToolError
 from treadle_tools.sandbox.shell import Completed
 from treadle_tools.tasks import finish
 from treadle_tools.tool import Tool
+from treadle_tools.workspace import Workspace
 
 
 class Harness:
@@ -59,16 +62,22 @@ class Harness:
         self._toolbox = Toolbox(settings, hooks, tools)
         self._turn: Turn | None = None
         self._told_of_tier = False
-        self.workspace = build_workspace(
+        real = build_workspace(
             settings, dirs, self.gate, hidden=hidden, progress=lambda text: frontend.on_event(Progress(text))
         )
+        self.drafting = Drafting(real, dirs, wanted=settings.draft)
         self.agent = self._new_agent()
         self._closing = AsyncExitStack()
         self._closing.callback(lambda: self.session.close())
-        for part in (self.model, self.workspace, self._toolbox):
+        for part in (self.model, real, self.drafting, self._toolbox):
             self._closing.push_async_callback(part.close)
         for hook in hooks:
             self._closing.push_async_callback(hook.close)
+
+    @property
+    def workspace(self) -> Workspace:
+        """Where the agent works, which may be a draft."""
+        return self.drafting.workspace
 
     async def __aenter__(self) -> Self:
         await self.open()
@@ -105,6 +114,7 @@ class Harness:
         state = TurnState(self.agent, self.workspace.secrets.redact(text), self._budget())
         self._turn = Turn(state, self.session, self._toolbox, self.sandbox_name)
         try:
+            state.draft = self.drafting.begin_turn(self.session.id, state.prompt)
             return await self._turn.run(attachments)
         finally:
             self._turn = None
@@ -144,14 +154,17 @@ class Harness:
         await Conversation(self.agent, self._budget()).compact(focus)
 
     async def switch_session(self, id: str | None) -> None:
-        """Go on with a stored session, or with None start a new one."""
+        """Go on with a stored session or a draft's, or with None start a new one."""
+        draft = drafts.load(self.dirs, id) if id and id in drafts.ids(self.dirs) else None
+        id = draft.info.session if draft else id
         path = index.find(self.dirs, id, attended=self.gate.frontend.interactive) if id else None
         session = self.session
         if path != session.path:
             session = await asyncio.to_thread(Session.resume, path, self.dirs) if path else Session.new(self.dirs)
-        await self.use_session(session)
+        await self.use_session(session, draft)
 
-    async def use_session(self, session: Session) -> None:
+    async def use_session(self, session: Session, draft: Draft | None = None) -> None:
+        await self.drafting.follow(session.id, is_new=not session.last_turn, named=draft)
         if session is not self.session:
             self.session.close()
             self.session = session
@@ -187,6 +200,8 @@ class Harness:
         self.session.record(event)
         if isinstance(event, TurnStarted) and self.gate.frontend.interactive:
             index.note_attended(self.dirs, self.session.id)
+        if isinstance(event, Result):
+            self.drafting.end_turn(event)
         self.gate.frontend.on_event(event)
 
     def _budget(self) -> Budget:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -103,6 +104,8 @@ class TurnState:
     budget: Budget
     proposed: Ending | None = field(default=None, init=False)  # set this to try to stop once the step's calls are done
     check: Check | None = field(default=None, init=False)  # the last run of the user's check
+    number: int = field(default=0, init=False)  # in its session
+    draft: str | None = field(default=None, init=False)  # the id of the one that holds its work
     unsettled_since: int = field(default=0, init=False)  # the number of the turn after the last one that was done
 
     @property
@@ -135,6 +138,15 @@ class Hook:
     def for_subagent(self) -> Hook | None:
         """The hook that a sub-agent gets in this one's place, if any."""
         return None
+
+    async def for_attempt(self, turn: TurnState) -> Hook | None:
+        """The hook that an attempt gets, which takes up this one's turn after `before_turn`. By default, a copy."""
+        own = copy(self)
+        vars(own).update({name: copy(value) for name, value in vars(self).items() if type(value) in (list, set, dict)})
+        return own
+
+    def check_usage(self, turn: TurnState) -> None:
+        """Raise UsageError for a turn that can't be run as it was asked for."""
 
     async def start(self, agent: AgentState) -> None:
         """A conversation begins, is resumed or is rewound. Raise UsageError for what the user must mend first."""

@@ -40,6 +40,8 @@ class Turn:
             raise UsageError(
                 f"the message is too long ({estimate(prompt):,} tokens; at most {most:,}). Put it in a file"
             )
+        for hook in self._agent.hooks:
+            hook.check_usage(self._state)
         self._agent.gate.begin_turn(self._state.budget)
         self._work = asyncio.create_task(self._execute(attachments))
         concluding = asyncio.create_task(self._conclude(self._work))
@@ -67,7 +69,8 @@ class Turn:
             agent.inbox.note(notice)
         session.begin(prompt)
         self._state.unsettled_since = session.last_done + 1
-        request = TurnStarted(session.last_turn + 1, prompt, time.time(), blocks, attached)
+        self._state.number = session.last_turn + 1
+        request = TurnStarted(self._state.number, prompt, time.time(), blocks, attached)
         agent.workspace.checkpoints.begin_turn(session.id, request.turn, prompt)
         ending = await Executor(self._state).run(request)
         return self._failure_despite_answer(ending) or ending
@@ -102,6 +105,7 @@ class Turn:
             denied=list(agent.gate.denied),
             sandbox=await self._sandbox_name(),
             session=self._session.id,
+            draft=self._state.draft,
         )
         for hook in agent.hooks:
             try:

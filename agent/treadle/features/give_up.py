@@ -25,6 +25,11 @@ class GiveUp(Hook):
     async def start(self, agent: AgentState) -> None:
         self._alone = not agent.gate.frontend.can_approve
 
+    async def for_attempt(self, turn: TurnState) -> Hook:
+        own = GiveUp()
+        await own.before_turn(turn)
+        return own
+
     async def before_turn(self, turn: TurnState) -> None:
         self._turn = turn
 

@@ -27,6 +27,9 @@ class KeepWarm(Hook):
         self._turn: TurnState | None = None
         self._waiting: asyncio.Task[None] | None = None
 
+    async def for_attempt(self, turn: TurnState) -> None:
+        return None
+
     async def start(self, agent: AgentState) -> None:
         self._stop()
 

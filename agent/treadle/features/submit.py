@@ -86,6 +86,11 @@ class Submit(Hook):
     def offers(self, tool: Tool, wanted: bool) -> bool:
         return self._answer is not None
 
+    async def for_attempt(self, turn: TurnState) -> Hook:
+        own = Submit(self._answer)
+        await own.before_turn(turn)
+        return own
+
     async def before_turn(self, turn: TurnState) -> None:
         self._turn = turn
         self._submitted = False

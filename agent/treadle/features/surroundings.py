@@ -46,8 +46,9 @@ class Surroundings(Hook):
         root = agent.workspace.root
         self._twins = asyncio.create_task(_twins(agent))
         git, _ = await asyncio.gather(_git(root), asyncio.wait([self._twins], timeout=_SECRETS_SECONDS))
+        place = escape_newlines(str(agent.workspace.shown_at))
         lines = [
-            f"Workspace: {escape_newlines(str(root))} ({sys.platform}). Today is {time.strftime('%Y-%m-%d')}.",
+            f"Workspace: {place} ({sys.platform}). Today is {time.strftime('%Y-%m-%d')}.",
             SOMEONE if agent.gate.frontend.can_approve else NOBODY,
             self._take_twins(),
             *git,

@@ -14,6 +14,7 @@ from treadle_tools.secrets.names import private_dot_files
 from treadle_tools.secrets.patterns import PathPatterns
 from treadle_tools.secrets.secrets import Secrets
 from treadle_tools.text import escape_newlines
+from treadle_tools.view import View
 
 Restriction = Literal["a secret file", "a hidden path", "outside the workspace"]
 _MAX_PATH = 4096
@@ -65,6 +66,7 @@ class PathGuard:
         # Beyond the workspace everything is restricted anyway, so a hidden folder that holds it is left out.
         self.hidden = [folder for folder in map(_real, hidden) if not self.root.is_relative_to(folder)]
         self.read_only = PathPatterns()  # the user's own choice of paths that no tool may change
+        self.view: View | None = None  # set for a private copy
         self._secrets = secrets
         if (home := _real(Path.home())).is_relative_to(self.root):
             self.hidden += private_dot_files(home)
@@ -75,6 +77,9 @@ class PathGuard:
                 raise ValueError
             named = self.root / os.path.expanduser(path)
             real = _real(named)
+            if view := self.view:  # twice, as a link among the dependencies may lead back to the source
+                named = view.locate(self.root, Path(os.path.normpath(named)))
+                real = _real(view.locate(self.root, _real(named)))
         except (ValueError, OSError):
             raise ToolError("That is not a valid path. Give one relative to the workspace, like src/app.py.") from None
         inside = real.is_relative_to(self.root)
@@ -108,6 +113,10 @@ class PathGuard:
     def grant_for(self, place: ResolvedPath, kind: Literal["read", "write"]) -> Grant:
         """The grant that a restricted path needs. Raises ToolError where asking for it would be wrong."""
         wanted = Grant(kind, str(place.path))
+        if kind == "write" and self.view and place.base != self.root and self.view.is_shared(place.path):
+            raise ToolError(
+                f"{place.name} is shared with the user's workspace. Only run_shell can change your copy of it."
+            )
         covering = [Path(grant.value) for grant in self.grants if grant.covers(wanted)]
         hiding = _holders(place.path, self.hidden)
         if covering and hiding and not any(_holders(granted, hiding) for granted in covering):

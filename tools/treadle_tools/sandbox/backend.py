@@ -53,7 +53,7 @@ class Backend(ABC):
         """A new TCP socket on the loopback that commands use."""
         return socket.socket(family)
 
-    async def overlay(self, lower: Path, upper: Path, work: Path, place: Path) -> int:
+    async def overlay(self, lower: Path, upper: Path, work: Path, place: Path, *between: Path) -> int:
         """Mount an overlay that only this session's commands see, and return it, open. Call it before `settle`."""
         raise OSError("an overlay needs namespaces")
 

@@ -21,12 +21,13 @@ class Overlay:
     lower: Path
     layer: Path  # only one session may use it at a time
     place: Path
+    between: tuple[Path, ...] = ()  # the upper folders of earlier layers, which are only read; newest first
 
     async def mount(self, backend: Backend) -> int:
         """Returns the merged folder, open. Raises OSError where the tier or the file system can't do it."""
-        for folder in (self.layer / "upper", self.layer / "work", self.place):
+        for folder in (self.layer / "upper", self.layer / "work", self.place, *self.between):
             folder.mkdir(0o700, parents=True, exist_ok=True)
-        return await backend.overlay(self.lower, self.layer / "upper", self.layer / "work", self.place)
+        return await backend.overlay(self.lower, self.layer / "upper", self.layer / "work", self.place, *self.between)
 
 
 def claim_layers(parent: Path) -> tuple[Path, int]:

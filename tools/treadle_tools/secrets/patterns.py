@@ -37,9 +37,18 @@ class PathPatterns:
 
     def __init__(self) -> None:
         self._rules: list[list[_Rule]] = []
+        self._copy = self._origin = ""  # each ending with a slash
 
     def __bool__(self) -> bool:
         return bool(self._rules)
+
+    def stand_in(self, copy: Path, origin: Path) -> None:
+        """Judge each path in a private copy as the same path in the workspace that it was made from."""
+        self._copy = os.path.join(copy, "")
+        self._origin = os.path.join(origin, "")
+
+    def inherit(self, other: "PathPatterns") -> None:
+        self._rules += other._rules
 
     def add(self, patterns: Iterable[str], base: Path) -> None:
         """`~/x` starts from the home folder, `//x` from the system's root, and the rest from `base`.
@@ -51,7 +60,7 @@ class PathPatterns:
         rules: list[_Rule] = []
         for pattern in filter(None, map(str.strip, patterns)):
             try:
-                rules += _parse(pattern, base)
+                rules += _parse(pattern, Path(self._as_in_origin(f"{base}/")))
             except (ValueError, re.error) as error:
                 raise ValueError(f"{pattern!r} is not a valid pattern: {error}") from None
         if rules:
@@ -71,14 +80,22 @@ class PathPatterns:
         depths: dict[str, float] = {}
         for rule in chain(*self._rules):
             depths[rule.base] = max(rule.depth, depths.get(rule.base, 0))
+        if self._copy and depths:
+            depths[self._copy] = float("inf")
         found = (path for base, depth in depths.items() for path in self._search(base, depth))
         return {Path(os.path.realpath(path)) for path in found}
 
     def _fits(self, path: str, is_folder: bool) -> bool:
+        if self._copy.startswith(f"{path}/"):
+            return False
+        path = self._as_in_origin(path)
         return any(
             next((rule.includes for rule in reversed(rules) if rule.fits(path, is_folder)), False)
             for rules in self._rules
         )
+
+    def _as_in_origin(self, path: str) -> str:
+        return self._origin + path.removeprefix(self._copy) if path.startswith(self._copy) else path
 
     def _search(self, base: str, depth: float) -> Iterator[str]:
         for folder, folders, files in os.walk(base):

@@ -53,6 +53,12 @@ def read_untracked(store: Path) -> set[str]:
         return set()
 
 
+def pass_on(store: Path, to: Path) -> None:
+    """Start a private copy's list from the workspace's."""
+    to.mkdir(0o700, exist_ok=True)
+    _write(to, read_untracked(store))
+
+
 def _write(store: Path, keys: set[str]) -> None:
     with suppress(OSError):  # a full disk must not fail an undo; the next step tries again
         draft = store / f"{_FILE}.{os.getpid()}"

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from treadle.core.frontend import Option, Question
 from treadle.errors import UsageError
+from treadle.ui.slash import drafts
 from treadle.ui.slash.console import Console
 from treadle.ui.text.escaping import one_line
 from treadle.ui.trace.diffs import diff_lines
@@ -17,7 +18,8 @@ if TYPE_CHECKING:
 
 async def diff(console: Console, scope: str) -> None:
     if scope not in ("", "all"):
-        raise UsageError("Use /diff for the last turn, or /diff all for the session.")
+        await drafts.diff(console, scope)
+        return
     text = await console.harness.workspace.checkpoints.diff(console.harness.session.id if scope else None)
     console.tell(*(diff_lines(text, console.style, names=True) if text else ["No changes to show."]))
 

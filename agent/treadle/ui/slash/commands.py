@@ -9,7 +9,7 @@ from treadle.config.modes import Mode
 from treadle.config.settings import Effort
 from treadle.core.gate import GRANTABLE
 from treadle.errors import UsageError
-from treadle.ui.slash import changes, grants, options, reports, sessions
+from treadle.ui.slash import changes, drafts, grants, options, reports, sessions
 from treadle.ui.slash.console import Console
 from treadle.ui.text.escaping import one_line
 from treadle.ui.text.style import fit
@@ -45,10 +45,13 @@ COMMANDS = (
     Command("effort", "[LEVEL]", "how hard the model thinks", options.effort, choices=get_args(Effort)),
     Command("allow", "[KIND VALUE]", "list the grants, or add one", options.allow, "when ready", GRANTABLE),
     Command("grants", "", "keep a grant for this project, or take one back", grants.manage, "when ready"),
-    Command("diff", "[all]", "what the last turn changed, or the whole session", changes.diff, choices=("all",)),
+    Command("diff", "[all|ID]", "what the last turn, the session or a draft changed", changes.diff, choices=("all",)),
     Command("undo", "", "put back what the last turn changed", changes.undo),
     Command("redo", "", "take back an undo", changes.redo),
     Command("rewind", "[TURN]", "go back in the conversation, the files or both", changes.rewind),
+    Command("drafts", "", "work that is kept for review", drafts.list_drafts),
+    Command("apply", "ID [PATH…]", "merge a draft into the workspace; --patch picks hunks", drafts.apply),
+    Command("drop", "ID", "delete a draft", drafts.drop),
     Command("output", "[[TURN.]STEP]", "a step's calls and output in full", reports.output, "when ready"),
     Command("cost", "", "tokens and cost so far", reports.cost, "when ready"),
     Command("context", "", "what fills the context window", reports.context, "when ready"),

@@ -38,7 +38,7 @@ async def allow(console: Console, arguments: str) -> None:
         kind, _, value = arguments.partition(" ")
         if kind not in GRANTABLE or not value.strip():
             raise UsageError(f"Use {usage}.")
-        console.harness.gate.grants.add(grant_of(kind, value.strip(), console.harness.workspace.root))
+        console.harness.gate.grants.add(grant_of(kind, value.strip(), console.harness.settings.workspace))
     grants = [
         f"  {one_line(grant.words if grant.value in grant.words else f'{grant.words}: {grant.value}')}"
         for grant in console.harness.gate.grants

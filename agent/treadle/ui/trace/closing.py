@@ -29,6 +29,10 @@ def closing_lines(result: Result, style: Style, *, flags: bool = True) -> list[s
             lines.append(f"  {style.paint('test files changed', 'yellow')} {_names(result.verify.changed_tests)}")
     if result.changed:
         lines.append(f"  {style.dim('changed')} {_names(result.changed)}")
+    if id := result.draft:
+        lines.append(
+            f"  {style.paint('in draft', 'cyan')} {one_line(id)}{style.dim(' · diff, apply or drop it by this id')}"
+        )
     return [row for line in lines for row in style.wrap(line)]
 
 

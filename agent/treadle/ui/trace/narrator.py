@@ -10,6 +10,7 @@ from treadle.ui.text.escaping import one_line, strip_controls
 from treadle.ui.text.numbers import dollars, dotted, duration, tokens, traffic
 from treadle.ui.text.style import Style, fit
 from treadle.ui.trace import call_view
+from treadle.ui.trace.attempts import AttemptLine
 from treadle.ui.trace.call_view import Running
 from treadle.ui.trace.closing import check_line, closing_lines
 from treadle.ui.trace.markdown.lines import LineStream, ThinkingStream
@@ -33,6 +34,7 @@ class Narrator:
         self.activity = ""  # what the turn is waiting for
         self.progress = ""
         self.running: dict[str, Running] = {}
+        self.attempts: dict[str, AttemptLine] = {}  # of this turn, by id
         self._write = write
         self._headings = headings
         self._full = full
@@ -76,6 +78,10 @@ class Narrator:
                 self._finish_call(event)
             case events.StepFinished():
                 self._finish_step(event)
+            case events.AttemptChanged():
+                self._attempt_changed(event)
+            case events.Delegated() if event.id in self.attempts:
+                self._attempted(event.id, event.event)
             case events.Delegated():
                 self._delegated(event.id, event.event)
             case events.Checked(check=check) if not check.passed:  # the closing lines tell of a pass
@@ -140,6 +146,7 @@ class Narrator:
     def preview(self) -> list[str]:
         """The words that are still arriving and the calls that still run, placed as they will be once written."""
         lines = self._stream.preview() if self._stream else []
+        lines += [line.live(self.style) for line in self.attempts.values() if line.attempt.status == "running"]
         for id in sorted(self.running)[-_MAX_RUNNING:]:  # the id of a delegate's call starts with the delegate's
             call = self.running[id]
             lines += [call.line(self.style), *call_view.tail(call.output, self.style, whole=False)]
@@ -250,12 +257,33 @@ class Narrator:
             self.say(map(self.style.dim, self.style.wrap(f"  {figures}")))
 
     def _finish_turn(self, result: Result) -> None:
+        if result.attempts and isinstance(result.answer, str):  # its words did not stream
+            self._gap = True
+            self._words("text", result.answer)
+        self.attempts.clear()
         self._end_stream()
         their_choice = "no" in self._verdicts and "refused" not in self._verdicts
         self.section(closing_lines(result, self.style, flags=not their_choice))
         self.activity = ""
         self.running.clear()
         self._verdicts.clear()
+
+    def _attempt_changed(self, event: events.AttemptChanged) -> None:
+        line = self.attempts.setdefault(event.id, AttemptLine(event.number, event.attempt))
+        line.attempt = event.attempt
+        self.activity = "Making attempts"
+        if event.attempt.status != "running":
+            self.say(line.ended(self.style))
+
+    def _attempted(self, id: str, event: events.Event) -> None:
+        """A log has every call. On a screen, the live line is enough."""
+        line = self.attempts[id]
+        line.follow(event)
+        match event:
+            case events.CallFinished() if self._headings or self._full:
+                self.say(call_view.call_lines(event, line.arguments.pop(event.id, {}), self.style, f"  {line.number} "))
+            case events.Notice():
+                self.warn(event.text)
 
     def _delegated(self, parent: str, event: events.Event) -> None:
         match event:

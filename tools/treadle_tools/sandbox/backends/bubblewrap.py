@@ -75,8 +75,8 @@ class Bubblewrap(Backend):
             await self._launcher.start(self.join)
         return await self._launcher.new_socket(family)
 
-    async def overlay(self, lower: Path, upper: Path, work: Path, place: Path) -> int:
-        folder = await self._launcher.overlay(lower, upper, work, place)
+    async def overlay(self, lower: Path, upper: Path, work: Path, place: Path, *between: Path) -> int:
+        folder = await self._launcher.overlay(lower, upper, work, place, *between)
         if not self._to_overlays:
             self._to_overlays = [*self._enter, f"--mount={self._mounts}"]
             self.join = [*self.join, f"--mount={self._mounts}"]

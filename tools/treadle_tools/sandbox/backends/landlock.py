@@ -112,8 +112,8 @@ class IsolatedLandlock(Landlock):
     async def new_socket(self, family: int) -> socket.socket:
         return await self._launcher.new_socket(family)
 
-    async def overlay(self, lower: Path, upper: Path, work: Path, place: Path) -> int:
-        return await self._launcher.overlay(lower, upper, work, place)
+    async def overlay(self, lower: Path, upper: Path, work: Path, place: Path, *between: Path) -> int:
+        return await self._launcher.overlay(lower, upper, work, place, *between)
 
 
 def _rules(policy: Policy) -> Iterator[PathRule]:

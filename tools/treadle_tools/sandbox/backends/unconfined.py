@@ -19,7 +19,7 @@ class Unconfined(Backend):
         await self._launcher.start()
 
     def spawn(self, policy: Policy, argv: list[str], env: dict[str, str], stdin: int, output: int) -> ProcessTree:
-        return self._launcher.run({"argv": argv, "env": env, "cwd": str(policy.root)}, stdin, output)
+        return self._launcher.run({"argv": argv, "env": env, "cwd": str(policy.real(policy.root))}, stdin, output)
 
     async def close(self) -> None:
         await self._launcher.close()

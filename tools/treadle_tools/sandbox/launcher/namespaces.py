@@ -25,13 +25,14 @@ def enter_session(*, loopback: bool) -> None:
         _new_loopback()
 
 
-def overlay(lower: bytes, upper: bytes, work: bytes, place: bytes) -> int:
+def overlay(lower: bytes, upper: bytes, work: bytes, place: bytes, *between: bytes) -> int:
     """Mount an overlay for the whole session, and return its folder, open."""
     # As descriptors, since a comma or a colon in a name would be taken for a separator.
-    layers = [os.open(path, os.O_PATH | os.O_DIRECTORY) for path in (lower, upper, work)]
+    layers = [os.open(path, os.O_PATH | os.O_DIRECTORY) for path in (upper, work, *between, lower)]
     try:
-        options = "lowerdir=/proc/self/fd/{},upperdir=/proc/self/fd/{},workdir=/proc/self/fd/{},userxattr"
-        _mount("overlay", os.fsdecode(place), _NO_SUID_OR_DEVICES, options.format(*layers))
+        top, scratch, *lowers = (f"/proc/self/fd/{layer}" for layer in layers)
+        options = f"lowerdir={':'.join(lowers)},upperdir={top},workdir={scratch},userxattr"
+        _mount("overlay", os.fsdecode(place), _NO_SUID_OR_DEVICES, options)
     finally:
         for layer in layers:
             os.close(layer)

@@ -1,0 +1,104 @@
+"""`treadle drafts`, `treadle diff ID`, `treadle apply` and `treadle drop`."""
+
+import argparse
+import asyncio
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from treadle.cli import trust
+from treadle.cli.arguments import Parser, settings_from
+from treadle.config.layers import GRANTS
+from treadle.config.settings import Settings
+from treadle.config.state_dirs import StateDirs
+from treadle.core.frontend import Question
+from treadle.core.workspaces import build_workspace
+from treadle.errors import UsageError
+from treadle.ui import drafts
+from treadle.ui.text.escaping import escape_controls
+from treadle_tools.tasks import cancel_on_signals
+
+
+def list_drafts(parser: Parser, argv: list[str]) -> int:
+    parser.add_workspace()
+    lines = drafts.listing(_dirs(parser.parse_args(argv)))
+    print(*lines or ["No drafts."], sep="\n", file=sys.stdout if lines else sys.stderr)
+    return 0
+
+
+def drop(parser: Parser, argv: list[str]) -> int:
+    parser.add_workspace()
+    parser.add_argument("ids", nargs="+", metavar="ID")
+    parser.add_argument("-y", "--yes", action="store_true", help=argparse.SUPPRESS)
+    given = parser.parse_args(argv)
+    for id in given.ids:
+        print(asyncio.run(drafts.drop(_dirs(given), id)))
+    return 0
+
+
+async def show_diff(given: argparse.Namespace) -> int:
+    dirs = _dirs(given)
+    async with build_workspace(Settings(dirs.workspace), dirs) as workspace:
+        text = await drafts.diff(drafts.find(dirs, given.id), workspace)
+    if text:
+        sys.stdout.write(escape_controls(text))
+    else:
+        print("No changes to show.", file=sys.stderr)
+    return 0
+
+
+def apply(parser: Parser, argv: list[str]) -> int:
+    parser.add_workspace()
+    parser.add_argument("id", metavar="ID")
+    parser.add_argument("paths", nargs="*", metavar="PATH", help="only these files or folders")
+    parser.add_argument("-p", "--patch", action="store_true", help="choose hunk by hunk")
+    parser.add_argument("--markers", action="store_true", help="write conflicts into their files, with both sides")
+    parser.add_argument("-y", "--yes", action="store_true", help="don't ask first")
+    parser.add_settings("sandbox", *(name for name in GRANTS if name.startswith("allow_")))
+    given = parser.parse_intermixed_args(argv)
+    if not (given.yes or given.patch or sys.stdin.isatty()):
+        raise UsageError("nothing was changed. With no terminal to ask on, apply needs --yes.")
+    try:
+        return asyncio.run(_apply(given, settings_from(given, trust.warn)))
+    except asyncio.CancelledError:
+        return 130
+
+
+async def _apply(given: argparse.Namespace, settings: Settings) -> int:
+    dirs = StateDirs(root := settings.workspace)
+    draft = drafts.find(dirs, given.id)
+    start = Path.cwd() if Path.cwd().is_relative_to(root) else root
+    paths = [os.path.relpath(start / path, root) for path in given.paths]
+    ask = _ask if given.patch or not given.yes else None
+    if task := asyncio.current_task():
+        cancel_on_signals(task)
+    async with build_workspace(settings, dirs) as workspace:
+        return await drafts.Applying(draft, workspace, _tell, _show_diff, ask, paths, given.patch, given.markers).run()
+
+
+def _dirs(given: argparse.Namespace) -> StateDirs:
+    return StateDirs(settings_from(given, None).workspace)
+
+
+def _tell(lines: Sequence[str]) -> None:
+    for line in lines:
+        print(line, flush=True)
+
+
+def _show_diff(text: str) -> None:
+    print(escape_controls(text), end="", flush=True)
+
+
+async def _ask(question: Question) -> str | None:
+    keys = [option.key for option in question.options]
+    print(f"{question.text} [{'/'.join(keys)}] ", end="", file=sys.stderr, flush=True)
+    # The loop's own handler would only cancel the task, and the read would go on.
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        line = sys.stdin.readline()
+    finally:
+        signal.signal(signal.SIGINT, usual)
+    answer = line.strip().lower()[:1]
+    return None if not line else answer if answer in keys else "n"

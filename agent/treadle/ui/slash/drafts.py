@@ -1,0 +1,63 @@
+"""Commands for drafts. Their modules are imported only when one is used."""
+
+from __future__ import annotations
+
+import asyncio
+import shlex
+
+from treadle.errors import UsageError
+from treadle.ui.slash.console import Console
+from treadle.ui.trace.diffs import diff_lines
+
+
+async def list_drafts(console: Console, _: str) -> None:
+    from treadle.ui import drafts
+
+    console.tell(*await asyncio.to_thread(drafts.listing, console.harness.dirs) or ["No drafts."])
+
+
+async def diff(console: Console, id: str) -> None:
+    from treadle.ui import drafts
+
+    text = await drafts.diff(drafts.find(console.harness.dirs, id), console.harness.drafting.real)
+    console.tell(*(diff_lines(text, console.style, names=True) if text else ["No changes to show."]))
+
+
+async def drop(console: Console, id: str) -> None:
+    from treadle.ui import drafts
+
+    if not id:
+        raise UsageError("Use /drop ID. /drafts lists them.")
+    console.tell(await drafts.drop(console.harness.dirs, id))
+
+
+async def apply(console: Console, typed: str) -> None:
+    from treadle.ui import drafts
+
+    harness = console.harness
+    own = harness.drafting.draft
+    try:
+        words = shlex.split(typed)
+    except ValueError as error:
+        raise UsageError(f"/apply: {error}") from None
+    flags = {word for word in words if word.startswith("--")}
+    id, *paths = [word for word in words if word not in flags] or [own.id if own else ""]
+    if not id or flags - {"--patch", "--markers", "--yes"}:
+        raise UsageError("Use /apply ID [PATH…] [--patch] [--markers]. /drafts lists them.")
+    draft = own if own and own.id.startswith(id) else drafts.find(harness.dirs, id)
+    applying = drafts.Applying(
+        draft,
+        harness.drafting.real,
+        tell=lambda lines: console.tell(*lines) if lines else None,
+        show_diff=lambda text: console.tell(*diff_lines(text, console.style, names=True)),
+        ask=None if flags == {"--yes"} else console.ask,
+        paths=paths,
+        patch="--patch" in flags,
+        markers="--markers" in flags,
+        is_open=draft is own,
+    )
+    await applying.run()
+    if own:
+        console.say("This session goes on in its draft, where /undo acts too. `treadle undo` acts on the workspace.")
+    else:
+        harness.agent.inbox.note("The user may have applied a draft. Read a file again before you change it.")

@@ -1,0 +1,109 @@
+"""--draft, and the commands that act on drafts."""
+
+import json
+
+import pytest
+
+from support.command import wait_for
+from support.projects import commit_all, contents
+from support.server import shell
+from support.terminal import Terminal
+
+LINES = "".join(f"{number}\n" for number in range(1, 21))
+
+
+@pytest.fixture
+def draft(treadle, server):
+    treadle.write("notes", LINES)
+    server.script(shell("sed -i 's/^2$/two/; s/^19$/nineteen/' notes; echo new > new"))
+    result = treadle.task("--draft")
+    assert (result["changed"], contents(treadle.workspace)) == (["new", "notes"], {"notes": LINES.encode()})
+    return result["draft"]
+
+
+def notes(treadle):
+    return (treadle.workspace / "notes").read_text().split()
+
+
+def test_it_is_listed_shown_merged_and_undone(treadle, draft):
+    assert draft in treadle.run("drafts").stdout and "+nineteen" in treadle.run("diff", draft[:4]).stdout
+    treadle.write("notes", mine := LINES.replace("10", "ten"))
+    assert treadle.run("apply", draft).returncode == 2
+    assert treadle.run("apply", draft, "--yes").returncode == 0
+    assert {"two", "ten", "nineteen"} <= set(notes(treadle)) and treadle.run("drafts").stdout == ""
+    treadle.run("undo", "--yes")
+    assert contents(treadle.workspace) == {"notes": mine.encode()}
+
+
+def test_a_conflict_is_shown_and_overwrites_nothing(treadle, draft):
+    treadle.write("notes", mine := LINES.replace("19", "mine"))
+    done = treadle.run("apply", draft, "--yes")
+    assert done.returncode == 1 and all(word in done.stdout for word in ("Conflict in notes", "mine", "nineteen"))
+    assert contents(treadle.workspace) == {"notes": mine.encode(), "new": b"new\n"}
+    treadle.run("apply", draft, "--yes", "--markers")
+    assert {"two", "mine", "=======", "nineteen"} <= set(notes(treadle))
+    assert treadle.run("drop", draft).returncode == 0 and treadle.run("drop", draft).returncode == 2
+
+
+def test_by_path_and_by_hunk(treadle, draft):
+    treadle.run("apply", draft, "notes", "--patch", input="n\ny\n")
+    assert {"2", "nineteen"} <= set(notes(treadle)) and not (treadle.workspace / "new").exists()
+    assert treadle.run("apply", draft, "--yes").returncode == 0 and {"two", "nineteen"} <= set(notes(treadle))
+
+
+@pytest.mark.parametrize("by_id", [False, True])
+def test_it_is_resumed_with_no_flag(treadle, server, draft, by_id):
+    treadle.run("apply", draft, "new", "--yes")
+    server.script(shell("grep -q two notes && echo newer > new"))
+    assert treadle.task(*(["--resume", draft] if by_id else ["--continue"]))["draft"] == draft
+    assert contents(treadle.workspace) == {"notes": LINES.encode(), "new": b"new\n"}
+    assert treadle.run("apply", draft, "--yes").returncode == 0 and contents(treadle.workspace)["new"] == b"newer\n"
+
+
+def test_it_is_checked_again_once_applied(treadle, server):
+    server.script(shell("touch made"))
+    draft = treadle.task("--draft", "--verify", "ls made && ! ls veto")["draft"]
+    treadle.write("veto", "")
+    assert treadle.run("apply", draft, "--yes").returncode == 5 and draft in treadle.run("drafts").stdout
+
+
+def test_it_survives_a_kill_and_is_not_dropped_while_open(treadle, server):
+    server.script(shell("echo kept > made"), shell("sleep 60"))
+    with treadle.start("--task", "Go.", "--mode", "auto", "--draft") as process:
+        wait_for(lambda: len(server.requests) == 2)
+        draft = treadle.run("drafts").stdout.split()[0]
+        assert "is open" in treadle.run("drop", draft).stderr
+        process.kill()
+    treadle.run("apply", draft, "--yes")
+    assert contents(treadle.workspace) == {"made": b"kept\n"}
+
+
+def test_a_later_format_is_named_and_left_alone(treadle, draft):
+    record = next(treadle.home.glob("**/draft.json"))
+    record.write_text(json.dumps({"version": 2}))
+    treadle.task("--draft")
+    assert "format version 2" in treadle.run("apply", draft, "--yes").stderr and record.exists()
+
+
+def test_a_hook_planted_in_a_draft_is_not_applied(treadle, draft):
+    commit_all(treadle.workspace)
+    tree = next(treadle.home.glob("**/draft.json")).with_name("tree")
+    for name in (".treadle/config.toml", ".git/hooks/pre-commit"):
+        (tree / name).parent.mkdir(parents=True)
+        (tree / name).write_text("# canary")
+    assert treadle.run("apply", draft, "--yes").returncode == 1
+    assert not any((treadle.workspace / name).exists() for name in (".treadle", ".git/hooks/pre-commit"))
+
+
+def test_in_the_repl(treadle, server, draft):
+    with Terminal(treadle).ready() as terminal:
+        terminal.send("/drafts", "2 files").send(f"/diff {draft}", "nineteen").send(f"/apply {draft}", "Apply this?")
+        terminal.answer("y")
+        terminal.wait_for("is removed")
+    assert "two" in notes(treadle)
+
+
+def test_the_repl_has_a_live_line_for_each_attempt(treadle, server):
+    server.otherwise = lambda request: shell("sleep 60")
+    with Terminal(treadle, "--race", "2", "--verify", "true", "--mode", "auto", size=(100, 24)).ready() as terminal:
+        terminal.send("Go.", "attempt 1 · claude-opus-5-5 · step 1").wait_for("attempt 2 · claude-opus-5-5 · step 1")

@@ -1,0 +1,164 @@
+"""--race and --escalate."""
+
+import asyncio
+
+import pytest
+
+from support.projects import commit_all, contents, git, node_project, only_tier, python_project
+from support.server import call, shell
+from support.shells import every_tier, write
+from treadle import UsageError
+from treadle.config.settings import Settings
+from treadle.config.state_dirs import StateDirs
+from treadle.core.workspaces import build_workspace
+from treadle.session import drafts
+
+GIVE_UP = call("give_up", reason="No luck.")
+
+
+def script(scripted, *attempts):
+    for number, items in enumerate(attempts, 1):
+        scripted.script(*items, agent={"id": f"attempt-{number}"})
+
+
+def undo(root):
+    async def run():
+        async with build_workspace(Settings(root), StateDirs(root)) as workspace:
+            await workspace.checkpoints.apply(await workspace.checkpoints.plan_undo())
+
+    asyncio.run(run())
+
+
+def answer(value, number):
+    return shell(f"echo 'ANSWER = {value}' > src/calc/__init__.py; touch by-{number}")
+
+
+@every_tier
+def test_a_race_in_an_editable_install_applies_only_the_attempt_that_passes(scripted, monkeypatch, tier):
+    only_tier(monkeypatch, tier)
+    check = python_project(scripted.root)
+    before = contents(scripted.root)
+    gut_the_test = shell("echo > tests/test_calc.py; touch by-2")
+    script(scripted, [answer(41, 1), "Done.", GIVE_UP], [gut_the_test], [answer(42, 3), "It is 42."])
+    result = scripted.run(race=3, verify=check)
+    assert (result.status, result.answer, result.draft) == ("done", "It is 42.", None)
+    assert result.changed == ["by-3", "src/calc/__init__.py"] and result.verify.passed
+    assert [attempt.chosen for attempt in result.attempts] == [False, False, True]
+    assert result.cost_usd == pytest.approx(sum(attempt.cost_usd for attempt in result.attempts))
+    assert contents(scripted.root) == before | {"by-3": b"", "src/calc/__init__.py": b"ANSWER = 42\n"}
+    assert not list(StateDirs(scripted.root).copies.glob("*"))
+    undo(scripted.root)
+    assert contents(scripted.root) == before
+
+
+@every_tier
+def test_racing_dev_servers_do_not_meet(scripted, monkeypatch, tier):
+    only_tier(monkeypatch, tier)
+    check = node_project(scripted.root)
+
+    def serving(name):
+        wait = "until true </dev/tcp/127.0.0.1/48731; do sleep 0.05; done 2>/dev/null"
+        return [
+            shell(f"echo \"module.exports = '{name}'\" > name.js"),
+            shell("node server.js", background=True),
+            shell(wait),
+        ]
+
+    script(
+        scripted,
+        [*serving("one"), GIVE_UP],
+        [*serving("two"), GIVE_UP],
+        [*serving("right"), call("job", id="1", stop=True)],
+    )
+    result = scripted.run(race=3, verify=check)
+    assert (result.status, result.changed) == ("done", ["name.js"]) and not scripted.saw("EADDRINUSE")
+    assert "right" in (scripted.root / "name.js").read_text()
+
+
+def test_the_first_to_pass_stops_the_rest(scripted):
+    script(scripted, [shell("touch slow; sleep 600")], [shell("touch made")])
+    result = scripted.run(race=2, verify="ls made")
+    assert [attempt.status for attempt in result.attempts] == ["interrupted", "done"] and result.changed == ["made"]
+
+
+@pytest.mark.parametrize("tier", ["bubblewrap", "landlock"])
+def test_each_rung_starts_clean_and_the_last_failure_is_kept(scripted, monkeypatch, tier):
+    only_tier(monkeypatch, tier)
+    write(scripted.root / "mine", "mine")
+    first = [shell("touch first ~/first; echo the first context"), GIVE_UP]
+    script(scripted, first, [shell("ls first ~/first || touch second; rm mine"), "Done."])
+    result = scripted.run(escalate=("low", "claude-sonnet-5-5:high"), verify="false")
+    made = [(attempt.model, attempt.effort, attempt.status) for attempt in result.attempts]
+    assert made == [("claude-opus-5-5", "low", "gave_up"), ("claude-sonnet-5-5", "high", "unverified")]
+    assert (result.status, result.changed, contents(scripted.root)) == ("unverified", [], {"mine": b"mine"})
+    assert "the first context" not in str(scripted.provider.requests[-1])
+    assert drafts.load(StateDirs(scripted.root), result.draft).copy.changes().paths == ["mine", "second"]
+
+
+def test_a_rung_that_passes_spares_the_dearer_one(scripted):
+    result = scripted.run(escalate=("low", "high"), race=2, verify="true")
+    assert [attempt.effort for attempt in result.attempts] == ["low", "low"]
+
+
+def test_attempts_share_the_budget(scripted):
+    script(scripted, *[[call("read_file", path=str(number)) for number in range(9)]] * 4)
+    result = scripted.run(race=2, escalate=("low", "high"), verify="true", max_steps=5)
+    assert (result.status, result.reason, result.steps, len(result.attempts)) == ("limit", "steps", 5, 2)
+
+
+def test_they_need_a_check(scripted):
+    with pytest.raises(UsageError, match="need --verify"):
+        scripted.run(race=2)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "status"),
+    [("notes", "a\nb\nc\nmine\n", "done"), ("notes", "mine\nb\nc\n", "unverified"), ("veto", "", "unverified")],
+)
+def test_the_users_edits_meanwhile_are_kept_and_the_merged_tree_is_checked(scripted, name, text, status):
+    write(scripted.root / "notes", "a\nb\nc\n")
+
+    def user_edits(request):
+        write(scripted.root / name, text)
+        return "Done."
+
+    script(scripted, [shell("sed -i s/^a/A/ notes"), user_edits])
+    result = scripted.run(race=1, verify="grep -q A notes && ! ls veto")
+    assert (result.status, bool(result.draft)) == (status, status != "done")
+    wanted = {"notes": b"A\nb\nc\nmine\n"} if status == "done" else {"notes": b"a\nb\nc\n", name: text.encode()}
+    assert contents(scripted.root) == wanted
+
+
+def test_the_winners_commits_and_installs_come_with_it(scripted):
+    node_project(scripted.root)
+    install = "mkdir node_modules/new; echo 1 > node_modules/new/index.js; rm -r node_modules/greeting"
+    script(scripted, [shell(f"{install}; git switch -qc fix; git mv name.js moved.js; git commit -qm Move")])
+    assert scripted.run(race=1, verify="node -e \"require('new')\"").status == "done"
+    assert [path.name for path in (scripted.root / "node_modules").iterdir()] == ["new"]
+    assert git(scripted.root, "log", "--format=%s%d", "-1") == "Move (HEAD -> fix)\n"
+    assert git(scripted.root, "status", "--short") == git(scripted.root, "fsck") == ""
+
+
+def test_a_typed_answer_and_the_conversation_carry_across(scripted):
+    schema = write(scripted.root / "schema.json", '{"type": "object"}')
+    commit_all(scripted.root)
+    script(scripted, [call("submit", lucky=7), call("submit", again=True)])
+    first = scripted.run(race=1, verify="true", schema=schema, prompt="Remember the word heron.")
+    second = scripted.run(race=1, verify="true", schema=schema, resume=first.session)
+    assert (first.answer, second.answer) == ({"lucky": 7}, {"again": True})
+    assert all(word in str(scripted.provider.requests[-1].messages) for word in ("heron", "lucky"))
+
+
+@pytest.mark.parametrize("tier", ["bubblewrap", "landlock"])
+def test_an_interrupt_leaves_the_workspace_as_it_was(scripted, monkeypatch, tier):
+    only_tier(monkeypatch, tier)
+
+    async def turn():
+        async with scripted.harness(race=2, verify="true") as harness:
+            script(
+                scripted, [shell("touch made"), lambda _: harness.interrupt() or asyncio.sleep(60)], [shell("sleep 60")]
+            )
+            return await harness.run_turn("Go.")
+
+    result = asyncio.run(turn())
+    assert (result.status, contents(scripted.root)) == ("interrupted", {}) and result.draft

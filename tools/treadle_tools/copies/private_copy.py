@@ -1,0 +1,250 @@
+"""A copy of a workspace that only one agent sees."""
+
+from __future__ import annotations
+
+import asyncio
+import fcntl
+import json
+import os
+import shutil
+import stat
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from treadle_tools.checkpoints.keys import within
+from treadle_tools.copies import history, layers, stand_ins, versions
+from treadle_tools.copies.base import Base
+from treadle_tools.copies.copying import Copier, heavy_trees
+from treadle_tools.copies.versions import FileChange
+from treadle_tools.output import ToolError
+from treadle_tools.sandbox.shell import SandboxError
+from treadle_tools.secrets import untracked
+from treadle_tools.tasks import finish, finish_in_thread
+from treadle_tools.view import View
+from treadle_tools.workspace import Workspace
+
+KEEP = "draft.json"  # a copy with this file in its folder is never swept
+_DESCRIPTION = "copy.json"
+
+
+@dataclass
+class Changes:
+    """What has been done in a copy."""
+
+    files: list[FileChange] = field(default_factory=list)
+    dependencies: list[FileChange] = field(default_factory=list)  # inside its heavy trees
+    git: list[FileChange] = field(default_factory=list)
+
+    def __bool__(self) -> bool:
+        return bool(self.files or self.dependencies or history.has_commits(self.git))
+
+    @property
+    def paths(self) -> list[str]:
+        """The files and links."""
+        return [change.path for change in self.files if {change.before, change.after} - {None, versions.FOLDER}]
+
+
+class PrivateCopy:
+    """One copy's folder: its `tree`, the base that it is compared with, its overlays' layers and its own undo."""
+
+    def __init__(self, folder: Path, origin: Path, beneath: Sequence[Path] = ()) -> None:
+        """`beneath` are the layers of the copies that it was made from."""
+        self.folder = folder
+        self.tree = folder / "tree"
+        self._origin = origin
+        self._beneath = beneath
+        self._lock: int | None = None
+        self._base: Base | None = None
+
+    @classmethod
+    async def make(cls, workspace: Workspace, parent: Path) -> PrivateCopy:
+        """In a new folder in `parent`, and locked. Copies there that nobody holds or kept are deleted first."""
+        view = workspace.options.view
+        secret = (await workspace.checkpoints.protected_paths()).hidden
+        await finish_in_thread(sweep, parent)
+        copy = cls(
+            parent.resolve() / os.urandom(3).hex(),
+            view.origin if view else workspace.root.resolve(),
+            view.layers if view else (),
+        )
+        task = asyncio.current_task()
+
+        def stop_if_cancelled() -> None:
+            if task and task.cancelling() > cancellations:
+                raise ToolError("The copy was stopped.")
+
+        cancellations = task.cancelling() if task else 0
+        try:
+            await finish_in_thread(copy._fill, workspace, secret, stop_if_cancelled)
+        except BaseException as error:
+            await copy.delete()
+            if isinstance(error, OSError):
+                raise ToolError(f"Can't make a private copy in {parent}: {error.strerror}.") from None
+            raise
+        return copy
+
+    def lock(self) -> bool:
+        """Hold it until `release`, or the end of the process. False if another holds it."""
+        if self._lock is None:
+            descriptor = os.open(self.folder, os.O_RDONLY)
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                os.close(descriptor)
+                return False
+            self._lock = descriptor
+        return True
+
+    def release(self) -> None:
+        if self._lock is not None:
+            os.close(self._lock)
+            self._lock = None
+
+    async def delete(self) -> None:
+        await finish_in_thread(self._delete)
+
+    @property
+    def view(self) -> View:
+        described = json.loads((self.folder / _DESCRIPTION).read_bytes())
+        layers = [self.folder / "layers", *self._beneath]
+        return View(self._origin, described["heavy"], layers, [*map(Path, described["readable"])])
+
+    async def open(self, like: Workspace, *, publish: bool = False) -> Workspace:
+        """The copy as a workspace, with the options and grants of another, and at the real path if it can be."""
+        with suppress(SandboxError):  # no namespaces, or a file system that can't hold an overlay
+            return await self._open(like, self.view, publish)
+        return await self._open(like, replace(self.view, at_real_path=False), publish)
+
+    async def _open(self, like: Workspace, view: View, publish: bool) -> Workspace:
+        workspace = like.for_copy(self.tree, self.folder / "checkpoints", view, publish=publish)
+        try:
+            await workspace.shell.start()
+        except BaseException:
+            await finish(asyncio.ensure_future(workspace.close()))
+            raise
+        return workspace
+
+    def changes(self) -> Changes:
+        """Blocks."""
+        view = self.view
+        base = self._base = self._base or Base.load(self.folder)
+        heavy = set(view.heavy)
+        found = {change.path: change for change in base.changes(self.tree, lambda path: _is_shared(path, heavy))}
+        for prefix, _, entries in versions.walk(self.folder / "applied"):
+            for path in (prefix + entry.name for entry in entries if not entry.is_dir(follow_symlinks=False)):
+                change = found.get(path) or FileChange(path, base.version(path), base.version(path))
+                found[path] = replace(change, applied=versions.read(self.folder / "applied", path))
+        changes = Changes()
+        for path, change in sorted(found.items()):
+            (changes.git if history.is_gits_own(path) else changes.files).append(change)
+        for top in () if self._beneath else view.heavy:
+            in_layer = layers.changes(self._origin, top, view.uppers(top)[0], base.sealed_ns)
+            (changes.git if history.is_gits_own(top) else changes.dependencies).extend(in_layer)
+        return changes
+
+    def changed_since(self, source: Path) -> list[str]:
+        """The paths, git's aside, that differ in the workspace from when the copy was made. Blocks."""
+        base = self._base = self._base or Base.load(self.folder)
+        heavy = set(self.view.heavy)
+        changes = base.changes(source, lambda path: history.is_gits_own(path) or within(path, heavy))
+        return [change.path for change in changes]
+
+    def note_applied(self, changes: Iterable[FileChange]) -> None:
+        """So that further work on these files merges with what the workspace got from them. Blocks."""
+        (self.folder / "applied").mkdir(exist_ok=True)
+        for change in changes:
+            if change.after and change.after.held and change.after != versions.FOLDER:
+                with suppress(OSError):  # it only spares a conflict
+                    versions.write(self.folder / "applied", change.path, change.after)
+
+    def _fill(self, workspace: Workspace, secret: Sequence[Path], stop_if_cancelled: Callable[[], None]) -> None:
+        self.folder.parent.mkdir(0o700, parents=True, exist_ok=True)
+        with _guarding(self.folder.parent):
+            self.folder.mkdir(0o700)
+            self.lock()
+        self.tree.mkdir()
+        untracked.pass_on(workspace.options.store, self.folder / "checkpoints")
+        source = workspace.root.resolve()
+        inherited = workspace.options.view or View(source, (), ())
+        skip = [path.resolve() for path in (*workspace.options.hidden, workspace.scratch, self.folder.parent)]
+        copier = Copier(source, self.folder, self.tree, heavy=inherited.heavy, skip=skip, secret=secret)
+        self._base = copier.run(stop_if_cancelled)
+        heavy = sorted(top for top in copier.heavy if top in inherited.heavy or source == self._origin)
+        for top in copier.heavy:
+            stand_ins.make(self._origin if top in heavy else source, self.tree, top)
+        pointers = [path for path, entry in self._base.entries.items() if _is_pointer(path, entry.mode)]
+        readable = [*inherited.readable, *history.detach(source, self.tree, pointers)]
+        readable += [source / top for top in copier.heavy - set(heavy)]
+        described = {"heavy": heavy, "readable": [*map(str, readable)]}
+        (self.folder / _DESCRIPTION).write_text(json.dumps(described))
+
+    def _delete(self) -> None:
+        with suppress(FileNotFoundError):
+            (self.folder / KEEP).unlink()  # first, so that half a copy is never taken for a draft
+        _remove(self.folder)
+        self.release()
+
+
+def share(origin: Path, tree: Path, layers: Path) -> View:
+    """For a `tree` whose source the caller lays out: give it the origin's dependencies, and nothing else. Blocks."""
+    heavy = [top for top in heavy_trees(origin) if not os.path.lexists(tree / top)]
+    for top in heavy:
+        stand_ins.make(origin, tree, top)
+    return View(origin, heavy, [layers])
+
+
+def sweep(parent: Path) -> None:
+    """Delete the copies that a killed Treadle left behind."""
+    if not parent.is_dir():
+        return
+    with _guarding(parent):
+        left = [
+            copy
+            for folder in parent.iterdir()
+            if not (folder / KEEP).exists() and _claim(copy := PrivateCopy(folder, folder))
+        ]
+    for copy in left:
+        if (copy.folder / KEEP).exists():  # its owner kept it and let go, just then
+            copy.release()
+        else:
+            copy._delete()
+
+
+def _claim(copy: PrivateCopy) -> bool:
+    try:
+        return copy.lock()
+    except FileNotFoundError:
+        return False
+
+
+@contextmanager
+def _guarding(parent: Path) -> Iterator[None]:
+    """Keeps a sweep from a folder that is made but not yet locked."""
+    descriptor = os.open(parent, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _is_shared(path: str, heavy: set[str]) -> bool:
+    """Without an overlay, git's new objects are among the stand-ins."""
+    return path in heavy and not path.endswith("/objects")
+
+
+def _is_pointer(path: str, mode: int) -> bool:
+    return path.rpartition("/")[2] == ".git" and stat.S_ISREG(mode)
+
+
+def _remove(folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    if folder.exists():  # an overlay's work folder, like some package caches, is closed to its owner
+        for above, names, _ in os.walk(folder):
+            for name in names:
+                if not os.path.islink(f"{above}/{name}"):
+                    with suppress(OSError):
+                        os.chmod(f"{above}/{name}", 0o700)
+        shutil.rmtree(folder, ignore_errors=True)
