@@ -104,3 +104,10 @@ def test_the_declarations_fit_their_share_of_a_request():
     tools = (read_file, write_file, edit_file, list_files, search)
     declared = [{"name": tool.name, "description": tool.description, "input_schema": tool.schema} for tool in tools]
     assert len(json.dumps(declared, separators=(",", ":"))) <= 2100
+
+
+def test_an_approved_edit_of_an_unread_file_is_made_and_shows_nothing_of_it(tmp_path):
+    bench = Bench(tmp_path, {"../notes": "one\nthe private line\n"})
+    bench.call(edit_file, path="../notes", old_string="one", new_string="two")
+    assert (tmp_path / "notes").read_text() == "two\nthe private line\n"
+    assert "private" not in bench.error(edit_file, path="../notes", old_string="the privat line", new_string="x")

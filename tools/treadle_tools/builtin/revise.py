@@ -123,11 +123,11 @@ class _Revision:
         return content
 
     def _require_seen(self, content: bytes) -> None:
-        """An edit names the text that it replaces, which is enough, unless its errors would show a guarded file."""
+        """An edit names the text that it replaces, which is enough."""
         files = self.context.files
         name = self.place.name
         path = self.place.path
-        if (not self.overwrites and files.guard.may_read(self.place)) or files.seen.knows_all(path, content):
+        if not self.overwrites or files.seen.knows_all(path, content):
             return
         if path not in files.seen:
             if content:
@@ -136,13 +136,15 @@ class _Revision:
                 )
         elif not files.seen.matches(path, content):
             raise self._stale(files.seen.content(path), content)
-        elif self.overwrites and content:
+        elif content:
             raise Skipped(f"Not written: you have read only part of {name}. Use edit_file, or read all of it first.")
 
     def _prepare(self, before: bytes | None) -> _Rewrite:
         try:
             after = self.transform(before)
         except ToolError as error:
+            if before is not None and not self._may_quote(before):
+                raise ToolError(f"The edit doesn't fit {self.place.name}. Read the file, then try again.") from None
             raise ToolError(self._shown(str(error))) from None
         if len(after) > MAX_FILE:
             raise ToolError(f"The file would be over {MAX_FILE >> 20} MB. Make it with run_shell.")
@@ -150,6 +152,11 @@ class _Revision:
         if as_utf8(after).count(marker) > as_utf8(before or b"").count(marker):
             raise ToolError(f"{MARKER} stands for a value that you can't see. Use edit_file on the text around it.")
         return _Rewrite(before, after, diff.unified(self.place.name, before, after))
+
+    def _may_quote(self, content: bytes) -> bool:
+        """Approval to change a guarded file is no approval to read it."""
+        files = self.context.files
+        return files.guard.may_read(self.place) or files.seen.matches(self.place.path, content)
 
     def _edited(self, rewrite: _Rewrite, theirs: str) -> _Rewrite:
         after = Document(rewrite.after).encode(replace_surrogates(theirs).replace("\r\n", "\n"))
@@ -165,7 +172,8 @@ class _Revision:
             links = replace_file(*at, rewrite.after)
         seen = self.context.files.seen
         knew_all = self.overwrites or seen.knows_all(self.place.path, rewrite.before or b"")
-        seen.note(self.place.path, rewrite.after)
+        if knew_all or self._may_quote(rewrite.before or b""):
+            seen.note(self.place.path, rewrite.after)
         if knew_all:
             seen.note_shown(self.place.path, WHOLE)
         return links
