@@ -2,10 +2,12 @@
 
 import io
 import subprocess
+from contextlib import closing
 
 import pytest
 from PIL import Image
 
+from support.editor import Editor
 from support.server import call
 from support.terminal import DOWN, ESC, Terminal
 
@@ -86,6 +88,17 @@ def test_a_question_and_a_plan_in_the_terminal(treadle, server):
         terminal.send(DOWN, "Go ahead with this plan?").answer("a").wait_for("● done")
         assert "1. Write b" in terminal.text and "\nauto · " in terminal.visible and "step 1" not in terminal.text
     assert server.saw("The user answered: b") and (treadle.workspace / "b").exists()
+
+
+def test_a_question_and_a_plan_in_an_editor(treadle, server):
+    question = call("ask_user", question="Which name?", options=["first", "second"])
+    server.script(question, call("propose_plan", plan="1. Write **b**"), call("write_file", path="b", content="x"))
+    with closing(Editor(treadle, "--mode", "plan")) as editor:
+        editor.new_session()
+        editor.answers = ["second", "in auto mode"]
+        assert editor.prompt("Plan it")["_meta"]["treadle"]["changed"] == ["b"]
+        assert "1. Write **b**" in editor.words() and server.saw("The user answered: second")
+        assert editor.updates("current_mode_update")[-1]["currentModeId"] == "auto"
 
 
 def test_nothing_comes_between_a_proposal_and_its_question(treadle, server):

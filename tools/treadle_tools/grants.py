@@ -113,6 +113,13 @@ class Proposal:
     edits: tuple[Edit, ...] = ()
     call_id: str = ""  # filled in by the caller of the tool; empty for a background command's connection
 
+    @property
+    def warning(self) -> str:
+        """What a person should know before saying yes."""
+        if self.grant.kind == "read":
+            return "The model will see what it holds."
+        return "It can't be undone." if self.risk == "irreversible" else ""
+
 
 class Denied(ToolError):
     """The gate said no."""

@@ -86,7 +86,7 @@ class Questions:
             content = diff_content(proposal.edits, self._updates.root, escape_controls)
         else:
             content = text_content(proposal.detail and fenced(escape_controls(proposal.detail), proposal.syntax))
-        return content + text_content("It can't be undone." if proposal.risk == "irreversible" else "")
+        return content + text_content(proposal.warning)
 
     async def _about_call(
         self, proposal: Proposal, title: str, content: CallContent, options: Sequence[schema.PermissionOption]

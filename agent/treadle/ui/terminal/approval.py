@@ -79,11 +79,7 @@ async def _decide(screen: Screen, style: Style, proposal: Proposal, about: list[
     ]
     if proposal.editable is not None:
         answers.append(Option("e", "Edit it first"))
-    question = "Allow this?"
-    if proposal.grant.kind == "read":
-        question += " The model will see what it holds."
-    elif proposal.risk == "irreversible":
-        question += " It can't be undone."
+    question = f"Allow this? {proposal.warning}".rstrip()
     while (key := await screen.choose(question, answers, about)) == "e":
         edited = await _edit(screen, proposal)
         if edited not in (None, proposal.editable):  # an editor that returns at once has approved nothing
