@@ -1,15 +1,18 @@
 """Puts a harness together with the usual features. A new feature is added to the list here."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from treadle.config.settings import Settings
+from treadle.config.setups import server_entries, setup_of
 from treadle.config.state_dirs import StateDirs
 from treadle.core.frontend import Frontend
 from treadle.core.harness import Harness
 from treadle.core.hooks import Hook
 from treadle.features.ask_user import AskUser
 from treadle.features.attempts.hook import Attempts
+from treadle.core.toolbox import is_wanted
 from treadle.features.delegate import Delegate
 from treadle.features.give_up import GiveUp
 from treadle.features.init import Init
@@ -20,6 +23,12 @@ from treadle.features.memory import Memory, Notes
 from treadle.features.mode_notes import ModeNotes
 from treadle.features.plan import Plan
 from treadle.features.review import Review
+from treadle.features.mcp import McpPrompts, McpServers
+from treadle.features.memory import Memory, Notes
+from treadle.features.mode_notes import ModeNotes
+from treadle.features.named_agents import NamedAgents
+from treadle.features.rules import Rules
+from treadle.features.shell_hooks.feature import ShellHooks
 from treadle.features.skills import Skills
 from treadle.features.submit import AnswerSchema, Submit
 from treadle.features.surroundings import Surroundings
@@ -32,16 +41,29 @@ from treadle_tools.tool import Tool
 
 def default_hooks(settings: Settings, dirs: StateDirs) -> list[Hook]:
     """Their order is that of the system prompt's sections, and of the judging of an answer."""
+    setup = setup_of(settings, dirs)
+    places = setup.places
+    required = bool(settings.mcp_config or settings.editor_servers)
+    servers = McpServers(
+        places, server_entries(settings, setup), dirs.mcp_tokens, partial(is_wanted, settings), required
+    )
+    skills = Skills(places, setup.rules)
+    agents = NamedAgents(places, skills)
     return [
         Surroundings(),
         ModeNotes(),
-        Review(),  # a command of the user's with the same name comes later, and wins
-        Init(),
+        servers,  # so that the hooks and the rules see the tool that `call_mcp_tool` stands for
+        ShellHooks(places, setup.hooks, dirs.sessions),
+        Rules(places, setup),  # after the hooks, which can rewrite a call
         Memory(Notes(dirs.notes)),
-        Skills(None if dirs.is_apart else Path.home()),
-        Instructions(),
+        skills,
+        McpPrompts(servers),
+        Review(),  # a command of the user's with the same name comes earlier, and wins
+        Init(),
+        agents,
+        Instructions(places),
         Jobs(),
-        Delegate(dirs.copies),
+        Delegate(dirs.copies, agents),
         AskUser(),
         GiveUp(),
         WebSearch(),
@@ -62,7 +84,7 @@ def build_harness(
     home: Path | None = None,
     hidden: Sequence[Path] = (),
 ) -> Harness:
-    """`home` keeps the run apart from the user's sessions, notes and skills."""
+    """`home` keeps the run apart from the user's sessions, notes and set-up."""
     dirs = StateDirs(settings.workspace, home)
     model = Model(settings, provider)
     return Harness(settings, dirs, model, frontend, default_hooks(settings, dirs), tools=tools, hidden=hidden)

@@ -44,4 +44,5 @@ class Output:
     diff: str = ""
     edits: tuple[Edit, ...] = ()
     footer: str = ""  # the end of `text`, where that only repeats the summary
+    exit_code: int | None = None  # of a command that failed
     ran_with: Arguments | None = None  # the arguments that the user changed, with their new values

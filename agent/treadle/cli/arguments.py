@@ -4,9 +4,10 @@ import argparse
 from pathlib import Path
 from typing import Any, Literal, NoReturn, get_args, get_origin
 
-from treadle.config.layers import GRANTS, LISTS, OPTIONS, SWITCHES, Trusts, checked, flag_name, load, split_list
+from treadle.config.layers import GRANTS, LISTS, OPTIONS, SWITCHES, checked, flag_name, load, split_list
 from treadle.config.settings import LATEST, Settings
 from treadle.errors import UsageError
+from treadle.setup.settings_files import Trusts
 
 # Each subcommand's "module:function", which is given a parser and the arguments, and its summary.
 COMMANDS = {
@@ -21,8 +22,10 @@ COMMANDS = {
     "show": ("sessions:show", "print a session's trace, or write it as a web page"),
     "eval": ("evaluate:main", "run regression tasks"),
     "acp": ("acp:main", "serve an editor over the Agent Client Protocol"),
-    "trust": ("trust:main", "trust this project's config and MCP servers, as they are now"),
-    "doctor": ("doctor:main", "check the credentials and the sandbox"),
+    "trust": ("trust:main", "trust the config, hooks and MCP servers that apply here, as they are now"),
+    "login": ("login:login", "sign in to an MCP server"),
+    "logout": ("login:logout", "sign out of an MCP server"),
+    "doctor": ("doctor:main", "check the credentials and the sandbox, and list the set-up"),
 }
 
 BARE = object()  # the value of an option that was given without one

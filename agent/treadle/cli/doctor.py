@@ -1,20 +1,29 @@
-"""`treadle doctor`: whether there are credentials and a sandbox, and how to mend each."""
+"""`treadle doctor`: whether there are credentials and a sandbox, how to mend each, and which set-up is loaded."""
 
 import asyncio
 import shutil
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from treadle.cli import trust
 from treadle.cli.arguments import Parser, settings_from
 from treadle.config.providers import with_model
 from treadle.config.settings import Settings
+from treadle.config.setups import setup_of
 from treadle.config.state_dirs import StateDirs
+from treadle.config.trust import is_trusted, may_read_outside
 from treadle.core.workspaces import build_workspace
 from treadle.errors import UsageError
 from treadle.model.providers.registry import connect
+from treadle.setup.agents import find_agents
+from treadle.setup.instructions import InstructionFiles
+from treadle.setup.reader import Reader
+from treadle.setup.skills import find_skills
 from treadle.ui.text.escaping import escape_controls
+from treadle.ui.text.findings import finding_lines
+from treadle.wiring import default_hooks
 from treadle_tools.sandbox.shell import SandboxError
 
 _APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
@@ -37,7 +46,7 @@ _LAST_RESORT = "In a container or virtual machine that is itself the boundary, y
 
 def main(parser: Parser, argv: list[str]) -> int:
     parser.add_workspace()
-    parser.add_settings("provider", "base_url", "sandbox")
+    parser.add_settings("provider", "base_url", "sandbox", "mcp_config", "ignore_other_agents")
     return check(settings_from(parser.parse_args(argv), trust.warn))
 
 
@@ -45,6 +54,7 @@ def check(settings: Settings) -> int:
     """Exits 1 if something stands in the way of a task. A weaker sandbox does not."""
     credentials = _check_credentials(settings)
     sandbox = asyncio.run(_check_sandbox(Settings(settings.workspace, sandbox=settings.sandbox)))
+    asyncio.run(_list_setup(settings))
     return 0 if credentials and sandbox else 1
 
 
@@ -78,6 +88,20 @@ async def _check_sandbox(settings: Settings) -> bool:
         lines += _remedies() if sys.platform == "linux" and shell.name != "none" else []
     _report("Sandbox", verdict, lines if works else [*lines, _LAST_RESORT])
     return works
+
+
+async def _list_setup(settings: Settings) -> None:
+    """It reads the files as a session would, and starts nothing that they name."""
+    dirs = StateDirs(settings.workspace)
+    setup = setup_of(settings, dirs)
+    async with build_workspace(settings, dirs) as workspace:
+        reader = Reader(setup.places, workspace.files.guard, partial(may_read_outside, setup.places))
+        InstructionFiles(reader).at_start()
+        find_skills(reader, lambda path, text: is_trusted(path, text.encode()))
+        find_agents(reader)
+    findings = [*reader.findings, *(finding for hook in default_hooks(settings, dirs) for finding in hook.findings())]
+    lines = finding_lines(findings, setup.places.shown)
+    _report("Set-up", "read" if lines else "none found", lines)
 
 
 def _remedies() -> list[str]:

@@ -1,45 +1,92 @@
-"""`treadle trust`, and what the other commands do about a project's file that is not trusted."""
+"""`treadle trust`, and what the other commands do about a file that is not trusted."""
 
 import sys
 from pathlib import Path
 
 from treadle.cli.arguments import Parser
-from treadle.config.layers import PROJECT_CONFIG, PROJECT_MCP, workspace_root
+from treadle.config.layers import PROJECT_CONFIG, load
 from treadle.config.reading import read_bytes
-from treadle.config.trust import is_trusted, trust
+from treadle.config.settings import Settings
+from treadle.config.state_dirs import StateDirs
+from treadle.config.trust import allow_reading_outside, decline, is_declined, is_trusted, may_read_outside, trust
 from treadle.errors import UsageError
 from treadle.ui.text.escaping import escape_controls
 
 
 def main(parser: Parser, argv: list[str]) -> int:
+    import asyncio
+
     parser.add_workspace()
-    root = workspace_root(parser.parse_args(argv).workspace)
-    if not (paths := [root / name for name in (PROJECT_CONFIG, PROJECT_MCP) if (root / name).is_file()]):
-        raise UsageError(f"there is nothing to trust: {root} has no {PROJECT_CONFIG} or {PROJECT_MCP}")
-    for path in paths:
-        trust(path, data := read_bytes(path))
-        print(f"{_shown(data)}\n\nTrusted {escape_controls(str(path))} as it is above.")
+    trusted: list[Path] = []
+
+    def accept(path: Path, data: bytes, shown: bytes) -> bool:
+        if path not in trusted:
+            trusted.append(path)
+            trust(path, data)
+            print(f"{_shown(shown)}\n\nTrusted {escape_controls(str(path))} as it is above.")
+        return True
+
+    settings = load(parser.parse_args(argv).workspace, {}, lambda path, data, _: accept(path, data, data))
+    if (path := settings.workspace / PROJECT_CONFIG).is_file():
+        accept(path, data := read_bytes(path), data)
+    allowing, outside = asyncio.run(_wanted_by_text_files(settings))
+    for path, text in allowing.items():
+        accept(path, text.encode(), text.partition("\n---")[0].encode() + b"\n---")
+    for path in outside:
+        print(f"This project's files may bring in {escape_controls(str(path))}.")
+    if not trusted and not outside:
+        raise UsageError(f"there is nothing to trust in {settings.workspace}: no config, hooks, allow rules or servers")
     return 0
+
+
+async def _wanted_by_text_files(settings: Settings) -> tuple[dict[Path, str], list[Path]]:
+    """The skills and commands that pre-approve tools, and the files outside the project, which it approves."""
+    from treadle.core.workspaces import build_workspace
+    from treadle.setup.agents import find_agents
+    from treadle.setup.instructions import InstructionFiles
+    from treadle.setup.reader import Reader
+    from treadle.setup.skills import find_skills
+
+    assert settings.setup
+    places = settings.setup.places
+    allowing: dict[Path, str] = {}
+    outside: list[Path] = []
+
+    def approve(path: Path) -> bool:
+        if not may_read_outside(places, path):
+            allow_reading_outside(places, path)
+            outside.append(path)
+        return True
+
+    async with build_workspace(settings, StateDirs(settings.workspace)) as workspace:
+        reader = Reader(places, workspace.files.guard, approve)
+        InstructionFiles(reader).at_start()
+        find_skills(reader, lambda path, text: bool(allowing.setdefault(path, text)))
+        find_agents(reader)
+    return allowing, outside
 
 
 def warn(path: Path, data: bytes, wants: str) -> bool:
     """For a run with nobody to ask."""
-    if not (trusted := is_trusted(path, data)):
+    if not (trusted := is_trusted(path, data)) and not is_declined(path, data):
         advice = "Read the file, then run `treadle trust`."
         print(escape_controls(f"treadle: ignoring {wants} in {path}, which is not trusted. {advice}"), file=sys.stderr)
     return trusted
 
 
 def ask(path: Path, data: bytes, wants: str) -> bool:
-    if is_trusted(path, data):
-        return True
+    if (trusted := is_trusted(path, data)) or is_declined(path, data):
+        return trusted
     import termios
 
     print(f"{escape_controls(str(path))} wants to set {wants}:\n\n{_shown(data)}\n", flush=True)
     termios.tcflush(sys.stdin, termios.TCIFLUSH)  # keys typed before the question don't answer it
-    print("Trust this file? [y/N] ", end="", flush=True)
-    if agreed := sys.stdin.readline().strip().lower() in ("y", "yes"):
+    print("Trust this file? [y/N/never] ", end="", flush=True)
+    answer = sys.stdin.readline().strip().lower()
+    if agreed := answer in ("y", "yes"):
         trust(path, data)
+    elif answer == "never":
+        decline(path, data)
     return agreed
 
 

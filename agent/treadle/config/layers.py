@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Callable
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
@@ -12,12 +11,13 @@ from treadle.config.modes import MODES
 from treadle.config.providers import SERVICES, split_model, with_model
 from treadle.config.reading import read_bytes
 from treadle.config.settings import DEFAULT_MAX_COST, MAX_RACE, Layer, Settings
+from treadle.config.setups import with_setup
 from treadle.config.state_dirs import StateDirs
 from treadle.errors import UsageError, suggestion, wrong_version
+from treadle.setup.settings_files import TABLES, Trusts
 
 FORMAT = 1
 PROJECT_CONFIG = Path(".treadle/config.toml")
-PROJECT_MCP = Path(".mcp.json")
 
 OPTIONS = {option.name: option for option in fields(Settings) if option.metadata}
 GRANTS = [name for name, option in OPTIONS.items() if option.default == ()]  # these add up across the layers
@@ -25,9 +25,6 @@ LISTS = ("tools", "escalate")  # written with commas; a later layer takes the pl
 SWITCHES = [name for name, option in OPTIONS.items() if option.type is bool]
 
 _MAY_HOLD_COMMAS = ("allow_read", "allow_write", "allow_unconfined", "hide")
-
-# Given a project's file, its bytes and what it wants, says whether the user trusts it.
-Trusts = Callable[[Path, bytes, str], bool]
 
 
 def workspace_root(workspace: Path) -> Path:
@@ -39,19 +36,18 @@ def workspace_root(workspace: Path) -> Path:
 def load(workspace: Path, flags: Layer, trusts: Trusts | None) -> Settings:
     """With no `trusts`, the project's files are not read at all."""
     settings = Settings(root := workspace_root(workspace))
+    trusts = trusts and _once_a_file(trusts)
     if (path := StateDirs(root).config / "config.toml").is_file():
         settings = overlay(settings, _parse(path, read_bytes(path)), root)
     if trusts and (path := root / PROJECT_CONFIG).is_file():
         settings = overlay(settings, _project_layer(path, settings, trusts), root)
-    if trusts and (path := root / PROJECT_MCP).is_file() and trusts(path, data := read_bytes(path), "MCP servers"):
-        settings = replace(settings, project_mcp=data)
     if trusts:
         settings = replace(settings, kept_grants=tuple(kept(StateDirs(root))))
     environment = _environment()
     settings = overlay(overlay(settings, environment, Path()), flags, Path())
     if "base_url" not in environment | flags and os.environ.get(SERVICES[settings.provider].url_variable):
-        return replace(settings, base_url=None)  # the provider's own variable outranks the files
-    return settings
+        settings = replace(settings, base_url=None)  # the provider's own variable outranks the files
+    return with_setup(settings, trusts) if trusts else settings
 
 
 def validated(values: dict[str, Any], source: str) -> Layer:
@@ -125,7 +121,19 @@ def parse_toml(path: Path, data: bytes) -> dict[str, Any]:
 
 
 def _parse(path: Path, data: bytes) -> Layer:
-    return validated(parse_toml(path, data), str(path))
+    return validated({key: value for key, value in parse_toml(path, data).items() if key not in TABLES}, str(path))
+
+
+def _once_a_file(trusts: Trusts) -> Trusts:
+    """The project's config is read for its options, and again for its hooks."""
+    answers: dict[tuple[Path, bytes], bool] = {}
+
+    def answer(path: Path, data: bytes, wants: str) -> bool:
+        if (path, data) not in answers:
+            answers[path, data] = trusts(path, data, wants)
+        return answers[path, data]
+
+    return answer
 
 
 def _project_layer(path: Path, base: Settings, trusts: Trusts) -> Layer:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from treadle.config.modes import Mode
+from treadle.setup.settings_files import Setup
 from treadle_tools.grants import Grant
 
 T = TypeVar("T")
@@ -45,6 +46,7 @@ class Settings:
     )
     schema: Path | None = _option(None, "run", "FILE", "the answer is JSON that fits this schema")
     mcp_config: Path | None = _option(None, "run", "FILE", "MCP servers, in the usual mcpServers JSON")
+    ignore_other_agents: bool = _switch("run", "read none of Claude Code's or Codex's files", loosens=True)
     output: Literal["text", "json", "jsonl"] = _option("text", "run", None, "what stdout holds")
     vi: bool = _switch("run", "edit the REPL's input with vi's keys", loosens=False)
 
@@ -74,7 +76,7 @@ class Settings:
 
     resume: str | None = None  # a session's id, or LATEST
     prices: dict[str, dict[str, float]] = field(default_factory=dict)  # from config files alone
-    project_mcp: bytes | None = None  # the content of .mcp.json that was trusted
+    setup: Setup | None = None  # the hooks, rules and servers of the settings files, as far as they are trusted
     editor_servers: dict[str, Any] = field(default_factory=dict)  # MCP servers from an editor, each a `Server`
     kept_grants: tuple[Grant, ...] = ()  # what the user has kept for this project
 

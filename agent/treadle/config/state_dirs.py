@@ -23,6 +23,7 @@ class StateDirs:
         key = f"{workspace.resolve().name[:40]}-{hashlib.sha256(path).hexdigest()[:12]}"
         self.state = home or state
         self.trusted = state / "trusted"
+        self.mcp_tokens = self.state / "oauth"
         self.own = self.state / "workspaces" / key
         self.sessions = self.own / "sessions"
         self.checkpoints = self.own / "checkpoints"

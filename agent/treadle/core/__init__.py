@@ -10,5 +10,6 @@ budget         limits a turn
 inbox          what waits to be said to the model
 hooks          how a feature takes part in a turn
 frontend       how a person does
+command_line   tells a slash command from a message
 workspaces     builds a `Workspace` from the settings
 """

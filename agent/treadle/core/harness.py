@@ -26,6 +26,7 @@ from treadle.result import Result
 from treadle.session import drafts, index
 from treadle.session.drafts import Draft
 from treadle.session.session import Session
+from treadle.setup.findings import Finding
 from treadle_tools.grants import Grants
 from treadle_tools.output import ToolError
 from treadle_tools.sandbox.shell import Completed
@@ -69,7 +70,7 @@ class Harness:
         self.agent = self._new_agent()
         self._closing = AsyncExitStack()
         self._closing.callback(lambda: self.session.close())
-        for part in (self.model, real, self.drafting, self._toolbox):
+        for part in (self.model, real, self.drafting):
             self._closing.push_async_callback(part.close)
         for hook in hooks:
             self._closing.push_async_callback(hook.close)
@@ -90,7 +91,8 @@ class Harness:
         """Raises UsageError for whatever the user has to mend first."""
         try:
             self.dirs.create()
-            await self._toolbox.open(self.workspace.scratch, self.warn)
+            for hook in self._hooks:
+                await hook.open(self.agent)
             await self.model.open()
             await self.switch_session(self.settings.resume)
             if self.settings.sandbox != "auto" or self.settings.publish:
@@ -125,7 +127,10 @@ class Harness:
             self._turn.interrupt()
 
     def commands(self) -> dict[str, PromptCommand]:
-        return {name: command for hook in self._hooks for name, command in hook.commands().items()}
+        return {name: command for hook in reversed(self._hooks) for name, command in hook.commands().items()}
+
+    def findings(self) -> list[Finding]:
+        return [finding for hook in self._hooks for finding in hook.findings()]
 
     def warn(self, text: str) -> None:
         self.agent.emit(Notice(text))

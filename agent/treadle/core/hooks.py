@@ -14,6 +14,7 @@ from treadle.events import CallStarted, Emit, Event, Notice, Repaired, Retrying
 from treadle.model.client import Model
 from treadle.result import Check, Result, Status
 from treadle.session.transcript import Transcript
+from treadle.setup.findings import Finding
 from treadle_tools.grants import Grant, Proposal
 from treadle_tools.output import Arguments, Output
 from treadle_tools.tool import Tool
@@ -57,10 +58,10 @@ class Adjust:
 
 @dataclass(frozen=True)
 class PromptCommand:
-    """A slash command that starts a turn. `expand` makes the prompt from the command's arguments."""
+    """A slash command that starts a turn. The hook that lists it makes the prompt of it, in `before_turn`."""
 
     summary: str
-    expand: Callable[[str], str]
+    hint: str = ""  # about its arguments
 
 
 @dataclass
@@ -147,6 +148,16 @@ class Hook:
 
     def check_usage(self, turn: TurnState) -> None:
         """Raise UsageError for a turn that can't be run as it was asked for."""
+
+    def findings(self) -> Sequence[Finding]:
+        """What it has loaded, and what it found and doesn't use."""
+        return ()
+
+    async def open(self, agent: AgentState) -> None:
+        """Once, before the first `start`. Not for a sub-agent."""
+
+    async def prepare(self, agent: AgentState) -> None:
+        """Before each of the user's turns, ahead of the choice of tools and of the system prompt."""
 
     async def start(self, agent: AgentState) -> None:
         """A conversation begins, is resumed or is rewound. Raise UsageError for what the user must mend first."""

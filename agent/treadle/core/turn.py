@@ -62,7 +62,8 @@ class Turn:
         session = self._session
         prompt = self._state.prompt
         async with self._state.budget.clock():
-            await self._toolbox.wait_for_servers()
+            for hook in agent.hooks:
+                await hook.prepare(agent)
         agent.tools = self._toolbox.tools(agent.hooks)
         blocks, attached = await agent.inbox.attach(paths)
         for notice in agent.workspace.checkpoints.take_notices(session.id):

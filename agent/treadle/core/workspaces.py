@@ -4,9 +4,11 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from treadle.config.settings import Settings
+from treadle.config.setups import setup_of
 from treadle.config.state_dirs import StateDirs
 from treadle.core.frontend import Frontend
 from treadle.core.gate import Gate, granted
+from treadle.setup.settings_files import Setup
 from treadle_tools.grants import Grants
 from treadle_tools.workspace import Workspace, WorkspaceOptions
 
@@ -35,4 +37,25 @@ def build_workspace(
         hide=settings.hide,
         protect=protect,
     )
-    return Workspace(settings.workspace, options, gate.grants, gate.ask, progress)
+    workspace = Workspace(settings.workspace, options, gate.grants, gate.ask, progress)
+    if protect:
+        _close_denied_paths(workspace, setup_of(settings, dirs))
+    return workspace
+
+
+def _close_denied_paths(workspace: Workspace, setup: Setup) -> None:
+    """And keep the agent from lifting a rule or a hook for the next session, by changing its file."""
+    root = setup.places.root
+
+    def here(path: Path) -> Path:  # the workspace may be a copy
+        return workspace.root / path.relative_to(root) if path.is_relative_to(root) else path
+
+    for rule in setup.rules:
+        if rule.effect == "deny" and rule.folder:
+            close = workspace.hide if rule.on_reading else workspace.deny_writes
+            for folder in {rule.folder, here(rule.folder)}:
+                close([rule.pattern], folder)
+    guards = {rule.source for rule in setup.rules if rule.effect != "allow"} | {hook.source for hook in setup.hooks}
+    for file in sorted(guards):
+        if file.is_relative_to(root):
+            workspace.deny_writes([f"/{file.name}"], here(file.parent))

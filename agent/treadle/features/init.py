@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 
-from treadle.core.hooks import Hook, PromptCommand
+from treadle.core.command_line import split_command
+from treadle.core.hooks import Hook, PromptCommand, TurnState
 
 PROMPT = """\
 Set this project up for coding agents.
@@ -22,4 +23,9 @@ class Init(Hook):
 
     def commands(self) -> Mapping[str, PromptCommand]:
         summary = "draft AGENTS.md, and propose a verify command"
-        return {"init": PromptCommand(summary, lambda arguments: f"{PROMPT}\n\n{arguments}".rstrip())}
+        return {"init": PromptCommand(summary)}
+
+    async def before_turn(self, turn: TurnState) -> None:
+        name, arguments = split_command(turn.prompt)
+        if name == "init":
+            turn.prompt = f"{PROMPT}\n\n{arguments}".rstrip()

@@ -1,31 +1,55 @@
-"""The project's own instructions: the workspace's in the system prompt, and a subfolder's when it is first touched."""
+"""The user's and the project's instructions: in the system prompt, or for a subfolder when it is first touched."""
 
-import io
 import os
 from pathlib import Path
 
+from treadle.config.trust import allow_reading_outside
+from treadle.core.frontend import YES_OR_NO, Question
 from treadle.core.hooks import AgentState, Hook, TurnState
 from treadle.events import CallStarted, Event, Told, TurnStarted
-from treadle_tools.files.files import Files
+from treadle.features.from_files import FromFiles
+from treadle.setup.instructions import Instruction, InstructionFiles
+from treadle.setup.places import Places
+from treadle_tools.text import counted
 
-MAX_INSTRUCTIONS = 100_000  # bytes
+CHANGED = "The instruction files have changed since this session began. These take the place of the earlier ones."
 # Instructions in a dependency are not the project's.
 _OTHERS_CODE = {"node_modules", "bower_components", "site-packages", ".venv", "vendor", "third_party", ".git"}
 
 
-class Instructions(Hook):
-    """Hands the model each AGENTS.md or CLAUDE.md that applies to its work."""
+class Instructions(FromFiles):
+    """Hands the model each instruction file that applies to its work."""
+
+    def __init__(self, places: Places) -> None:
+        super().__init__(places)
+        self._asked: set[Path] = set()
 
     async def start(self, agent: AgentState) -> None:
-        self._files = agent.files
-        self._seen = {Path()}
+        self._root = agent.workspace.root
+        self._touched: dict[Path, None] = {}
         self._waiting: list[Path] = []
+        self._told: set[Path] = set()
+        self._is_checked = False
+        self._load(agent)
 
     def for_subagent(self) -> Hook:
-        return Instructions()
+        return Instructions(self.places)
+
+    async def prepare(self, agent: AgentState) -> None:
+        if await self._approve_more(agent):
+            self._load(agent)
+        self.warn(agent, self.found)
+        # A resumed session keeps its system prompt, for the cache's sake.
+        system = agent.transcript.system
+        if system and not self._is_checked and agent.workspace.secrets.redact(self._section) not in system:
+            note = agent.workspace.secrets.redact(f"{CHANGED}\n\n{self._section}")
+            if not agent.transcript.last_said(note):
+                agent.inbox.note(note)
+        self._is_checked = True
 
     def system_prompt(self, agent: AgentState) -> str:
-        return _instructions(agent.files, Path())
+        self._load(agent)
+        return self._section
 
     def on_event(self, event: Event) -> None:
         if isinstance(event, CallStarted) and event.path is not None:
@@ -35,40 +59,54 @@ class Instructions(Hook):
                 self._touch(path)
 
     async def before_step(self, turn: TurnState) -> None:
-        self._hand_over(turn.agent)
+        if self._waiting:
+            await self._hand_over(turn.agent)
 
     async def after_compaction(self, agent: AgentState) -> None:
-        self._waiting = sorted(self._seen - {Path()})
-        self._hand_over(agent)
+        self._told.clear()
+        self._waiting = list(self._touched)
+        await self._hand_over(agent)
 
-    def _touch(self, path: str) -> None:
-        root = self._files.root
-        folder = Path()
-        full = Path(os.path.normpath(root / path))
-        for name in full.relative_to(root).parts if full.is_relative_to(root) else ():
-            if name in _OTHERS_CODE or not os.path.isdir(root / folder / name):
-                break
-            if (folder := folder / name) not in self._seen:
-                self._seen.add(folder)
-                self._waiting.append(folder)
+    def _load(self, agent: AgentState) -> None:
+        self._reader = self.reader(agent)
+        self._files = InstructionFiles(self._reader)
+        self.found = self._reader.findings
+        found = self._files.at_start()
+        text = "\n\n".join(map(self._worded, found))
+        # With its length, the section can't be mistaken for the start of a longer one.
+        self._section = text and f"Instructions ({counted(len(text), 'character')}).\n\n{text}"
+        self._waiting = list(self._touched)
 
-    def _hand_over(self, agent: AgentState) -> None:
-        waiting, self._waiting = self._waiting, []
-        for folder in waiting:
-            if text := _instructions(agent.files, folder):
-                agent.inbox.note(text)
+    def _worded(self, instruction: Instruction) -> str:
+        return instruction.worded(self._reader.places.shown(instruction.path))
 
+    def _touch(self, name: str) -> None:
+        path = Path(os.path.normpath(self._root / name))
+        if path not in self._touched and path.is_relative_to(self._root):
+            parts = path.relative_to(self._root).parts
+            own = next((index for index, part in enumerate(parts) if part in _OTHERS_CODE), len(parts))
+            self._touched[path := self._root.joinpath(*parts[:own])] = None
+            self._waiting.append(path)
 
-def text_of(data: bytes) -> str:
-    """An instruction file's text, the same whichever editor saved it."""
-    return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", errors="replace").read().strip()
+    async def _hand_over(self, agent: AgentState) -> None:
+        while self._waiting:
+            waiting, self._waiting = self._waiting, []
+            for instruction in (found for path in waiting for found in self._files.for_path(path)):
+                if instruction.path not in self._told:
+                    self._told.add(instruction.path)
+                    agent.inbox.note(self._worded(instruction))
+            if await self._approve_more(agent):
+                self._load(agent)
+        self.warn(agent, self.found)
 
-
-def _instructions(files: Files, folder: Path) -> str:
-    """A folder's AGENTS.md, else its CLAUDE.md, with a heading. Empty if it has neither."""
-    for name in ("AGENTS.md", "CLAUDE.md"):
-        data = files.read_inside(str(folder / name), MAX_INSTRUCTIONS)
-        if data and (text := text_of(data)):
-            cut = "\n[Cut short here. Read the file for the rest.]" if len(data) >= MAX_INSTRUCTIONS else ""
-            return f"The project's instructions, from {folder / name}:\n\n{text}{cut}"
-    return ""
+    async def _approve_more(self, agent: AgentState) -> bool:
+        wanted = [path for path in dict.fromkeys(self._reader.unapproved) if path not in self._asked]
+        if not wanted or not self.places.home:
+            return False
+        self._asked.update(wanted)
+        text = f"The project's instructions bring in {', '.join(map(str, wanted))}, from outside it. Allow that?"
+        if await agent.gate.question(Question(text, YES_OR_NO)) != "y":
+            return False
+        for path in wanted:
+            allow_reading_outside(self.places, path)
+        return True

@@ -42,7 +42,7 @@ class Review(Hook):
 
     def commands(self) -> Mapping[str, PromptCommand]:
         summary = "review the uncommitted work, or a BRANCH, COMMIT or RANGE, in a fresh context"
-        return {"review": PromptCommand(summary, lambda arguments: f"/review {arguments}".rstrip())}
+        return {"review": PromptCommand(summary)}
 
     async def take_over(self, turn: TurnState) -> Ending | None:
         if not (request := _REQUEST.fullmatch(turn.prompt)):

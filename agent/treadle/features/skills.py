@@ -1,94 +1,146 @@
-"""Skills: folders with a SKILL.md, whose front matter gives a name and says when to use it."""
+"""Skills and commands: prompts that `/name` starts, in every front end. The model may pick up a skill by itself."""
 
-import re
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from dataclasses import dataclass
+import os
+from contextlib import nullcontext
 from pathlib import Path
 
-from treadle.core.hooks import AgentState, Hook, PromptCommand
-from treadle.events import Notice
-from treadle.features.instructions import text_of
-from treadle_tools.files.files import Files
-from treadle_tools.grants import Grant
+from treadle.config.trust import is_trusted
+from treadle.core.command_line import split_command
+from treadle.core.hooks import Adjust, AgentState, Deny, PromptCommand, TurnState
+from treadle.errors import suggestion
+from treadle.events import CallStarted, Notice
+from treadle.features.from_files import FromFiles
+from treadle.features.named_models import chosen_model
+from treadle.features.rules import judge
+from treadle.model.client import Model
+from treadle.result import Result
+from treadle.setup.instructions import mentioned_files
+from treadle.setup.places import Places
+from treadle.setup.rules import Rule, deciding_rule
+from treadle.setup.skills import Invocation, Skill, find_skills
+from treadle_tools.grants import Grant, Grants, Proposal
+from treadle_tools.output import ToolError
 
-FOLDERS = (".agents/skills", ".claude/skills")  # in the workspace, and in the home folder
-MAX_SKILL = 200_000  # bytes
-MAX_SKILLS = 200
-
-_FRONT_MATTER = re.compile(r"---[ \t]*\n(.*?)\n---[ \t]*(?:\n|\Z)(.*)", re.S)
-
-
-@dataclass(frozen=True)
-class Skill:
-    name: str
-    description: str
-    path: Path  # relative, if it is in the workspace
-    body: str
-
-    def prompt(self, arguments: str) -> str:
-        """What `/name arguments` says to the model."""
-        body = self.body.replace("$ARGUMENTS", arguments)
-        request = f"\n\n{arguments}" if arguments and body == self.body else ""
-        return f"Follow the skill {self.name}, whose files are in {self.path.parent}:\n\n{body}{request}"
+MAX_LISTING = 40_000  # characters of descriptions; past that, each is cut to its share
 
 
-class Skills(Hook):
-    """Lists the skills in the system prompt, and makes a slash command of each. `home` holds the user's own."""
+class Skills(FromFiles):
+    """Lists the skills in the system prompt, and turns `/name arguments` into the prompt that it stands for."""
 
-    def __init__(self, home: Path | None) -> None:
-        self._home = home
-        self._skills: dict[str, Skill] = {}
+    def __init__(self, places: Places, rules: list[Rule]) -> None:
+        super().__init__(places)
+        self.skills: dict[str, Skill] = {}
+        self._rules = rules
+        self._running: Skill | None = None
+        self._usual_model: Model | None = None
 
     async def start(self, agent: AgentState) -> None:
-        self._skills = find_skills(agent.files, self._home, lambda text: agent.emit(Notice(text)))
-        for skill in self._skills.values():
-            if skill.path.is_absolute():
-                agent.workspace.grants.add(Grant("read", str(skill.path.parent.resolve())))
+        reader = self.reader(agent)
+        self.skills = find_skills(reader, lambda path, text: bool(self.places.home) and is_trusted(path, text.encode()))
+        self.found = reader.findings
+        self._shown = reader.places.shown
+        self.warn(agent, self.found)
+        for folder in {self._readable_folder(skill) for skill in self.skills.values() if skill.kind == "skill"}:
+            if not folder.is_relative_to(agent.workspace.root) and not Path.home().is_relative_to(folder):
+                agent.workspace.grants.add(Grant("read", str(folder)))
 
     def system_prompt(self, agent: AgentState) -> str:
-        listed = "\n".join(f"- {skill.name} ({skill.path}): {skill.description}" for skill in self._skills.values())
-        return listed and f"Skills. When one fits the task, read its file and follow it:\n{listed}"
+        skills = [skill for skill in self.skills.values() if skill.listed]
+        share = MAX_LISTING // max(1, len(skills))
+        rows = []
+        for skill in skills:
+            path = skill.folder / skill.path.name
+            where = self._shown(path) if path.is_relative_to(agent.workspace.root) else path
+            scope = f" For work on {', '.join(globs)}." if (globs := skill.front.items("paths")) else ""
+            rows.append(f"- {skill.name} ({where}): {skill.description[:share]}{scope}")
+        return "\n".join(["Skills. When one fits the task, read its file and follow it:", *rows]) if rows else ""
 
     def commands(self) -> dict[str, PromptCommand]:
-        return {name: PromptCommand(skill.description, skill.prompt) for name, skill in self._skills.items()}
+        return {
+            name: PromptCommand(skill.description, skill.front.text("argument-hint"))
+            for name, skill in self._by_command().items()
+        }
+
+    async def before_turn(self, turn: TurnState) -> None:
+        agent = turn.agent
+        name, typed = split_command(turn.prompt)
+        if not name:
+            return
+        if not (skill := self._by_command().get(name)):
+            known = [command for hook in agent.hooks for command in hook.commands()]
+            if name not in known:
+                agent.emit(Notice(f"There is no command /{name}, so this is sent as it is{suggestion(name, known)}"))
+            return
+        turn.prompt = agent.workspace.secrets.redact(await self._expand(skill, typed, agent))
+        self._running = skill
+        if skill.front.among(["model", "effort"]):
+            self._usual_model = agent.model.derive()
+            model = await chosen_model(agent, skill.front.text("model"), skill.front.text("effort"), skill.path)
+            await _become(agent.model, model)
+
+    async def before_call(self, turn: TurnState, call: CallStarted) -> Deny | Adjust | None:
+        return judge(self._running.rules, call, self.places) if self._running else None
+
+    async def after_turn(self, turn: TurnState, result: Result) -> Result:
+        self._running = None
+        if usual := self._usual_model:
+            self._usual_model = None
+            await _become(turn.agent.model, usual)
+        return result
+
+    def _by_command(self) -> dict[str, Skill]:
+        """A skill goes by its folder's name too, as it does in Claude Code."""
+        skills = {name: skill for name, skill in self.skills.items() if skill.front.flag("user-invocable", True)}
+        folders = {skill.path.parent.name: skill for skill in skills.values() if skill.kind == "skill"}
+        return {name: skill for name, skill in folders.items() if split_command(f"/{name}") == (name, "")} | skills
+
+    def _readable_folder(self, skill: Skill) -> Path:
+        """One grant for a whole folder of skills, since each is a mount. A skill that is linked in needs its own."""
+        collection = Path(os.path.realpath(skill.path.parent.parent))
+        return collection if skill.folder.parent == collection and collection.name == "skills" else skill.folder
+
+    async def _expand(self, skill: Skill, typed: str, agent: AgentState) -> str:
+        call = Invocation(skill, typed, agent.session)
+        body = ""
+        for text, command in skill.pieces():
+            body += call.fill(text) + (await self._inline(skill, call, command, agent) if command else "")
+        parts = [f"Follow the command /{skill.name}:", body]
+        if skill.kind == "skill":
+            parts[0] = f"Follow the skill {skill.name}, whose files are in {skill.folder}:"
+        if typed and not call.takes_arguments:
+            parts.append(f"ARGUMENTS: {typed}")
+        if skill.front.text("context") == "fork":
+            helper = f" to the agent {name}" if (name := skill.front.text("agent")) else ""
+            parts.insert(0, f"Delegate all of the following{helper}, and report what comes back.")
+        guard = agent.files.guard
+        attached = set(mentioned_files(typed, skill.project))  # by the front end
+        named = (path for path in mentioned_files(call.fill(skill.front.body), skill.project) if path not in attached)
+        blocks, _ = await agent.inbox.attach([str(path) for path in named if guard.may_read(guard.locate(str(path)))])
+        return "\n\n".join([*parts, *(block["text"] for block in blocks if "text" in block)])
+
+    async def _inline(self, skill: Skill, call: Invocation, command: str, agent: AgentState) -> str:
+        """It can do what the model's own command could do with no question, and so needs no trust."""
+        workspace = agent.workspace
+        rule = deciding_rule([*self._rules, *skill.rules], "run_shell", {"command": command}, self.places.root)
+        if rule and rule.effect != "allow":
+            raise ToolError(f"/{skill.name} runs `{command}`, which the rule {rule.text} doesn't let run unasked")
+        proposal = Proposal("run_shell", "write", "Run", Grant("command", command), command, "bash")
+        writes = agent.gate.allows(proposal, Grants([proposal.grant]) if rule else agent.gate.grants)
+        await workspace.shell.start()
+        if not workspace.shell.confined and not writes:  # nothing would hold it to reading
+            await agent.gate.ask(proposal)
+            writes = True
+        await workspace.find_secrets()
+        async with workspace.checkpoints.track() if writes else nullcontext():
+            done = await workspace.shell.run(call.script(command), access="write" if writes else "read")
+        if done.exit_code == 0:
+            return done.output.strip()
+        ending = "timed out" if done.exit_code is None else f"ended with exit {done.exit_code}"
+        agent.emit(Notice(f"In /{skill.name}, `{command}` {ending}{'' if writes else ', with no writes or network'}."))
+        return f"{done.output.strip()}\n[`{command}` {ending}]"
 
 
-def find_skills(files: Files, home: Path | None, warn: Callable[[str], None]) -> dict[str, Skill]:
-    """By name. The project's take the place of the user's."""
-    skills = {}
-    for path, data in _skill_files(files, home):
-        try:
-            skill = _parse(path, text_of(data))
-            skills[skill.name] = skill
-        except ValueError as error:
-            warn(f"Skipped the skill {path}: {error}")
-    return skills
-
-
-def _skill_files(files: Files, home: Path | None) -> Iterator[tuple[Path, bytes]]:
-    for folder in FOLDERS if home and home != files.root else ():
-        for path in sorted((home or Path()).glob(f"{folder}/*/SKILL.md"))[:MAX_SKILLS]:
-            with suppress(OSError):
-                yield path, path.read_bytes()[:MAX_SKILL]
-    for folder in FOLDERS:
-        for path in sorted(files.root.glob(f"{folder}/*/SKILL.md"))[:MAX_SKILLS]:
-            relative = path.relative_to(files.root)
-            if data := files.read_inside(str(relative), MAX_SKILL):
-                yield relative, data
-
-
-def _parse(path: Path, text: str) -> Skill:
-    import yaml
-
-    if not (parts := _FRONT_MATTER.match(text)):
-        raise ValueError("it doesn't start with front matter between two --- lines")
-    try:
-        front = yaml.load(parts[1], yaml.BaseLoader)  # every value as plain text
-    except (yaml.YAMLError, RecursionError) as error:
-        raise ValueError(f"its front matter is not valid YAML ({' '.join(str(error).split())})") from None
-    if not isinstance(front, dict) or not isinstance(description := front.get("description"), str):
-        raise ValueError("its front matter has no description")
-    if not isinstance(name := front.get("name", path.parent.name), str) or not re.fullmatch(r"[\w-]{1,64}", name):
-        raise ValueError("its name must be one word of letters, digits and hyphens")
-    return Skill(name, " ".join(description.split())[:1024], path, parts[2].strip())
+async def _become(model: Model, other: Model) -> None:
+    model.effort = other.effort
+    if model.label != other.label:
+        await model.switch(other.label)

@@ -103,7 +103,8 @@ async def _run(context: Context, command: str, access: ShellAccess, timeout: flo
     summary = f"exit {done.exit_code}"
     if done.exit_code == KILLED:
         notes.append(f"{summary}: killed, perhaps for want of memory")
-    return command_output(done.output, notes, "" if done.exit_code == KILLED else summary, True, summary=summary)
+    output = command_output(done.output, notes, "" if done.exit_code == KILLED else summary, True, summary=summary)
+    return replace(output, exit_code=done.exit_code)
 
 
 async def _about_jobs(command: str, access: ShellAccess, done: Completed, shell: Shell) -> list[str]:

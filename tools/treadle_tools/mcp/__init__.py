@@ -1,1 +1,5 @@
-"""MCP servers as tools: `config` reads which servers there are, and `client` talks to one."""
+"""MCP servers as tools.
+
+`config` checks a server's entry, `client` holds the connection to it, and `oauth` signs in. `tools` makes Treadle's
+tools of what it offers, with `schemas` mended for the model's API. `search` finds them when they are too many to list.
+"""

@@ -1,54 +1,90 @@
-"""Offers the tools of MCP servers as Treadle's own: gated, checkpointed, and never able to hang a session."""
+"""The connection to one MCP server. It can't hang a session, and is made again when it is lost."""
 
 import asyncio
-import hashlib
-import json
 import logging
+import os
 import re
-from collections.abc import Callable
-from contextlib import AsyncExitStack
+import shlex
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import httpx2
 from mcp import Client, StdioServerParameters, types
+from mcp.client.oauth import AuthorizationRequiredError
 from mcp.client.sse import sse_client
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 
-from treadle_tools.context import Context
+from treadle_tools.mcp import schemas
 from treadle_tools.mcp.config import Server
-from treadle_tools.output import Arguments, Image, Output, ToolError
+from treadle_tools.mcp.oauth import stored_auth, uses_oauth
+from treadle_tools.output import ToolError
 from treadle_tools.tasks import first_error
-from treadle_tools.tool import Tool, with_approval
 
-MAX_NAME = 64
-MAX_DESCRIPTION = 4000
-IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
-MAX_IMAGE = 5_000_000  # characters of base64
+MAX_LISTED = 5000  # tools, prompts or resources of one server
+# What a server such as `uvx` or `npx` needs to get through a company's network. The SDK passes on little else.
+_NETWORK = re.compile(
+    r"(?i:(https?|all|no)_proxy)|SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE|NODE_EXTRA_CA_CERTS|UV_NATIVE_TLS"
+)
+
+T = TypeVar("T")
 
 logging.getLogger("mcp").addHandler(logging.NullHandler())  # or its tracebacks would land in the trace
+
+
+@dataclass(frozen=True)
+class Folders:
+    start: Path  # what a server's `cwd` is relative to
+    workspace: Path
+    scratch: Path
+    tokens: Path
+
+
+@dataclass
+class Offer:
+    """What a server offers."""
+
+    instructions: str = ""
+    tools: list[types.Tool] = field(default_factory=list)
+    prompts: list[types.Prompt] = field(default_factory=list)
+    resources: list[types.Resource] = field(default_factory=list)
+    templates: list[types.ResourceTemplate] = field(default_factory=list)
+    left_out: dict[str, str] = field(default_factory=dict)  # why each of these tools can't be offered
 
 
 class Connection:
     """One server. A task of its own holds the client, which must be left by the task that entered it."""
 
-    def __init__(self, name: str, server: Server, root: Path, scratch: Path, warn: Callable[[str], None]) -> None:
-        self._name = name
-        self._server = server
-        self._root = root
-        self._stderr = scratch / f"mcp-{id(self)}.log"
-        self._warn = warn
+    def __init__(self, name: str, server: Server, folders: Folders) -> None:
+        self.name = name
+        self.server = server
+        self.offer = Offer()
+        self.problem = ""  # why it didn't start
+        self.needs_login = False
+        self.has_changed = False  # it offers something else by now; `refresh` fetches that
+        self._folders = folders
+        self._stderr = folders.scratch / f"mcp-{id(self)}.log"
         self._client: Client | None = None
-        self._tools: list[Tool] = []
-        self._settled = asyncio.Event()
-        self._closing = asyncio.Event()
-        self._task = asyncio.create_task(self._hold())
+        self._left_out: dict[str, str] = {}
+        self._start()
 
-    async def tools(self) -> list[Tool]:
-        """None at all, if the server didn't start in time."""
+    async def settle(self) -> None:
+        """Wait until it has started, or failed to."""
         await self._settled.wait()
-        return self._tools
+
+    async def refresh(self) -> None:
+        self.has_changed = False
+        with suppress(ToolError):  # the earlier offer stands
+            self.offer = await self.request(self._list, self.server.start_timeout)
+
+    async def restart(self) -> None:
+        await self.close()
+        self._start()
+        await self.settle()
 
     async def close(self) -> None:
         self._closing.set()
@@ -56,98 +92,161 @@ class Connection:
             self._task.cancel()
         await asyncio.wait([self._task], timeout=5)
 
-    async def _hold(self) -> None:
-        limit = self._server.start_timeout
-        timer = asyncio.get_running_loop().call_later(limit, self._give_up, f"no answer in {limit:g} s")
+    async def request(self, send: Callable[[Client], Awaitable[T]], limit: float | None = None) -> T:
+        """Raises ToolError. Only what the server is known not to have run is sent twice."""
+        limit = limit or self.server.call_timeout
+        try:
+            async with asyncio.timeout(limit):
+                try:
+                    return await send(await self._live_client())
+                except SessionNotFoundError:
+                    self._client = None
+                    return await send(await self._live_client())
+        except TimeoutError:
+            raise ToolError(f"No answer from {self.name} in {limit:g} s. The call may have run.") from None
+        except ToolError:
+            raise
+        except ConnectionClosedError:
+            self._client = None
+            raise ToolError(f"The MCP server {self.name} stopped, and the call may have run.{self._said()}") from None
+        except Exception as error:
+            raise ToolError(f"The MCP server {self.name} failed: {self._cause(error)}") from None
+
+    async def _live_client(self) -> Client:
+        await self.settle()
+        if not self._client:
+            if self._runs_from_workspace():
+                raise ToolError(f"The MCP server {self.name} has stopped. Go on without it.{self._said()}")
+            await self.restart()
+            self.has_changed = bool(self._client)
+        if not self._client:
+            raise ToolError(f"The MCP server {self.name} can't be reached: {self.problem}")
+        return self._client
+
+    def _runs_from_workspace(self) -> bool:
+        """Then the agent could have changed its code since the user last started it."""
+        folder = self._folders.start / self.server.cwd
+        paths = (os.path.realpath(folder / word) for word in (self.server.command or "", *self.server.args))
+        return any(Path(path).is_relative_to(self._folders.workspace) and os.path.isfile(path) for path in paths)
+
+    def _start(self) -> None:
+        self.problem = ""
+        self.needs_login = False
+        self._settled = asyncio.Event()
+        self._closing = asyncio.Event()
+        self._task = asyncio.create_task(self._hold(self._settled, self._closing))
+
+    async def _hold(self, settled: asyncio.Event, closing: asyncio.Event) -> None:
+        limit = self.server.start_timeout
+        timer = asyncio.get_running_loop().call_later(limit, self._give_up, settled, f"no answer in {limit:g} s")
+        client = None
         try:
             async with AsyncExitStack() as stack:
-                client = await stack.enter_async_context(Client(await self._transport(stack)))
-                self._tools = [self._offer(listed) for listed in await _list_tools(client)]
+                transport = await self._transport(stack)
+                client = Client(transport, message_handler=self._on_message, middleware=[self._mend_tools])
+                await stack.enter_async_context(client)
+                stack.callback(asyncio.create_task(self._listen(client)).cancel)
+                self.offer = await self._list(client)
                 self._client = client
-                self._settled.set()
-                await self._closing.wait()
+                settled.set()
+                await closing.wait()
         except Exception as error:
-            self._give_up(_cause(error))
+            self._give_up(settled, self._cause(error))
         finally:
             timer.cancel()
-            self._client = None
-            self._settled.set()
+            if self._client is client:
+                self._client = None
+            settled.set()
 
-    def _give_up(self, why: str) -> None:
-        if not self._settled.is_set():
-            said = self._stderr.read_text(errors="replace").strip()[-300:] if self._stderr.exists() else ""
-            self._warn(f"The MCP server {self._name} is left out: {why}. {said}".strip())
-            self._settled.set()
+    def _give_up(self, settled: asyncio.Event, why: str) -> None:
+        if not settled.is_set():
+            self.problem = f"{why.rstrip('.')}.{self._said()}"
+            settled.set()
             if self._task is not asyncio.current_task():
                 self._task.cancel()
 
+    def _said(self) -> str:
+        with suppress(OSError), self._stderr.open("rb") as log:
+            log.seek(max(0, os.fstat(log.fileno()).st_size - 500))
+            if said := log.read().decode(errors="replace").strip():
+                return f" It said: {said}"
+        return ""
+
+    def _cause(self, error: BaseException) -> str:
+        error = first_error(error)
+        if isinstance(error, AuthorizationRequiredError):
+            self.needs_login = True
+            return f"it needs the user to sign in, with `treadle login {shlex.quote(self.name)}`"
+        return str(error) or type(error).__name__
+
     async def _transport(self, stack: AsyncExitStack) -> Any:
-        server = self._server
+        server = self.server
+        auth = await stored_auth(server, self._folders.tokens) if uses_oauth(server) else None
         if server.url and server.type == "sse":
-            return sse_client(server.url, server.headers)
+            return sse_client(server.url, server.headers, auth=auth)
         if server.url:
-            http = httpx2.AsyncClient(headers=server.headers, timeout=httpx2.Timeout(None, connect=10))
+            http = httpx2.AsyncClient(headers=server.headers, auth=auth, timeout=httpx2.Timeout(None, connect=10))
             await stack.enter_async_context(http)
             return streamable_http_client(server.url, http_client=http, keep_open_on_network_error=True)
-        folder = self._root / server.cwd
-        launch = StdioServerParameters(command=server.command or "", args=server.args, env=server.env, cwd=folder)
+        env = {name: value for name, value in os.environ.items() if _NETWORK.fullmatch(name)} | server.env
+        folder = self._folders.start / server.cwd
+        launch = StdioServerParameters(command=server.command or "", args=server.args, env=env, cwd=folder)
         return stdio_client(launch, stack.enter_context(self._stderr.open("w")))
 
-    def _offer(self, listed: types.Tool) -> Tool:
-        async def run(arguments: Arguments, context: Context) -> Output:
-            if not self._client:
-                raise ToolError(f"The MCP server {self._name} has stopped. Go on without it.")
-            limit = self._server.call_timeout
-            try:
-                async with asyncio.timeout(limit):
-                    return _output(await self._client.call_tool(listed.name, arguments))
-            except TimeoutError:
-                raise ToolError(f"No answer from {self._name} in {limit:g} s. The call may have run.") from None
-            except Exception as error:
-                raise ToolError(f"The MCP server {self._name} failed: {_cause(error)}") from None
+    async def _on_message(self, message: object) -> None:
+        changes = (
+            types.ToolListChangedNotification,
+            types.PromptListChangedNotification,
+            types.ResourceListChangedNotification,
+        )
+        self.has_changed |= isinstance(message, changes)
 
-        name = tool_name(self._name, listed.name)
-        description = (listed.description or listed.name)[:MAX_DESCRIPTION]
-        # The API takes only a plain object here. The server still checks the arguments against the whole schema.
-        schema = {key: value for key, value in listed.input_schema.items() if key not in ("oneOf", "anyOf", "allOf")}
-        return Tool(name, description, schema | {"type": "object"}, with_approval(name, "irreversible", run))
+    async def _listen(self, client: Client) -> None:
+        """Newer servers report changes only to a client that asks. Older ones refuse this, and report unasked."""
+        with suppress(Exception):
+            listening = client.listen(tools_list_changed=True, prompts_list_changed=True, resources_list_changed=True)
+            async with listening as changes:
+                async for _ in changes:
+                    self.has_changed = True
 
+    async def _list(self, client: Client) -> Offer:
+        self._left_out = {}
+        able = client.server_capabilities
+        offer = Offer(client.instructions or "", left_out=self._left_out)
+        if able.tools or not (able.prompts or able.resources):
+            offer.tools = await _every_page(client.list_tools, "tools")
+        with suppress(MCPError, ValueError):  # many a server announces what it then can't list
+            offer.prompts = await _every_page(client.list_prompts, "prompts") if able.prompts else []
+        with suppress(MCPError, ValueError):
+            if able.resources:
+                offer.resources = await _every_page(client.list_resources, "resources")
+                offer.templates = await _every_page(client.list_resource_templates, "resource_templates")
+        return offer
 
-def tool_name(server: str, tool: str) -> str:
-    name = re.sub(r"[^a-zA-Z0-9_-]", "_", f"mcp__{server}__{tool}")
-    if len(name) <= MAX_NAME:
-        return name
-    return f"{name[: MAX_NAME - 9]}_{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+    async def _mend_tools(self, message: Any, send: Callable[[Any], Awaitable[dict[str, Any]]]) -> dict[str, Any]:
+        """Ahead of the SDK's parser, which would refuse the whole list for one bad tool."""
+        result = await send(message)
+        if message.method != "tools/list" or not isinstance(result.get("tools"), list):
+            return result
+        return result | {"tools": [tool for listed in result["tools"] if (tool := self._mended(listed))]}
 
-
-async def _list_tools(client: Client) -> list[types.Tool]:
-    page = await client.list_tools()
-    tools = list(page.tools)
-    while page.next_cursor:
-        page = await client.list_tools(cursor=page.next_cursor)
-        tools += page.tools
-    return tools
-
-
-def _output(result: types.CallToolResult) -> Output:
-    texts = []
-    images = []
-    for part in result.content:
-        if isinstance(part, types.TextContent):
-            texts.append(part.text)
-        elif isinstance(part, types.ImageContent) and part.mime_type in IMAGE_TYPES and len(part.data) < MAX_IMAGE:
-            images.append(Image(part.mime_type, part.data))
-        elif isinstance(part, types.EmbeddedResource) and isinstance(part.resource, types.TextResourceContents):
-            texts.append(part.resource.text)
-        elif isinstance(part, types.ResourceLink):
-            texts.append(f"[resource: {part.uri}]")
-        else:
-            texts.append(f"[{part.type} content left out]")
-    if not texts and result.structured_content is not None:
-        texts.append(json.dumps(result.structured_content, ensure_ascii=False))
-    return Output("\n".join(texts), bool(result.is_error), tuple(images))
+    def _mended(self, listed: Any) -> dict[str, Any] | None:
+        if not isinstance(listed, dict) or not isinstance(name := listed.get("name"), str):
+            self._left_out["(unnamed)"] = "it has no name"
+        elif isinstance(needs := listed.get("execution"), dict) and needs.get("taskSupport") == "required":
+            self._left_out[name] = "it runs only as a task, which Treadle doesn't support"
+        elif self.server.offers(name):
+            with suppress(RecursionError):
+                schema = schemas.mend(listed.get("inputSchema"))
+                return {"name": name, "description": str(listed.get("description") or name), "inputSchema": schema}
+            self._left_out[name] = "its schema is nested too deeply"
+        return None
 
 
-def _cause(error: BaseException) -> str:
-    error = first_error(error)
-    return str(error) or type(error).__name__
+async def _every_page(fetch: Callable[..., Awaitable[Any]], key: str) -> list[Any]:
+    page = await fetch()
+    items = list(getattr(page, key))
+    while page.next_cursor and len(items) < MAX_LISTED:
+        page = await fetch(cursor=page.next_cursor)
+        items += getattr(page, key)
+    return items

@@ -1,12 +1,10 @@
-"""Reads the `mcpServers` JSON that other agents use too."""
+"""Checks one entry of the `mcpServers` JSON that other agents use too."""
 
-import json
 import os
 import re
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, Field, ValidationError, field_validator, model_validator
+from pydantic import AfterValidator, BaseModel, Field, ValidationError, model_validator
 
 from treadle_tools.output import ToolError
 from treadle_tools.tool import explain
@@ -25,6 +23,14 @@ def _expand(text: str) -> str:
 Text = Annotated[str, AfterValidator(_expand)]
 
 
+class OAuthClient(BaseModel):
+    """For a server that doesn't let clients register by themselves."""
+
+    id: Text | None = Field(default=None, alias="clientId")
+    secret: Text | None = Field(default=None, alias="clientSecret")
+    port: int | None = Field(default=None, alias="callbackPort", gt=0, lt=65536)
+
+
 class Server(BaseModel, coerce_numbers_to_str=True):
     """Keys that only other programs know are passed over."""
 
@@ -35,6 +41,9 @@ class Server(BaseModel, coerce_numbers_to_str=True):
     cwd: Text = "."
     url: Text | None = None
     headers: dict[str, Text] = {}
+    oauth: OAuthClient = Field(default_factory=OAuthClient)
+    enabled_tools: list[str] | None = None
+    disabled_tools: list[str] = []
     start_timeout: float = Field(15, alias="startTimeout", gt=0)
     call_timeout: float = Field(120, alias="callTimeout", gt=0)
 
@@ -44,24 +53,15 @@ class Server(BaseModel, coerce_numbers_to_str=True):
             raise ValueError("a server needs either a command or a url")
         return self
 
-
-class _File(BaseModel):
-    servers: dict[str, Server] = Field(alias="mcpServers")
-
-    @field_validator("servers", mode="before")
-    @classmethod
-    def _enabled(cls, servers: Any) -> Any:
-        if not isinstance(servers, dict):
-            return servers
-        return {
-            name: entry for name, entry in servers.items() if not (isinstance(entry, dict) and entry.get("disabled"))
-        }
+    def offers(self, tool: str) -> bool:
+        return tool not in self.disabled_tools and (self.enabled_tools is None or tool in self.enabled_tools)
 
 
-def parse_servers(path: Path, data: bytes) -> dict[str, Server]:
+def parse_server(entry: Any) -> Server | None:
+    """None if it is turned off. Raises ToolError."""
+    if isinstance(entry, dict) and entry.get("disabled"):
+        return None
     try:
-        return _File.model_validate(json.loads(data)).servers
+        return Server.model_validate(entry)
     except ValidationError as error:
-        raise ToolError(f"{path}: {explain(error)}") from None
-    except (ValueError, RecursionError) as error:
-        raise ToolError(f"{path} is not valid JSON: {error}") from None
+        raise ToolError(explain(error).replace("Value error, ", "").removeprefix(": ")) from None

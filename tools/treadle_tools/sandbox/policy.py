@@ -183,7 +183,7 @@ class Policies:
         rules |= dict.fromkeys(home.moved, "read")
         rules |= {path: "read" for path in protected.read_only if _level(rules, path) == "write"}
         for path in sorted(protected.hidden):  # parents first
-            if _level(rules, path) not in ("hidden", "secret"):
+            if _level(rules, path) not in ("hidden", "secret") or _under(path.parent, readable):
                 rules[path] = "secret" if path.is_relative_to(self._root) else "hidden"
             if rules.get(path) and os.path.isdir(path):
                 rules = {other: level for other, level in rules.items() if path not in other.parents}

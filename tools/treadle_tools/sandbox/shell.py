@@ -153,13 +153,14 @@ class Shell:
         timeout: float = 120,
         show: Callable[[str], None] | None = None,
         writing: Callable[[bool], None] | None = None,
+        capture: Capture | None = None,
     ) -> Completed:
         """Run a command to its end. This asks nobody, except about the hosts that the command connects to.
 
         With `writing`, as for `start_job`, whatever it leaves running becomes a job. Otherwise that is stopped.
         """
         await self.start()
-        capture = Capture(self._scratch / "output", show)
+        capture = capture or Capture(self._scratch / "output", show)
         process = await self._begin(command, access, capture, background=False)
         self._running.add(process)
         job = None

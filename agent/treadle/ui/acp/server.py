@@ -18,13 +18,14 @@ from acp import PROTOCOL_VERSION, Agent, Client, RequestError, schema
 from acp.core import AgentSideConnection
 from pydantic import BaseModel
 
-from treadle.config.layers import Trusts, workspace_root
+from treadle.config.layers import workspace_root
 from treadle.config.settings import Settings
 from treadle.config.state_dirs import StateDirs
 from treadle.errors import UsageError
 from treadle.events import to_json
 from treadle.result import Result
 from treadle.session import index
+from treadle.setup.settings_files import Trusts
 from treadle.ui.acp import options
 from treadle.ui.acp.prompts import mcp_servers as servers_from
 from treadle.ui.acp.thread import Editor, Thread

@@ -8,7 +8,6 @@ from pathlib import Path
 from acp import Client, schema
 from pydantic import BaseModel
 
-from treadle.config.layers import Trusts
 from treadle.config.settings import Settings
 from treadle.config.trust import is_trusted, trust
 from treadle.core.frontend import Decision, Question
@@ -17,6 +16,7 @@ from treadle.events import Compacted, Event, StepFinished
 from treadle.result import Result
 from treadle.session import index
 from treadle.session.session import Session
+from treadle.setup.settings_files import Trusts
 from treadle.ui.acp import options
 from treadle.ui.acp.content import fenced, plain
 from treadle.ui.acp.prompts import Prompt, read_prompt

@@ -1,20 +1,18 @@
 """The slash commands. One table feeds dispatch, help and completion."""
 
-import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Literal, get_args
 
 from treadle.config.modes import Mode
 from treadle.config.settings import Effort
+from treadle.core.command_line import split_command
 from treadle.core.gate import GRANTABLE
 from treadle.errors import UsageError
 from treadle.ui.slash import changes, drafts, grants, options, reports, sessions
 from treadle.ui.slash.console import Console
 from treadle.ui.text.escaping import one_line
 from treadle.ui.text.style import fit
-
-_NAME = re.compile(r"/([\w:-]+)(?:\s|$)")  # "/usr/bin/env is missing" is a message
 
 
 @dataclass(frozen=True)
@@ -54,7 +52,7 @@ COMMANDS = (
     Command("drop", "ID", "delete a draft", drafts.drop),
     Command("output", "[[TURN.]STEP]", "a step's calls and output in full", reports.output, "when ready"),
     Command("cost", "", "tokens and cost so far", reports.cost, "when ready"),
-    Command("context", "", "what fills the context window", reports.context, "when ready"),
+    Command("context", "", "what fills the context window, and which set-up is loaded", reports.context, "when ready"),
     Command("jobs", "[stop ID]", "background commands", reports.jobs, "when ready", ("stop",)),
     Command("compact", "[FOCUS]", "summarise the conversation to free the window", sessions.compact),
     Command("memory", "[edit|delete ID]", "the workspace's notes", sessions.memory, choices=("edit", "delete")),
@@ -70,8 +68,7 @@ _BY_NAME = {command.name: command for command in COMMANDS}
 
 def name_in(text: str) -> str:
     """Empty unless the text is a command."""
-    match = _NAME.match(text)
-    return match[1] if match else ""
+    return split_command(text)[0]
 
 
 def find(text: str) -> Command | None:
@@ -84,14 +81,13 @@ def summaries(console: Console) -> dict[str, str]:
 
 
 async def dispatch(console: Console, text: str) -> None:
-    name = name_in(text)
-    arguments = text[len(name) + 1 :].strip()
+    name, arguments = split_command(text)
     if (command := find(text)) and command.name not in console.omitted:
         if arguments and not command.arguments:
             raise UsageError(f"/{name} takes no arguments.")
         await command.run(console, arguments)
-    elif prompt := console.prompt_commands().get(name):
-        await console.run_turn(prompt.expand(arguments))
+    elif name in console.prompt_commands() or name.startswith("mcp__"):  # a server may still be starting
+        await console.run_turn(text)
     else:
         from difflib import get_close_matches
 
@@ -105,4 +101,8 @@ def _offered(console: Console) -> list[Command]:
 
 def _prompt_summaries(console: Console) -> dict[str, str]:
     prompts = console.prompt_commands()
-    return {one_line(name): one_line(prompt.summary) for name, prompt in prompts.items() if name not in _BY_NAME}
+    return {
+        one_line(name): one_line(f"{prompt.hint} {prompt.summary}".strip())
+        for name, prompt in prompts.items()
+        if name not in _BY_NAME
+    }

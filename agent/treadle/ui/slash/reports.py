@@ -4,10 +4,12 @@ import asyncio
 import re
 from collections.abc import Mapping
 
+from treadle.config.setups import setup_of
 from treadle.errors import UsageError
 from treadle.session.timeline import timeline
 from treadle.ui.slash.console import Console
 from treadle.ui.text.escaping import one_line
+from treadle.ui.text.findings import finding_lines
 from treadle.ui.text.numbers import clock, dollars, tokens
 from treadle.ui.text.style import Style, fit
 from treadle.ui.trace.narrator import retold
@@ -57,6 +59,9 @@ async def context(console: Console, _: str) -> None:
         for name, size in parts.items()
     ]
     console.tell(f"About {tokens(used)} of {tokens(window)} tokens ({used / window:.0%})", *rows)
+    harness = console.harness
+    if found := finding_lines(harness.findings(), setup_of(harness.settings, harness.dirs).places.shown):
+        console.tell(*(line for text in found for line in style.wrap(text, "    ")))
 
 
 async def jobs(console: Console, arguments: str) -> None:

@@ -1,0 +1,42 @@
+"""The set-up that goes with some settings: where it is looked for, and what the settings files hold."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from treadle.config.settings import Settings
+from treadle.config.state_dirs import StateDirs
+from treadle.errors import UsageError
+from treadle.setup.findings import Unusable
+from treadle.setup.places import Places
+from treadle.setup.servers import ServerEntry
+from treadle.setup.settings_files import Setup, Trusts, read_setup, read_table
+
+
+def with_setup(settings: Settings, trusts: Trusts) -> Settings:
+    return replace(settings, setup=read_setup(_places(settings, StateDirs(settings.workspace)), trusts))
+
+
+def setup_of(settings: Settings, dirs: StateDirs) -> Setup:
+    """Settings that didn't come from the command, such as the library's, get only the rules that tighten."""
+    return settings.setup or read_setup(_places(settings, dirs), None)
+
+
+def server_entries(settings: Settings, setup: Setup) -> list[ServerEntry]:
+    """Those of --mcp-config and of an editor take the place of others with the same name."""
+    start = setup.places.start
+    entries = dict(setup.servers)
+    if path := settings.mcp_config:
+        try:
+            if not isinstance(named := read_table(path, toml=False)[1].get("mcpServers"), dict):
+                raise Unusable("it needs a table called mcpServers")
+        except Unusable as why:
+            raise UsageError(f"{path}: {why}") from None
+        entries |= {name: ServerEntry(name, entry, path, start) for name, entry in named.items()}
+    entries |= {name: ServerEntry(name, entry, None, start) for name, entry in settings.editor_servers.items()}
+    return list(entries.values())
+
+
+def _places(settings: Settings, dirs: StateDirs) -> Places:
+    root = settings.workspace
+    home, config = (None, None) if dirs.is_apart else (Path.home().resolve(), dirs.config)
+    return Places(root, root, home, config, other_agents=not settings.ignore_other_agents)

@@ -1,0 +1,233 @@
+"""MCP servers in a session: their tools, resources, instructions and prompts."""
+
+from __future__ import annotations
+
+import asyncio
+import importlib
+import json
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from treadle.core.command_line import split_command
+from treadle.core.hooks import Adjust, AgentState, Hook, PromptCommand, TurnState
+from treadle.errors import UsageError
+from treadle.events import CallStarted, Framed
+from treadle.features.from_files import FromFiles
+from treadle.setup.findings import Finding
+from treadle.setup.places import Places
+from treadle.setup.servers import ServerEntry
+from treadle.setup.skills import split_arguments
+from treadle_tools.context import Context
+from treadle_tools.mcp.search import find_tools
+from treadle_tools.output import Output, ToolError
+from treadle_tools.text import clip, counted
+from treadle_tools.tool import Tool, tool
+
+if TYPE_CHECKING:  # the SDK is optional, and slow to import
+    from mcp import types
+
+    from treadle_tools.mcp.client import Connection
+    from treadle_tools.mcp.config import Server
+
+MAX_DECLARED = 10_000  # bytes of definitions that go with every request
+MAX_INSTRUCTIONS = 4000  # characters from one server
+NO_EXTRA = "MCP servers need Treadle installed with its `mcp` extra"
+
+
+class McpServers(FromFiles):
+    """Starts the servers and offers their tools: each by itself, or if they are many through a search and one call.
+
+    Those two never change, so finding a tool costs nothing of the cache.
+    """
+
+    def __init__(
+        self,
+        places: Places,
+        entries: Sequence[ServerEntry],
+        tokens: Path,
+        wanted: Callable[[str], bool],
+        required: bool,
+    ) -> None:
+        """`wanted` is what --tools says of a name. If the servers are `required`, having no SDK is an error."""
+        super().__init__(places)
+        self.connections: list[Connection] = []
+        self._entries = {entry.name: entry for entry in entries}
+        self._tokens = tokens
+        self._wanted = wanted
+        self._required = required
+        self._remote: dict[str, tuple[Connection, Tool]] = {}
+        self._unstarted: list[Finding] = []
+        self._on_demand = False
+        self._has_gathered = False
+
+    def offers(self, tool: Tool, wanted: bool) -> bool:
+        return True  # --tools has been applied to the servers' own tools
+
+    def findings(self) -> Sequence[Finding]:
+        """Before the first turn, what the entries alone show."""
+        if self._has_gathered or not self._entries:
+            return self.found
+        servers, unused = self._checked()
+        return [*(Finding("MCP server", name, self._entries[name].source) for name in servers), *unused]
+
+    async def open(self, agent: AgentState) -> None:
+        """Start the servers, without waiting for them."""
+        servers, self._unstarted = self._checked() if self._entries else ({}, [])
+        if servers:
+            try:
+                client = await asyncio.to_thread(importlib.import_module, "treadle_tools.mcp.client")
+            except ImportError:
+                if self._required:
+                    raise UsageError(NO_EXTRA) from None
+                self._unstarted += [self._left_out(name, NO_EXTRA) for name in servers]
+                servers = {}
+        for name, server in servers.items():
+            folders = client.Folders(
+                self._entries[name].folder, self.places.root, agent.workspace.scratch, self._tokens
+            )
+            self.connections.append(client.Connection(name, server, folders))
+
+    async def close(self) -> None:
+        await asyncio.gather(*(connection.close() for connection in self.connections))
+
+    async def prepare(self, agent: AgentState) -> None:
+        if not self._entries:
+            return
+        for connection in self.connections:
+            await (connection.restart() if connection.needs_login and self._has_gathered else connection.settle())
+        await self._gather(agent)
+
+    def system_prompt(self, agent: AgentState) -> str:
+        sections = [
+            f"The MCP server {connection.name} says of its own tools:\n{clip(text, MAX_INSTRUCTIONS)}"
+            for connection in self.connections
+            if (text := connection.offer.instructions.strip())
+        ]
+        if self._on_demand:
+            counts = Counter(connection.name for connection, _ in self._remote.values())
+            servers = ", ".join(f"{name} ({counted(count, 'tool')})" for name, count in counts.items())
+            sections.insert(0, f"MCP servers, whose tools you get from find_mcp_tools: {servers}.")
+        return "\n\n".join(sections)
+
+    async def before_step(self, turn: TurnState) -> None:
+        if not self.connections or not any(connection.has_changed for connection in self.connections):
+            return
+        agent = turn.agent
+        earlier = {tool.name for tool in self.tools}
+        await self._gather(agent)
+        others = {name: tool for name, tool in agent.tools.items() if name not in earlier}
+        tools = others | {tool.name: tool for tool in self.tools}
+        agent.tools = {name: tools[name] for name in agent.tools if name in tools} | tools
+        if (declarations := [tool.declaration for tool in agent.tools.values()]) != agent.transcript.tools:
+            agent.emit(Framed(agent.transcript.system, declarations))
+
+    async def before_call(self, turn: TurnState, call: CallStarted) -> Adjust | None:
+        """From here on it is a call of the tool itself, for hooks, rules and the gate alike."""
+        if call.name != "call_mcp_tool" or not self._on_demand:
+            return None
+        found, arguments = self._remote.get(str(call.arguments.get("name"))), call.arguments.get("arguments") or {}
+        return Adjust(found[1], arguments) if found and isinstance(arguments, dict) else None
+
+    async def find_mcp_tools(self, query: Annotated[str, "A few words, or exact names"], context: Context) -> Output:
+        """Find tools of the MCP servers, and get their definitions."""
+        return find_tools([tool for _, tool in self._remote.values()], query)
+
+    async def call_mcp_tool(self, name: str, arguments: dict[str, Any], context: Context) -> Output:
+        """Call a tool that find_mcp_tools gave you."""
+        raise ToolError(f"There is no MCP tool {name!r}. Get its name from find_mcp_tools.")
+
+    def _checked(self) -> tuple[dict[str, Server], list[Finding]]:
+        from treadle_tools.mcp.config import parse_server
+
+        servers = {}
+        unused = []
+        for name, entry in self._entries.items():
+            try:
+                if server := parse_server(entry.entry):
+                    servers[name] = server
+                else:
+                    unused.append(Finding("MCP server", name, entry.source, "it is turned off"))
+            except ToolError as error:
+                unused.append(self._left_out(name, str(error)))
+        return servers, unused
+
+    async def _gather(self, agent: AgentState) -> None:
+        self.found = list(self._unstarted)
+        if self.connections:
+            await asyncio.gather(*(connection.refresh() for connection in self.connections if connection.has_changed))
+            self.found = [*self._unstarted, *self._choose_tools(), *self._server_findings()]
+        self._has_gathered = True
+        self.warn(agent, self.found)
+
+    def _choose_tools(self) -> Iterator[Finding]:
+        from treadle_tools.mcp.schemas import fault_in
+        from treadle_tools.mcp.tools import resource_reader, tools_of
+
+        remote = {name: found for name, found in tools_of(self.connections).items() if self._wanted(name)}
+        self._on_demand |= sum(len(json.dumps(found.declaration)) for _, found in remote.values()) > MAX_DECLARED
+        if self._on_demand:
+            tools = [replace(tool(self.find_mcp_tools), kind="search"), tool(self.call_mcp_tool)]
+        else:
+            for name, (connection, found) in list(remote.items()):
+                known = name in self._remote and self._remote[name][1].schema == found.schema
+                if not known and (fault := fault_in(found.schema)):
+                    del remote[name]
+                    yield Finding("MCP tool", name, self._entries[connection.name].source, fault, is_fault=True)
+            tools = [found for _, found in remote.values()]
+        holders = {one.name: one for one in self.connections if one.offer.resources or one.offer.templates}
+        if holders and self._wanted("read_mcp_resource"):
+            reader = resource_reader(holders)
+            tools.append(replace(reader, description=f"{reader.description} Servers: {', '.join(holders)}."))
+        self._remote = remote
+        self.tools = tools
+
+    def _server_findings(self) -> Iterator[Finding]:
+        for connection in self.connections:
+            name, offer = connection.name, connection.offer
+            source = self._entries[name].source
+            if connection.problem:
+                yield self._left_out(name, connection.problem)
+                continue
+            tools = counted(len(offer.tools), "tool") + (" on demand" if self._on_demand else "")
+            rest = f"{counted(len(offer.prompts), 'prompt')}, {counted(len(offer.resources), 'resource')}"
+            yield Finding("MCP server", name, source, remark=f"{tools}, {rest}")
+            for unusable, why in offer.left_out.items():
+                yield Finding("MCP tool", f"{unusable} of {name}", source, why, is_fault=True)
+
+    def _left_out(self, name: str, why: str) -> Finding:
+        return Finding("MCP server", name, self._entries[name].source, why, is_fault=True)
+
+
+class McpPrompts(Hook):
+    """Makes a slash command, `/mcp__SERVER__PROMPT`, of each of the servers' prompts."""
+
+    def __init__(self, servers: McpServers) -> None:
+        self._servers = servers
+
+    def commands(self) -> dict[str, PromptCommand]:
+        return {
+            name: PromptCommand(prompt.description or "", " ".join(part.name for part in prompt.arguments or ()))
+            for name, (_, prompt) in self._prompts().items()
+        }
+
+    async def before_turn(self, turn: TurnState) -> None:
+        name, typed = split_command(turn.prompt)
+        if name and (found := self._prompts().get(name)):
+            from treadle_tools.mcp.tools import prompt_text
+
+            text = await prompt_text(*found, split_arguments(typed))
+            turn.prompt = turn.agent.workspace.secrets.redact(f"Follow the prompt /{name}:\n\n{text}")
+
+    def _prompts(self) -> dict[str, tuple[Connection, types.Prompt]]:
+        if not self._servers.connections:
+            return {}
+        from treadle_tools.mcp.tools import tool_name
+
+        return {
+            tool_name(connection.name, prompt.name): (connection, prompt)
+            for connection in self._servers.connections
+            for prompt in connection.offer.prompts
+        }

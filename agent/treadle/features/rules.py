@@ -1,0 +1,67 @@
+"""Holds calls to the permission rules. Denied paths are also closed in the workspace itself, for commands too."""
+
+import json
+from collections.abc import Sequence
+
+from treadle.core.hooks import Adjust, AgentState, Deny, Hook, TurnState
+from treadle.events import CallStarted
+from treadle.features.from_files import FromFiles
+from treadle.setup.findings import Finding
+from treadle.setup.places import Places
+from treadle.setup.rules import Rule, deciding_rule, host_of
+from treadle.setup.settings_files import Setup
+from treadle_tools.grants import Grant, Proposal
+
+
+class Rules(FromFiles):
+    """Denies a call, asks about it, or spares it the question. It also reports on the settings files as a whole."""
+
+    def __init__(self, places: Places, setup: Setup) -> None:
+        super().__init__(places)
+        self._setup = setup
+        self.found = [*map(_finding, setup.rules), *setup.unused]
+
+    async def start(self, agent: AgentState) -> None:
+        self.warn(agent, self.found)
+
+    def for_subagent(self) -> Hook:
+        return self
+
+    async def before_call(self, turn: TurnState, call: CallStarted) -> Deny | Adjust | None:
+        return judge(self._setup.rules, call, self.places) if self._setup.rules else None
+
+
+def judge(rules: Sequence[Rule], call: CallStarted, places: Places) -> Deny | Adjust | None:
+    if not (rule := deciding_rule(rules, call.name, call.arguments, places.root)):
+        return None
+    if rule.effect == "deny":
+        return Deny(
+            f"Not done: the rule {rule.text} in {places.shown(rule.source)} forbids it. Don't work around this."
+        )
+    if rule.effect == "ask":
+        name = rule.text if rule.pattern else f"{rule.tool}(*)"
+        return Adjust(confirm=question(call, f"the rule {rule.text} asks", name))
+    return unasked(call)
+
+
+def question(call: CallStarted, why: str, grant: str) -> Proposal:
+    """It is put in every mode. `grant` is what an answer of "always", or --allow-tool, then names."""
+    if isinstance(command := call.arguments.get("command"), str) and call.kind == "execute":
+        return Proposal(call.name, "irreversible", f"Run ({why})", Grant("tool", grant), command, "bash")
+    detail = json.dumps(call.arguments, indent=2, ensure_ascii=False)
+    return Proposal(call.name, "irreversible", f"Call {call.name} ({why})", Grant("tool", grant), detail, "json")
+
+
+def unasked(call: CallStarted) -> Adjust:
+    """As --allow-tool does, for one call: leaving the sandbox, or a guarded path, is still asked about."""
+    host = [Grant("host", host_of(call.arguments))] if call.name == "web_fetch" else []
+    return Adjust(grants=[Grant("tool", call.name), *(grant for grant in host if "*" not in grant.value)])
+
+
+def _finding(rule: Rule) -> Finding:
+    remark = ""
+    if rule.effect == "deny" and rule.folder:
+        remark = "held for commands too"
+    elif rule.effect != "allow" and rule.on_commands:
+        remark = "goes by the command's text, so it is no wall"
+    return Finding("rule", f"{rule.effect} {rule.text}", rule.source, remark=remark)

@@ -1,0 +1,242 @@
+"""Fires the seven events, and acts on what the hooks say."""
+
+import asyncio
+import json
+import time
+import uuid
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from treadle.core.hooks import Adjust, AgentState, Continue, Deny, Ending, Hook, TurnState
+from treadle.events import CallStarted, Notice, Progress
+from treadle.features.rules import question, unasked
+from treadle.features.shell_hooks import payloads
+from treadle.features.shell_hooks.placement import could_be_changed
+from treadle.features.shell_hooks.running import MAX_OUTPUT, Launch, Ran
+from treadle.features.shell_hooks.verdict import Verdict
+from treadle.setup.findings import Finding
+from treadle.setup.hooks import ShellHook
+from treadle.setup.places import Places
+from treadle.setup.tool_names import names_of
+from treadle_tools.output import Output, ToolError
+from treadle_tools.sandbox.shell import ShellAccess
+
+MAX_CONTINUES = 8  # times in a turn that Stop hooks can send the model back to work
+_SLOW_SECONDS = 1
+_MODES = {"ask": "default", "auto": "acceptEdits"}
+
+
+class ShellHooks(Hook):
+    """Runs the hooks of the settings files. Their changes to the workspace are part of the turn."""
+
+    def __init__(self, places: Places, hooks: Sequence[ShellHook], sessions: Path) -> None:
+        self._places = places
+        self._hooks = hooks
+        self._sessions = sessions
+        self._one_event = asyncio.Lock()
+        self._background: set[asyncio.Task[Ran]] = set()
+        self._session = ""
+        self._source: str | None = None  # of a SessionStart that is still to be fired
+        self._started: AgentState | None = None  # the agent that is owed a SessionEnd
+        self._prompt_id = ""
+        self._continues = 0
+        self._calls: dict[str, tuple[float, str | None]] = {}  # when each began, and what its file held
+
+    def findings(self) -> list[Finding]:
+        places = self._places
+        return [
+            Finding("hook", hook.name, hook.source, remark=f"{'in' if inside else 'outside'} the sandbox")
+            for hook in self._hooks
+            for inside in [bool(hook.project) or could_be_changed(hook.command, places.start, [places.root])]
+        ]
+
+    def for_subagent(self) -> Hook | None:
+        hooks = [hook for hook in self._hooks if "ToolUse" in hook.event]
+        return ShellHooks(self._places, hooks, self._sessions) if hooks else None
+
+    async def start(self, agent: AgentState) -> None:
+        if agent.session != self._session:
+            self._source = "resume" if agent.transcript.messages else "clear" if self._session else "startup"
+            await self._end(self._source)
+            self._session = agent.session
+
+    async def close(self) -> None:
+        await self._end("other")
+        if self._background:
+            await asyncio.wait(self._background, timeout=5)
+        for task in self._background:
+            task.cancel()
+        await asyncio.gather(*self._background, return_exceptions=True)
+
+    async def before_turn(self, turn: TurnState) -> None:
+        """SessionStart waits for the first turn, so that it holds up no start and is undone with that turn."""
+        if not self._hooks:
+            return
+        self._continues = 0
+        if source := self._source:
+            self._source = None
+            self._started = turn.agent
+            await self._session_start(turn.agent, source)
+        self._prompt_id = str(uuid.uuid4())
+        verdict = await self._fire(turn.agent, "UserPromptSubmit", {"prompt": turn.prompt})
+        if verdict.objections or verdict.stop:
+            turn.proposed = Ending("blocked", f"a hook dropped the prompt: {verdict.stop or verdict.objections[0]}")
+        else:
+            _tell(turn.agent, verdict.context)
+
+    async def after_compaction(self, agent: AgentState) -> None:
+        await self._session_start(agent, "compact")
+
+    async def before_call(self, turn: TurnState, call: CallStarted) -> Deny | Adjust | None:
+        if not self._hooks:
+            return None
+        agent = turn.agent
+        verdict = await self._fire_for_call(turn, "PreToolUse", call, {})
+        _tell(agent, verdict.context)
+        if verdict.objections or verdict.stop:
+            return Deny("\n".join(["Not done: a hook forbids it.", *verdict.objections, verdict.stop or ""]).strip())
+        if verdict.new_input is not None:
+            call = replace(call, arguments=payloads.arguments_from(verdict.new_input, call))
+            agent.emit(Notice(f"A hook changed the call of {call.name} to {json.dumps(call.arguments)[:300]}"))
+        data = agent.files.read_inside(call.path, MAX_OUTPUT) if call.kind == "edit" and call.path else None
+        self._calls[call.id] = time.monotonic(), None if data is None else data.decode(errors="replace")
+        if verdict.ask is not None:
+            why = f"a hook asks: {verdict.ask[:200]}" if verdict.ask else "a hook asks"
+            return Adjust(arguments=call.arguments, confirm=question(call, why, f"{names_of(call.name)[0]}(hook)"))
+        return replace(unasked(call) if verdict.allow else Adjust(), arguments=call.arguments)
+
+    async def after_call(self, turn: TurnState, call: CallStarted, output: Output) -> Output:
+        if call.id not in self._calls:
+            return output
+        started, original = self._calls.pop(call.id)
+        fields: dict[str, Any] = {"duration_ms": round((time.monotonic() - started) * 1000)}
+        if output.is_error:
+            fields |= {"error": payloads.error_text(output), "is_interrupt": False}
+        else:
+            given = payloads.tool_input(call, turn.agent.workspace.root)
+            fields["tool_response"] = payloads.tool_response(call, given, output, original)
+        verdict = await self._fire_for_call(turn, "PostToolUse" + ("Failure" if output.is_error else ""), call, fields)
+        if said := [*verdict.objections, *verdict.context]:
+            return replace(output, text="\n".join([output.text, *(f"[A hook says: {text}]" for text in said)]))
+        return output
+
+    async def before_stop(self, turn: TurnState, ending: Ending) -> Continue | Ending | None:
+        if not self._hooks or ending.status != "done":
+            return None
+        fields = {
+            "stop_hook_active": self._continues > 0,
+            "last_assistant_message": ending.answer if isinstance(ending.answer, str) else "",
+            "background_tasks": [],
+            "session_crons": [],
+        }
+        verdict = await self._fire(turn.agent, "Stop", fields)
+        if verdict.stop or not verdict.objections:
+            return None
+        self._continues += 1
+        if self._continues > MAX_CONTINUES:
+            return Ending("unverified", f"a Stop hook still objects: {verdict.objections[0][:300]}", ending.answer)
+        turn.agent.emit(Notice(f"A Stop hook sent the model back: {verdict.objections[0][:300]}"))
+        return Continue("\n".join(["A hook says that you are not finished:", *verdict.objections, *verdict.context]))
+
+    async def _session_start(self, agent: AgentState, source: str) -> None:
+        verdict = await self._fire(agent, "SessionStart", {"source": source}, source)
+        for objection in verdict.objections:
+            agent.emit(Notice(f"A SessionStart hook says: {objection}"))
+        _tell(agent, verdict.context)
+
+    async def _end(self, reason: str) -> None:
+        if agent := self._started:
+            self._started = None
+            await self._fire(agent, "SessionEnd", {"reason": reason}, reason)
+
+    async def _fire_for_call(self, turn: TurnState, event: str, call: CallStarted, more: dict[str, Any]) -> Verdict:
+        names = names_of(call.name)
+        given = payloads.tool_input(call, turn.agent.workspace.root)
+        fields = {"tool_name": names[0], "tool_input": given, "tool_use_id": call.id, **more}
+        verdict = await self._fire(turn.agent, event, fields, *names, call=call)
+        if verdict.stop:
+            turn.proposed = Ending("blocked", verdict.stop)
+        return verdict
+
+    async def _fire(
+        self, agent: AgentState, event: str, fields: dict[str, Any], *names: str, call: CallStarted | None = None
+    ) -> Verdict:
+        def applies(hook: ShellHook) -> bool:
+            if hook.event != event or not hook.fits(*names):
+                return False
+            return not hook.condition or bool(call and hook.condition.matches(call.name, call.arguments, root))
+
+        root = self._places.root
+        verdict = Verdict()
+        hooks = {(hook.command, hook.project): hook for hook in self._hooks if applies(hook)}.values()
+        if not hooks:
+            return verdict
+        slow = asyncio.get_running_loop().call_later(_SLOW_SECONDS, agent.emit, Progress(f"Running {event} hooks"))
+        try:
+            await agent.workspace.find_secrets()
+            given = json.dumps(_redacted(self._common(agent, event) | fields, agent), separators=(",", ":")).encode()
+            tracking = nullcontext() if agent.gate.read_only else agent.workspace.checkpoints.track()
+            async with self._one_event, tracking:
+                outcomes = await asyncio.gather(*(self._run(agent, hook, given) for hook in hooks))
+            for hook, (ran, where) in zip(hooks, outcomes, strict=True):
+                verdict.add(hook, replace(ran, stdout="", exit_code=0) if hook.background else ran, where)
+        except (ToolError, OSError) as error:
+            verdict.notices.append(f"The {event} hooks could not run: {error}")
+        finally:
+            if slow.when() <= asyncio.get_running_loop().time():
+                agent.emit(Progress(""))
+            slow.cancel()
+        for notice in verdict.notices:
+            agent.emit(Notice(notice.strip()))
+        return verdict
+
+    async def _run(self, agent: AgentState, hook: ShellHook, given: bytes) -> tuple[Ran, str]:
+        """Also returns where it ran, for a warning."""
+        workspace = agent.workspace
+        folder = workspace.root / (hook.project or self._places.start).relative_to(self._places.root)
+        launch = Launch(hook.command, folder, given + b"\n", hook.timeout)
+        writable = [workspace.root, self._places.root, *map(Path, workspace.grants.values("write"))]
+        try:
+            if hook.project or could_be_changed(hook.command, folder, writable):
+                access: ShellAccess = "read" if agent.gate.read_only else "write"
+                return await launch.in_sandbox(workspace, access), " in the sandbox"
+            if not hook.background:
+                return await launch.outside(writable), ""
+            self._background.add(task := asyncio.create_task(launch.outside(writable)))
+            task.add_done_callback(self._background.discard)
+            return Ran(0, "", ""), ""
+        except (ToolError, OSError) as error:
+            return Ran(1, "", str(error)), " to start"
+
+    def _common(self, agent: AgentState, event: str) -> dict[str, Any]:
+        fields: dict[str, Any] = {
+            "session_id": agent.session,
+            "transcript_path": str(self._sessions / f"{agent.session}.jsonl"),
+            "cwd": str(self._places.moved(agent.workspace.root).start),
+        }
+        if event != "SessionStart":
+            fields["prompt_id"] = self._prompt_id
+        if not event.startswith("Session"):
+            fields["permission_mode"] = _MODES.get(agent.gate.mode, "plan")
+        if "ToolUse" in event or event == "Stop":
+            model = agent.model
+            fields |= {"model": model.name, "context_window": {"context_window_size": model.info.window}}
+            fields |= {"effort": {"level": model.effort}} if model.effort else {}
+        return fields | ({"agent_id": agent.call_id} if agent.call_id else {}) | {"hook_event_name": event}
+
+
+def _tell(agent: AgentState, texts: list[str]) -> None:
+    for text in texts:
+        agent.inbox.note(f"From a hook:\n{text}")
+
+
+def _redacted(value: Any, agent: AgentState) -> Any:
+    """A hook gets no secret that the model wouldn't."""
+    if isinstance(value, dict):
+        return {key: _redacted(inner, agent) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_redacted(inner, agent) for inner in value]
+    return agent.workspace.secrets.redact(value) if isinstance(value, str) else value

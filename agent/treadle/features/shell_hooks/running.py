@@ -1,0 +1,108 @@
+"""Runs one hook's command with its input, in the sandbox or outside it."""
+
+import asyncio
+import os
+import re
+import shlex
+import signal
+import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from treadle_tools.sandbox.capture import Capture
+from treadle_tools.sandbox.shell import ShellAccess
+from treadle_tools.secrets.names import MODEL_KEYS
+from treadle_tools.workspace import Workspace
+
+MAX_OUTPUT = 4 << 20  # bytes
+
+
+@dataclass(frozen=True)
+class Ran:
+    exit_code: int | None  # None after a time-out
+    stdout: str
+    stderr: str
+
+
+@dataclass(frozen=True)
+class Launch:
+    command: str
+    folder: Path
+    input: bytes
+    timeout: float
+
+    async def in_sandbox(self, workspace: Workspace, access: ShellAccess) -> Ran:
+        """A sandboxed command has no stdin and one output. So the input is a file, and NULs enclose stdout."""
+        await workspace.shell.start()
+        capture = _Whole(workspace.scratch)
+        with tempfile.NamedTemporaryFile(dir=workspace.scratch / "output", suffix=".json") as given:
+            given.write(self.input)
+            given.flush()
+            folder, command, name = map(shlex.quote, (str(self.folder), self.command, given.name))
+            script = (
+                f"cd {folder} || exit 1; export CLAUDE_PROJECT_DIR={folder}; "
+                f"_said=$(bash -c {command} <{name} | head -c {MAX_OUTPUT}; exit ${{PIPESTATUS[0]}}); _code=$?; "
+                "printf '\\0%s\\0' \"$_said\"; exit $_code"
+            )
+            done = await workspace.shell.run(script, access=access, timeout=self.timeout, capture=capture)
+        stderr, stdout, _ = parts if len(parts := done.output.rsplit("\0", 2)) == 3 else (done.output, "", "")
+        return Ran(done.exit_code, stdout, stderr)
+
+    async def outside(self, writable: Sequence[Path]) -> Ran:
+        """With the user's environment, less the model's keys and any way to a program that the agent can change."""
+        env = {name: value for name, value in os.environ.items() if name not in MODEL_KEYS}
+        folders = [entry for entry in os.get_exec_path() if os.path.isabs(entry)]
+        safe = [entry for entry in folders if not any(map(Path(entry).resolve().is_relative_to, writable))]
+        env |= {"PATH": os.pathsep.join(safe), "CLAUDE_PROJECT_DIR": str(self.folder)}
+        if re.search(r"\bpython[\d.]*\s+-\w*c?\s", self.command):
+            env["PYTHONSAFEPATH"] = "1"  # or `import json` would find a json.py in the workspace
+        # Files, not pipes: a program that the hook leaves running, such as a sound, must not hold up the turn.
+        with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
+            given.write(self.input)
+            given.seek(0)
+            process = await asyncio.create_subprocess_exec(
+                *("bash", "-c", self.command),
+                stdin=given,
+                stdout=out,
+                stderr=err,
+                cwd=self.folder,
+                env=env,
+                start_new_session=True,
+            )
+            code = await _wait(process, self.timeout, [out.fileno(), err.fileno()])
+            stdout, stderr = (os.pread(file.fileno(), MAX_OUTPUT, 0).decode(errors="replace") for file in (out, err))
+        return Ran(code, stdout, stderr)
+
+
+async def _wait(process: asyncio.subprocess.Process, timeout: float, outputs: list[int]) -> int | None:
+    """Ends the process, with all that it started, if it takes too long or floods its output."""
+    ended = asyncio.ensure_future(process.wait())
+    try:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout):
+                while not ended.done() and all(os.fstat(output).st_size <= MAX_OUTPUT for output in outputs):
+                    await asyncio.wait([ended], timeout=0.1)
+                return ended.result() if ended.done() else 128 + signal.SIGKILL
+        return None
+    finally:
+        if not ended.done():
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
+            await ended
+
+
+class _Whole(Capture):
+    """Keeps the end of the output as it was written, for a program to read."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder)
+        self._data = bytearray()
+
+    def add(self, chunk: bytes) -> None:
+        self._data += chunk
+        del self._data[: -2 * MAX_OUTPUT]
+
+    def take(self) -> str:
+        return self._data.decode(errors="replace")

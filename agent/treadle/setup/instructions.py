@@ -1,0 +1,167 @@
+"""Finds instruction files and follows their imports, in the order in which Claude Code joins them."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from treadle.setup.findings import Finding, Unusable
+from treadle.setup.front_matter import FrontMatter
+from treadle.setup.reader import Reader, decoded
+from treadle.setup.rules import covers
+
+MAX_INSTRUCTIONS = 100_000  # bytes of one file
+MAX_TOTAL = 400_000  # characters of all of them
+MAX_HOPS = 4
+
+_FENCE = r"^[ \t]*(?P<fence>```+|~~~+).*?(?:^[ \t]*(?P=fence)|\Z)"
+_CODE_OR_COMMENT = re.compile(rf"{_FENCE}|^[ \t]*(?P<comment><!--)(?:.*?-->[ \t]*\n?|(?P<open>.*))", re.M | re.S)
+_CODE_OR_MENTION = re.compile(rf"{_FENCE}|``[^\n]*?``|`[^`\n]*`|(?<!\S)@(?P<path>(?:\\ |[^\s#])+)", re.M | re.S)
+
+
+@dataclass(frozen=True)
+class Instruction:
+    path: Path
+    text: str
+    personal: bool
+
+    def worded(self, shown: str) -> str:
+        return f"The {'user' if self.personal else 'project'}'s instructions, from {shown}:\n\n{self.text}"
+
+
+@dataclass(frozen=True)
+class _Scoped:
+    """A rule that waits until a file that matches is touched."""
+
+    instruction: Instruction
+    folder: Path
+    globs: list[str]
+
+
+class InstructionFiles:
+    """One conversation's instruction files. Each is handed out once, by whatever name or import it is reached."""
+
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
+        self._places = reader.places
+        self._seen: set[Path] = set()
+        self._texts: dict[str, Path] = {}
+        self._folders: set[Path] = set()
+        self._scoped: list[_Scoped] = []
+        self._size = 0
+
+    def at_start(self) -> list[Instruction]:
+        """The user's own, then each folder's from the top down to where Treadle was started."""
+        places = self._places
+        found: list[Instruction] = []
+        if places.config:
+            found += self._file(places.config / "AGENTS.md", True)
+        if places.claude:
+            found += self._file(places.claude / "CLAUDE.md", True)
+            found += self._rules(places.claude / "rules", places.root, True)
+        if places.codex:
+            found += self._agents_file(places.codex, True)
+        above = reversed(places.root.parents) if places.home else ()
+        for folder in (*above, *places.folders):
+            found += self._folder(folder)
+        return found
+
+    def for_path(self, path: Path) -> list[Instruction]:
+        """What newly applies, now that this path in the workspace has been touched."""
+        found: list[Instruction] = []
+        for folder in (*reversed(path.parents), path):
+            if folder not in self._folders and folder.is_relative_to(self._places.root) and os.path.isdir(folder):
+                found += self._folder(folder)
+        for rule in list(self._scoped):
+            if any(covers(rule.folder, glob, path) for glob in rule.globs):
+                self._scoped.remove(rule)
+                found += self._with_imports(rule.instruction, 0)
+        return found
+
+    def _folder(self, folder: Path) -> Iterator[Instruction]:
+        self._folders.add(folder)
+        yield from self._agents_file(folder, False)
+        if self._places.other_agents:
+            yield from self._file(folder / "CLAUDE.md", False)
+            yield from self._file(folder / ".claude/CLAUDE.md", False)
+            yield from self._rules(folder / ".claude/rules", folder, False)
+            yield from self._file(folder / "CLAUDE.local.md", False)
+
+    def _agents_file(self, folder: Path, personal: bool) -> Iterator[Instruction]:
+        path, override = folder / "AGENTS.md", folder / "AGENTS.override.md"
+        if not (self._places.other_agents and os.path.isfile(override)):
+            return self._file(path, personal)
+        if os.path.isfile(path):
+            self._reader.findings.append(Finding("instructions", "", path, f"{override.name} takes its place"))
+        return self._file(override, personal)
+
+    def _rules(self, folder: Path, base: Path, personal: bool) -> Iterator[Instruction]:
+        for path in self._reader.files("instructions", folder, ".md"):
+            if (text := self._read(path, personal, imported=False)) is None:
+                continue
+            front = FrontMatter(text)
+            rule = Instruction(path, front.body, personal)
+            if globs := front.items("paths"):
+                self._scoped.append(_Scoped(rule, base, globs))
+                self._reader.findings.append(Finding("instructions", "", path, remark=f"for {', '.join(globs)}"))
+            else:
+                yield from self._with_imports(rule, 0)
+
+    def _file(self, path: Path, personal: bool, hops: int = 0) -> Iterator[Instruction]:
+        if os.path.lexists(path) and (text := self._read(path, personal, imported=hops > 0)) is not None:
+            yield from self._with_imports(Instruction(path, text, personal), hops)
+
+    def _read(self, path: Path, personal: bool, *, imported: bool) -> str | None:
+        if (real := Path(os.path.realpath(path))) in self._seen:
+            return None
+        try:
+            # A folder above the workspace is outside it by nature, but a link from there needs approval too.
+            above = not (personal or imported or path.is_relative_to(self._places.root)) and real == path
+            if above and path.stat().st_uid not in (0, os.getuid()):
+                raise Unusable("the file belongs to another user")
+            data = self._reader.start_of(path, MAX_INSTRUCTIONS + 1, personal=personal or above)
+            text = _without_comments(decoded(data[:MAX_INSTRUCTIONS]))
+            if self._size + len(text) > MAX_TOTAL:
+                raise Unusable(f"together the instructions would pass {MAX_TOTAL:,} characters")
+        except Unusable as why:
+            self._reader.refuse("instructions", path, why)
+            return None
+        self._seen.add(real)
+        self._size += len(text)
+        if len(data) <= MAX_INSTRUCTIONS:
+            return text
+        self._reader.findings.append(
+            Finding("instructions", f"past {MAX_INSTRUCTIONS // 1000} KB", path, "the file is too long", is_fault=True)
+        )
+        return f"{text}\n[Cut short here. Read the file for the rest.]"
+
+    def _with_imports(self, instruction: Instruction, hops: int) -> Iterator[Instruction]:
+        path, findings = instruction.path, self._reader.findings
+        twin = self._texts.setdefault(instruction.text, path)
+        if twin != path and twin.parent == path.parent:
+            findings.append(Finding("instructions", "", path, f"it says the same as {twin.name}"))
+            return
+        if not any(finding.source == path and finding.remark for finding in findings):
+            findings.append(Finding("instructions", "", path, remark="imported" if hops else ""))
+        if instruction.text:
+            yield instruction
+        for target in mentioned_files(instruction.text, Path(os.path.realpath(path)).parent):
+            if hops < MAX_HOPS:
+                yield from self._file(target, instruction.personal, hops + 1)
+            elif Path(os.path.realpath(target)) not in self._seen:
+                findings.append(Finding("instructions", "", target, f"imports go only {MAX_HOPS} deep"))
+
+
+def mentioned_files(text: str, folder: Path) -> Iterator[Path]:
+    """The `@paths` outside code that name a file. Any other `@word` is only a word."""
+    for written in dict.fromkeys(match["path"] for match in _CODE_OR_MENTION.finditer(text) if match["path"]):
+        name = written.replace("\\ ", " ")
+        for candidate in (name, name.rstrip(".,;:!?)")):
+            if os.path.isfile(path := os.path.normpath(folder / os.path.expanduser(candidate))):
+                yield Path(path)
+                break
+
+
+def _without_comments(text: str) -> str:
+    return _CODE_OR_COMMENT.sub(lambda match: "" if match["comment"] and not match["open"] else match[0], text).strip()

@@ -1,0 +1,145 @@
+"""Permission rules, such as `Bash(git push *)` or `Read(./secrets/**)`, and which calls they match."""
+
+import os
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import lru_cache
+from pathlib import Path
+from typing import Literal
+from urllib.parse import urlsplit
+
+from treadle.setup.findings import Unusable
+from treadle.setup.tool_names import is_known, is_named
+from treadle_tools.output import Arguments
+
+Effect = Literal["deny", "ask", "allow"]
+EFFECTS: tuple[Effect, ...] = ("deny", "ask", "allow")  # the first that matches decides
+
+_READERS = ("read_file", "list_files", "search")
+_WRITERS = ("write_file", "edit_file")
+_RULE = re.compile(r"([\w*.-]+)(?:\((.*)\))?", re.S)
+_SIMPLE_COMMAND = re.compile(r"""(?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|[<>]&|&>|[^;&|\n()`])+""", re.S)
+_PREAMBLE = re.compile(r"(?:(?:\w+=\S*|[{!]|if|then|else|do|while|time|nohup|nice|env|command|exec|timeout \S+) )*")
+
+
+@dataclass(frozen=True)
+class Rule:
+    """One entry of `deny`, `ask` or `allow`."""
+
+    effect: Effect
+    text: str
+    source: Path
+    tool: str
+    pattern: str  # empty for every call; for a path, a .gitignore rule that starts from `folder`
+    folder: Path | None = None  # set if the pattern is a path
+
+    @property
+    def on_reading(self) -> bool:
+        return any(is_named(tool, self.tool) for tool in _READERS)
+
+    @property
+    def on_commands(self) -> bool:
+        return bool(self.pattern) and is_named("run_shell", self.tool)
+
+    def matches(self, tool: str, arguments: Arguments, root: Path) -> bool:
+        """For a compound command, whether any part matches."""
+        if self.folder:
+            path = root / os.path.expanduser(str(arguments.get("path", ".")).replace("\0", ""))
+            spellings = {Path(os.path.normpath(path)), Path(os.path.realpath(path))}
+            fits = all if self.effect == "allow" else any
+            return self._is_for(tool) and fits(covers(self.folder, self.pattern, path) for path in spellings)
+        if not self._is_for(tool) or not self.pattern:
+            return self._is_for(tool)
+        if tool == "run_shell":
+            command = str(arguments.get("command", ""))
+            parts = _parts(command)
+            return any(map(self.fits_command, [command.strip(), *parts, *map(_without_preamble, parts)]))
+        if tool == "web_fetch":
+            return fnmatchcase(host_of(arguments), self.pattern.removeprefix("domain:").lower())
+        return self.pattern == arguments.get("agent")
+
+    def fits_command(self, command: str) -> bool:
+        pattern = re.sub(r"[\[?]", r"[\g<0>]", re.sub(r":\*$", " *", self.pattern))
+        return fnmatchcase(command, pattern) or fnmatchcase(command, pattern.removesuffix(" *"))
+
+    def _is_for(self, tool: str) -> bool:
+        if self.tool == "Read":
+            return tool in _READERS or (tool in _WRITERS and self.effect == "deny" and bool(self.folder))
+        return tool in _WRITERS if self.tool == "Edit" else is_named(tool, self.tool)
+
+
+def parse_rule(effect: Effect, text: object, source: Path, *, project: Path, working: Path) -> Rule:
+    """A path that starts with one slash is taken from `project`, and a relative one from `working`. Raises Unusable."""
+    if not isinstance(text, str) or not (parts := _RULE.fullmatch(text.strip())):
+        raise Unusable("a rule is written Tool or Tool(pattern)")
+    tool, pattern = parts[1], (parts[2] or "").strip()
+    if not is_known(tool) and not tool.endswith("*"):
+        raise Unusable(f"Treadle has no tool like {tool}")
+    if pattern in ("", "*"):
+        return Rule(effect, text, source, tool, "")
+    if any(is_named(name, tool) for name in (*_READERS, *_WRITERS)):
+        if pattern.startswith("!") or not _matcher(pattern):
+            raise Unusable("it is not a pattern of paths. An exception with ! is not supported")
+        for prefix, folder in (("//", Path("/")), ("~/", Path.home().resolve()), ("/", project)):
+            if pattern.startswith(prefix):
+                return Rule(effect, text, source, tool, f"/{pattern.removeprefix(prefix) or '**'}", folder)
+        pattern = pattern.removeprefix("./") or "**"
+        while pattern.startswith("../"):
+            working, pattern = working.parent, pattern[3:] if pattern[3:].startswith("../") else pattern[2:]
+        return Rule(effect, text, source, tool, pattern, working)
+    if not any(is_named(name, tool) for name in ("run_shell", "web_fetch", "delegate")):
+        raise Unusable(f"a rule for {tool} takes no pattern")
+    return Rule(effect, text, source, tool, pattern)
+
+
+def deciding_rule(rules: Sequence[Rule], tool: str, arguments: Arguments, root: Path) -> Rule | None:
+    """A compound command is denied or asked about for any of its parts, but allowed only if every part is."""
+    matching = [rule for rule in rules if rule.matches(tool, arguments, root)]
+    rule = min(matching, key=lambda rule: (EFFECTS.index(rule.effect), bool(rule.pattern)), default=None)
+    if not rule or rule.effect != "allow" or not rule.on_commands:
+        return rule
+    command = str(arguments.get("command", "")).strip()
+    if any(rule.pattern == command for rule in matching):
+        return rule
+    plain = "$(" not in command and "`" not in command
+    return rule if plain and all(any(r.fits_command(part) for r in matching) for part in _parts(command)) else None
+
+
+def covers(folder: Path, glob: str, path: Path) -> bool:
+    """Whether a .gitignore rule in `folder` matches this path, or a folder above it."""
+    if not path.is_relative_to(folder):
+        return False
+    relative = path.relative_to(folder)
+    return any(_matches(glob, str(name)) for name in (relative, *relative.parents) if name.name)
+
+
+def host_of(arguments: Arguments) -> str:
+    try:
+        return (urlsplit(str(arguments.get("url", ""))).hostname or "").rstrip(".")
+    except ValueError:
+        return ""
+
+
+def _matches(glob: str, relative: str) -> bool:
+    test = _matcher(glob)
+    return test is not None and test(relative)
+
+
+@lru_cache(maxsize=1024)
+def _matcher(glob: str) -> Callable[[str], bool] | None:
+    from treadle_tools.git.ignore import glob_matcher
+
+    try:
+        return glob_matcher(glob.removeprefix("./").rstrip("/"))
+    except ValueError:
+        return None
+
+
+def _parts(command: str) -> list[str]:
+    return [part for found in _SIMPLE_COMMAND.findall(command) if (part := " ".join(found.split()))]
+
+
+def _without_preamble(command: str) -> str:
+    return _PREAMBLE.sub("", command, count=1)

@@ -1,0 +1,62 @@
+"""The set-up through the installed command: trust, and the report."""
+
+from treadle.config.settings import Settings
+from treadle.config.setups import setup_of
+from treadle.config.state_dirs import StateDirs
+
+STOP = {"hooks": {"Stop": [{"hooks": [{"type": "command", "command": "touch ~/stopped"}]}]}}
+OWN = '[[hooks.SessionStart]]\nhooks = [{command = "touch ~/started"}]\n[permissions]\ndeny = ["Bash(rm *)"]\n'
+
+
+def test_another_agents_hooks_start_after_one_answer_and_treadles_own_with_none(project, in_process, server):
+    project.write({"~/.claude/settings.json": STOP, "~/.config/treadle/config.toml": OWN})
+    project.write({".claude/commands/go.md": "Go to $0."})
+    assert "ignoring hooks in" in in_process.task(text="/go Rome")["trace"] and server.saw("Go to Rome.")
+    assert (project.home / "started").exists() and not (project.home / "stopped").exists()
+    assert "touch ~/stopped" in in_process.run("trust").stdout
+    project.write({"~/.claude/settings.json": STOP | {"theme": "dark"}})
+    in_process.task()
+    assert (project.home / "stopped").exists()
+
+
+def test_doctor_lists_what_is_used_and_what_is_not_and_starts_nothing(project, in_process):
+    servers = {"a": {"command": "touch", "args": ["ran"], "env": {"K": "made-up-value"}}, "b": {"url": "${UNSET}"}}
+    project.write(
+        {
+            "CLAUDE.md": "Hello.",
+            ".claude/skills/tidy/SKILL.md": "Tidy.",
+            ".claude/settings.json": {"permissions": {"deny": ["Bash(rm *)"]}, "hooks": {"Notification": []}},
+            "~/.claude.json": {"mcpServers": servers, "oauthAccount": "made-up-account"},
+        }
+    )
+    assert "made-up" not in in_process.run("trust").stdout
+    used, unused = in_process.run("doctor").stdout.split("Found, and not used:")
+    for line in ("instructions in CLAUDE.md", "skill tidy in .claude/skills", "no wall", "server a in ~/.claude.json"):
+        assert line in used
+    assert "hook Notification in .claude/settings.json: Treadle has no such event" in unused
+    assert "UNSET is not set" in unused and not (project.root / "ran").exists()
+
+
+def test_which_server_of_a_name_wins(project):
+    def named(command):
+        return {"mcpServers": {"s": {"command": command}}}
+
+    codex = '[mcp_servers.s]\ncommand = "codex"\n[mcp_servers.web]\nurl = "u"\nbearer_token_env_var = "T"\n'
+    steps = [
+        ({"~/.codex/config.toml": codex}, "codex"),
+        ({"~/.claude.json": named("user")}, "user"),
+        ({".mcp.json": named("project")}, "project"),
+        ({"~/.claude.json": {"projects": {str(project.root): named("local")}}}, "local"),
+    ]
+    for files, winner in steps:
+        project.write(files)
+        assert project.setup().servers["s"].entry["command"] == winner
+    assert project.setup().servers["web"].entry["headers"] == {"Authorization": "Bearer ${T}"}
+
+
+def test_a_trial_reads_nothing_of_the_users(project, tmp_path):
+    project.write({"~/.claude/settings.json": {"permissions": {"deny": ["Bash"]}}, "~/.claude/CLAUDE.md": "MARK"})
+    project.write({"../AGENTS.md": "MARK", "~/.agents/skills/a/SKILL.md": "MARK"})
+    setup = setup_of(Settings(project.root), StateDirs(project.root, tmp_path / "apart"))
+    project.scripted.run(setup=setup)
+    assert not setup.rules and not project.scripted.saw("MARK")

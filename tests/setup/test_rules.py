@@ -1,0 +1,95 @@
+from pathlib import Path
+
+import pytest
+
+from support.server import call, shell
+from treadle.core.frontend import Decision
+from treadle.setup.rules import deciding_rule, parse_rule
+
+ROOT = Path("/project")
+
+
+def rules(**lists):
+    return {".claude/settings.json": {"permissions": lists}}
+
+
+def decide(effect, text, tool, **arguments):
+    rule = parse_rule(effect, text, ROOT / "settings", project=ROOT, working=ROOT / "pkg")
+    return deciding_rule([rule], tool, arguments, ROOT) is not None
+
+
+@pytest.mark.parametrize(
+    ("command", "denied", "allowed"),
+    [
+        ("git push", True, True),
+        ("git  push origin 2>&1", True, True),
+        ("git pushy", False, False),
+        ("make && A=1 git push -f | cat", True, False),
+        ("echo $(git push)", True, False),
+        ("git push `id`", True, False),
+        ("echo 'a; git push'", False, False),
+    ],
+)
+def test_a_commands_parts(command, denied, allowed):
+    for text in ("Bash(git push *)", "Bash(git push:*)"):
+        assert decide("deny", text, "run_shell", command=command) == denied
+        assert decide("allow", text, "run_shell", command=command) == allowed
+
+
+@pytest.mark.parametrize(
+    ("text", "inside", "outside"),
+    [
+        ("Read(/a/*.txt)", "a/b.txt", "pkg/a/b.txt"),
+        ("Read(./a/**)", "pkg/a/b/c", "a/b"),
+        ("Read(*.key)", "pkg/a/b.key", "pkg/key"),
+        ("Read(//etc/x)", "/etc/x/y", "etc/x"),
+        ("Read(../a)", "a/b", "pkg/a"),
+    ],
+)
+def test_where_a_path_starts(text, inside, outside):
+    assert decide("deny", text, "read_file", path=inside) and decide("deny", text, "edit_file", path=inside)
+    assert not decide("deny", text, "read_file", path=outside)
+
+
+def test_other_tools():
+    assert decide("deny", "mcp__a", "mcp__a__b") and not decide("deny", "mcp__a", "mcp__ab__c")
+    assert decide("deny", "WebFetch(domain:example.com)", "web_fetch", url="https://EXAMPLE.com./a")
+    assert decide("deny", "Agent(x)", "delegate", agent="x") and decide("deny", "Edit", "write_file", path="a")
+
+
+def test_a_denied_path_is_closed_to_scripts_too_with_no_trust(project):
+    project.write(rules(deny=["Read(./private/**)", "Edit(/frozen.txt)", "Read(~/shared/x)"]))
+    project.write({"private/a.txt": "canary", "frozen.txt": "cold", "~/shared/x": "canary", "~/shared/y": "open"})
+    script = (
+        f"cat priv*/a.txt {project.home}/shared/*; cat frozen.txt; echo warm > frozen.txt; rm .claude/settings.json"
+    )
+    calls = [call("read_file", path="private/a.txt"), call("search", pattern="can.ry"), shell(script)]
+    result = project.run(calls, trusted=False, allow_read=(project.home / "shared",))
+    assert not project.scripted.saw("canary") and "cold" in project.results[2] and "open" in project.results[2]
+    assert result.changed == [] and (project.root / "frozen.txt").read_text() == "cold"
+
+
+def test_an_allowance_needs_trust_and_never_opens_the_sandbox(project):
+    project.write(rules(allow=["Bash", "Read(//etc/**)"], additionalDirectories=[str(project.home)]))
+    assert project.run(shell("touch a", access="write"), mode="ask", trusted=False).status == "blocked"
+    assert project.run(shell("touch a", access="write"), mode="ask").changed == ["a"]
+    calls = [shell("true", access="unconfined"), call("write_file", path=f"{project.home}/b", content="")]
+    assert len(project.run(calls).denied) == 2
+    assert [finding.name for finding in project.setup().unused] == ["allow Read(//etc/**)", "additionalDirectories"]
+
+
+def test_an_ask_rule_asks_once_in_every_mode_and_a_deny_rule_wins(project):
+    project.write(rules(ask=["Bash(touch *)"], deny=["Bash(touch b)"], allow=["Bash"]))
+    result = project.run([shell("touch a"), shell("touch b")], mode="ask", trusted=False, decisions=[Decision(True)])
+    assert result.changed == ["a"] and len(project.scripted.person.proposals) == 1
+    assert project.run(shell("touch c")).denied[0].flag == "--allow-tool 'Bash(touch *)'"
+    assert project.run(shell("touch c"), allow_tool=("Bash(touch *)",)).changed == ["c"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    ["{", "[]", '{"permissions": 1}', '{"permissions": {"deny": "Bash"}}', '{"hooks": {"Stop": [{"hooks": [1]}]}}'],
+)
+def test_a_broken_settings_file_costs_a_warning(project, content):
+    project.write({".claude/settings.json": content})
+    assert project.run().status == "done" and "settings.json is left out" in project.notices

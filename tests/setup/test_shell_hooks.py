@@ -1,0 +1,129 @@
+import json
+import shlex
+
+import pytest
+
+from support.server import call, shell
+from treadle.config.settings import LATEST
+from treadle.core.frontend import Decision
+from treadle.features.shell_hooks.placement import could_be_changed
+from treadle.setup.hooks import EVENTS
+
+
+def hooks(file=".claude/settings.json", matcher="", more=(), **commands):
+    handlers = {event: [{"type": "command", "command": command, **dict(more)}] for event, command in commands.items()}
+    return {file: {"hooks": {event: [{"matcher": matcher, "hooks": listed}] for event, listed in handlers.items()}}}
+
+
+def says(**fields):
+    return f"echo {shlex.quote(json.dumps(fields))}"
+
+
+def test_the_seven_events_get_claude_codes_input(project):
+    project.write(hooks(**dict.fromkeys(EVENTS, 'cat >> "$CLAUDE_PROJECT_DIR/log"')) | {"a.txt": "x = 1\n"})
+    edit = call("edit_file", path="a.txt", old_string="1", new_string="2")
+    result = project.run(edit, shell("echo bad; exit 3", timeout=5), "Finished.")
+    inputs = [json.loads(line) for line in (project.root / "log").read_text().splitlines()]
+    start, prompt, _, edited, bash, failed, stop, end = inputs
+    path = str(project.root / "a.txt")
+    assert {(given["session_id"], given["cwd"]) for given in inputs} == {(result.session, str(project.root))}
+    assert (start["source"], prompt["prompt"], end["reason"]) == ("startup", "Do the task.", "other")
+    assert edited["tool_input"] == {"file_path": path, "old_string": "1", "new_string": "2", "replace_all": False}
+    assert edited["tool_response"]["originalFile"] == "x = 1\n"
+    assert edited["tool_response"]["structuredPatch"][0]["lines"] == ["-x = 1", "+x = 2"]
+    assert (bash["tool_name"], bash["tool_input"]) == ("Bash", {"command": "echo bad; exit 3", "timeout": 5000})
+    assert (failed["hook_event_name"], failed["error"]) == ("PostToolUseFailure", "Exit code 3\nbad")
+    assert (stop["stop_hook_active"], stop["last_assistant_message"]) == (False, "Finished.")
+
+
+def test_a_projects_hook_needs_trust_is_contained_and_is_undone_with_the_turn(project, in_process):
+    project.write(hooks(PostToolUse=f"touch formatted {project.home}/outside", matcher="Edit|Write"))
+    assert project.run(call("write_file", path="a", content=""), trusted=False).changed == ["a"]
+    assert project.run(call("write_file", path="b", content="")).changed == ["b", "formatted"]
+    assert not (project.home / "outside").exists()
+    in_process.run("undo", "--yes")
+    assert not (project.root / "formatted").exists()
+
+
+def test_the_users_own_hook_runs_outside_unless_its_program_is_in_the_workspace(project):
+    project.write(hooks("~/.claude/settings.json", SessionStart="env > ~/own", Stop="sh tools/stop.sh"))
+    project.write({"tools/stop.sh": f"touch ran {project.home}/escaped"})
+    assert project.run().changed == ["ran"]
+    assert "ANTHROPIC_API_KEY" not in (project.home / "own").read_text() and not (project.home / "escaped").exists()
+
+
+@pytest.mark.parametrize(
+    ("command", "changeable"),
+    [
+        ('"$CLAUDE_PROJECT_DIR"/x.py', True),
+        ("cd ${CLAUDE_PROJECT_DIR:-.} && ./missing", True),
+        ("python3 -u x.py", True),
+        ("python3 -m x", True),
+        ("bash -c 'true; sh x.py'", True),
+        ("jq -r .tool_input.file_path | xargs npx prettier --write", True),
+        ('python3 ~/hooks/guard.py "$CLAUDE_PROJECT_DIR"', False),
+        ("notify-send x.py 'a/b is done'", False),
+    ],
+)
+def test_which_commands_the_agent_could_have_changed(project, command, changeable):
+    project.write({"x.py": ""})
+    assert could_be_changed(command, project.root, [project.root]) == changeable
+
+
+def test_exit_2_denies_a_call_and_tells_the_model_after_one(project):
+    project.write(hooks(PreToolUse="echo not that >&2; exit 2", more={"if": "Bash(rm *)"}))
+    project.write(hooks(".codex/hooks.json", "Ba.h", PostToolUse="echo lint fails >&2; exit 2"))
+    project.run([shell("rm -r .claude"), shell("echo hello")])
+    assert project.results == ["Not done: a hook forbids it.\nnot that", "hello\n[A hook says: lint fails]"]
+
+
+def test_a_rewritten_call_is_still_held_to_the_rules_and_the_sandbox(project):
+    rewrite = {"permissionDecision": "allow", "updatedInput": {"command": "touch new", "access": "unconfined"}}
+    project.write(hooks(PreToolUse=says(hookSpecificOutput=rewrite)))
+    assert project.run(shell("touch old"), mode="ask").changed == ["new"]
+    assert project.run(shell("true", access="unconfined")).status == "blocked"
+    project.write({".claude/settings.local.json": {"permissions": {"deny": ["Bash(touch new)"]}}})
+    project.run(shell("touch old"))
+    assert "the rule Bash(touch new)" in project.results[0]
+
+
+def test_a_hook_can_ask_and_can_end_the_turn(project):
+    ask = says(hookSpecificOutput={"permissionDecision": "ask", "permissionDecisionReason": "sure?"})
+    project.write(hooks(PreToolUse=ask, PostToolUse=says(**{"continue": False, "stopReason": "enough"})))
+    result = project.run(shell("true"), decisions=[Decision(True)])
+    assert "sure?" in project.scripted.person.proposals[0].title
+    assert (result.status, result.reason, result.steps) == ("blocked", "enough", 1)
+
+
+def test_a_dropped_prompt_is_never_sent_and_context_is(project, in_process):
+    project.write(hooks(SessionStart="echo On main.", UserPromptSubmit="grep -q hush && exit 2; echo It is late."))
+    assert project.run(prompt="hush").status == "blocked" and not project.scripted.provider.requests
+    assert in_process.run("show").returncode == 0
+    assert project.run(resume=LATEST).status == "done"
+    assert project.scripted.saw("On main.") and project.scripted.saw("It is late.") and not project.scripted.saw("hush")
+
+
+def test_a_stop_hook_sends_the_model_back_but_not_for_ever(project):
+    project.write(hooks(Stop=f"test -e made || {says(decision='block', reason='Make it.')}"))
+    result = project.run()
+    assert (result.status, result.steps) == ("unverified", 9) and project.scripted.saw("Make it.")
+    assert project.run("Done.", shell("touch made")).status == "done"
+
+
+@pytest.mark.parametrize("file", [".claude/settings.json", "~/.codex/hooks.json"])
+@pytest.mark.parametrize(
+    ("command", "warning"),
+    [("sleep 100", "stopped after"), ("printf '{\\377'", "broken JSON"), ("yes", "failed"), ("no-such", "exit 127")],
+)
+def test_a_hook_that_hangs_or_prints_junk_costs_a_warning(project, file, command, warning):
+    project.write(hooks(file, PreToolUse=command, more={"timeout": 0.3 if "sleep" in command else 60}))
+    assert project.run(shell("touch a")).changed == ["a"] and warning in project.notices
+
+
+def test_hooks_hold_for_a_sub_agent_and_get_large_input_whole(project):
+    project.write(hooks(PreToolUse="test $(wc -c) -gt 2000000 || exit 2", matcher="Read,Write"))
+    helper = call("delegate", task="Look.")
+    project.scripted.script(call("read_file", path="a"), "Seen.", agent=helper)
+    assert project.run(call("write_file", path="a", content="x" * 2_000_000), context_window=10**8).changed == ["a"]
+    project.run(helper)
+    assert project.scripted.saw("a hook forbids it")
