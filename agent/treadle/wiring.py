@@ -10,23 +10,21 @@ from treadle.config.state_dirs import StateDirs
 from treadle.core.frontend import Frontend
 from treadle.core.harness import Harness
 from treadle.core.hooks import Hook
+from treadle.core.toolbox import is_wanted
 from treadle.features.ask_user import AskUser
 from treadle.features.attempts.hook import Attempts
-from treadle.core.toolbox import is_wanted
 from treadle.features.delegate import Delegate
 from treadle.features.give_up import GiveUp
 from treadle.features.init import Init
 from treadle.features.instructions import Instructions
 from treadle.features.jobs import Jobs
 from treadle.features.keep_warm import KeepWarm
-from treadle.features.memory import Memory, Notes
-from treadle.features.mode_notes import ModeNotes
-from treadle.features.plan import Plan
-from treadle.features.review import Review
 from treadle.features.mcp import McpPrompts, McpServers
 from treadle.features.memory import Memory, Notes
 from treadle.features.mode_notes import ModeNotes
 from treadle.features.named_agents import NamedAgents
+from treadle.features.plan import Plan
+from treadle.features.review import Review
 from treadle.features.rules import Rules
 from treadle.features.shell_hooks.feature import ShellHooks
 from treadle.features.skills import Skills

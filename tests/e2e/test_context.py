@@ -129,7 +129,7 @@ def test_only_the_names_and_descriptions_of_skills_are_in_the_prompt(treadle, se
         ".claude/skills/ship/SKILL.md",
         "\ufeff---\r\nname: ship\r\ndescription: >\r\n  Cut a\r\n  release\r\n---\r\nTag it.",
     )
-    treadle.write(".agents/skills/broken/SKILL.md", "No front matter.")
+    treadle.write(".agents/skills/broken/SKILL.md", "Saved wrongly.".encode("utf-16"))
     own = treadle.home / ".agents/skills/tidy/SKILL.md"
     own.parent.mkdir(parents=True)
     own.write_text("---\ndescription: Tidy up\n---\nSweep.")

@@ -8,7 +8,7 @@ from treadle.setup.reader import MAX_FILES
 
 
 def prompt(project):
-    return project.scripted.provider.requests[-1].messages[0]["content"][-1]["text"]
+    return next(event.text for event in project.scripted.person.events if event.type == "turn_started")
 
 
 @pytest.mark.parametrize(

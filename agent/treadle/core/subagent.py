@@ -1,7 +1,7 @@
 """Runs a sub-agent: the same loop as a user's turn, with a transcript of its own, on the same budget."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
 
@@ -9,7 +9,7 @@ from treadle.config.modes import Mode
 from treadle.core.executor import Executor
 from treadle.core.frontend import Frontend
 from treadle.core.gate import Gate
-from treadle.core.hooks import AgentState, Ending, TurnState
+from treadle.core.hooks import AgentState, Ending, Hook, TurnState
 from treadle.events import Delegated, Emit, Event, Framed, TurnStarted
 from treadle.model.client import Model
 from treadle.result import Check
@@ -28,12 +28,13 @@ async def run_subagent(
     tools: Mapping[str, Tool],
     mode: Mode | None = None,
     model: Model | None = None,
+    hooks: Sequence[Hook] = (),
 ) -> Ending:
     """It starts with nothing but the task. With a `mode` it has nobody to ask, and with none the parent's gate."""
     agent = _child(parent.agent, call_id, workspace, model or parent.agent.model, Transcript())
     agent.role = role
     agent.tools = tools
-    agent.hooks = [own for hook in parent.agent.hooks if (own := hook.for_subagent())]
+    agent.hooks = [own for hook in parent.agent.hooks if (own := hook.for_subagent())] + list(hooks)
     if mode:
         agent.gate = Gate(mode, workspace.grants, Frontend(), agent.emit, fixed_mode=True)
     try:

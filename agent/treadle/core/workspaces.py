@@ -45,17 +45,11 @@ def build_workspace(
 
 def _close_denied_paths(workspace: Workspace, setup: Setup) -> None:
     """And keep the agent from lifting a rule or a hook for the next session, by changing its file."""
-    root = setup.places.root
-
-    def here(path: Path) -> Path:  # the workspace may be a copy
-        return workspace.root / path.relative_to(root) if path.is_relative_to(root) else path
-
     for rule in setup.rules:
         if rule.effect == "deny" and rule.folder:
             close = workspace.hide if rule.on_reading else workspace.deny_writes
-            for folder in {rule.folder, here(rule.folder)}:
-                close([rule.pattern], folder)
+            close([rule.pattern], rule.folder)
     guards = {rule.source for rule in setup.rules if rule.effect != "allow"} | {hook.source for hook in setup.hooks}
     for file in sorted(guards):
-        if file.is_relative_to(root):
-            workspace.deny_writes([f"/{file.name}"], here(file.parent))
+        if file.is_relative_to(workspace.root):
+            workspace.deny_writes([f"/{file.name}"], file.parent)

@@ -4,8 +4,10 @@ import asyncio
 from pathlib import Path
 from typing import Annotated
 
+from treadle.config.modes import Mode
 from treadle.core.hooks import Ending, Hook, TurnState
 from treadle.core.subagent import run_subagent
+from treadle.features.named_agents import Brief, NamedAgents
 from treadle_tools.builtin.registry import BUILT_IN
 from treadle_tools.context import Context
 from treadle_tools.copies import merging
@@ -17,6 +19,7 @@ from treadle_tools.output import Output, ToolError
 from treadle_tools.tasks import finish
 from treadle_tools.text import clip, counted, escape_newlines, listed
 from treadle_tools.tool import Tool, tool
+from treadle_tools.workspace import Workspace
 
 RESEARCHER = """\
 You are a research helper with read-only tools; give run_shell access "read". Another agent gave you the task and \
@@ -33,13 +36,14 @@ _MAX_CONFLICT = 8000  # characters of one file's diff
 class Delegate(Hook):
     """Offers the `delegate` tool. `copies` is where the private copies go."""
 
-    def __init__(self, copies: Path) -> None:
+    def __init__(self, copies: Path, agents: NamedAgents) -> None:
         self.tools = [tool(access="read")(self.delegate)]  # even those that write may overlap
         self._copies = copies
+        self._agents = agents
         self._workspace_still = asyncio.Lock()  # no copy is made in the middle of a merge
 
     async def for_attempt(self, turn: TurnState) -> Hook:
-        own = Delegate(self._copies)
+        own = Delegate(self._copies, self._agents)
         await own.before_turn(turn)
         return own
 
@@ -51,22 +55,30 @@ class Delegate(Hook):
         task: str,
         context: Context,
         write: Annotated[bool, "Let it edit a private copy, merged back when it ends"] = False,
+        agent: str = "",
     ) -> Output:
         """Give a task to a read-only agent, which sees only this text. Several can run at once."""
         if not task.strip():
             raise ToolError("Say what the agent should do.")
+        usual = Brief(WRITER if write else RESEARCHER, self._tools(write=write))
+        brief = await self._agents.brief(agent, self._turn.agent, usual, write=write)
         if write:
-            return await self._write(task, context)
-        ending = await run_subagent(
+            return await self._write(task, context, brief)
+        ending = await self._run(task, context, brief, context.workspace, "read-only")
+        return Output(_answer(ending), summary="answered")
+
+    async def _run(self, task: str, context: Context, brief: Brief, workspace: Workspace, mode: Mode | None) -> Ending:
+        return await run_subagent(
             self._turn,
             context.call_id,
             task,
-            role=RESEARCHER,
-            workspace=context.workspace,
-            tools=self._tools(write=False),
-            mode="read-only",
+            role=brief.role,
+            workspace=workspace,
+            tools=brief.tools,
+            mode=mode,
+            model=brief.model,
+            hooks=brief.hooks,
         )
-        return Output(_answer(ending), summary="answered")
 
     def _tools(self, *, write: bool) -> dict[str, Tool]:
         """Of the tools that write, only the built-in ones know to do so in the copy."""
@@ -74,7 +86,7 @@ class Delegate(Hook):
         fit = (tool for tool in offered if tool.reads_only or (write and tool in BUILT_IN))
         return {tool.name: tool for tool in fit if tool not in self.tools}
 
-    async def _write(self, task: str, context: Context) -> Output:
+    async def _write(self, task: str, context: Context, brief: Brief) -> Output:
         agent = self._turn.agent
         real = context.workspace
         proposal = Proposal("delegate", "write", "Delegate work that changes files", Grant("edits"), task)
@@ -86,10 +98,7 @@ class Delegate(Hook):
             workspace = await copy.open(real)
             try:
                 workspace.checkpoints.start()
-                tools = self._tools(write=True)
-                ending = await run_subagent(
-                    self._turn, context.call_id, task, role=WRITER, workspace=workspace, tools=tools
-                )
+                ending = await self._run(task, context, brief, workspace, None)
             finally:
                 await finish(asyncio.ensure_future(workspace.close()))
             answer = _answer(ending)

@@ -26,14 +26,21 @@ class Instructions(FromFiles):
 
     async def start(self, agent: AgentState) -> None:
         self._root = agent.workspace.root
+        self._shown_at = agent.workspace.shown_at
         self._touched: dict[Path, None] = {}
         self._waiting: list[Path] = []
-        self._told: set[Path] = set()
+        self._told: set[str] = set()
         self._is_checked = False
         self._load(agent)
 
     def for_subagent(self) -> Hook:
         return Instructions(self.places)
+
+    async def for_attempt(self, turn: TurnState) -> Hook:
+        own = Instructions(self.places)
+        await own.start(turn.agent)
+        own._told = set(self._told)
+        return own
 
     async def prepare(self, agent: AgentState) -> None:
         if await self._approve_more(agent):
@@ -81,7 +88,8 @@ class Instructions(FromFiles):
         return instruction.worded(self._reader.places.shown(instruction.path))
 
     def _touch(self, name: str) -> None:
-        path = Path(os.path.normpath(self._root / name))
+        path = Path(os.path.normpath(self._shown_at / name))
+        path = self._root / path.relative_to(self._shown_at) if path.is_relative_to(self._shown_at) else path
         if path not in self._touched and path.is_relative_to(self._root):
             parts = path.relative_to(self._root).parts
             own = next((index for index, part in enumerate(parts) if part in _OTHERS_CODE), len(parts))
@@ -92,9 +100,9 @@ class Instructions(FromFiles):
         while self._waiting:
             waiting, self._waiting = self._waiting, []
             for instruction in (found for path in waiting for found in self._files.for_path(path)):
-                if instruction.path not in self._told:
-                    self._told.add(instruction.path)
-                    agent.inbox.note(self._worded(instruction))
+                if (note := self._worded(instruction)) not in self._told:
+                    self._told.add(note)
+                    agent.inbox.note(note)
             if await self._approve_more(agent):
                 self._load(agent)
         self.warn(agent, self.found)

@@ -2,6 +2,7 @@
 
 import os
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 
 from treadle.config.trust import is_trusted
@@ -100,6 +101,12 @@ class Skills(FromFiles):
         return collection if skill.folder.parent == collection and collection.name == "skills" else skill.folder
 
     async def _expand(self, skill: Skill, typed: str, agent: AgentState) -> str:
+        root, shown_at = agent.workspace.root, agent.workspace.shown_at
+
+        def as_seen(path: Path) -> Path:  # a private copy is shown at the project's own path
+            return shown_at / path.relative_to(root) if path.is_relative_to(root) else path
+
+        skill = replace(skill, folder=as_seen(skill.folder), project=as_seen(skill.project))
         call = Invocation(skill, typed, agent.session)
         body = ""
         for text, command in skill.pieces():

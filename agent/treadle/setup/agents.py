@@ -8,7 +8,7 @@ from treadle.setup.findings import Finding, Unusable
 from treadle.setup.front_matter import FrontMatter
 from treadle.setup.reader import Reader
 from treadle.setup.skills import MAX_DESCRIPTION
-from treadle.setup.tool_names import is_named
+from treadle.setup.tool_names import is_known, is_named
 
 _UNUSED_KEYS = ("mcpServers", "hooks", "memory", "background")
 
@@ -62,12 +62,16 @@ def _from_markdown(path: Path, text: str, reader: Reader) -> NamedAgent:
     front = FrontMatter(text)
     for key in front.among(_UNUSED_KEYS):
         reader.findings.append(Finding("setting", key, path, "Treadle's named agents have no such setting"))
+    tools = tuple(front.items("tools", spaces=True))
+    for name in tools:
+        if name.startswith("mcp__") or not (is_known(name.partition("(")[0]) or name == "*"):
+            reader.findings.append(Finding("setting", f"tool {name}", path, "a delegate has no such tool"))
     return NamedAgent(
         front.text("name"),
         front.text("description")[:MAX_DESCRIPTION],
         front.body,
         path,
-        tools=tuple(front.items("tools", spaces=True)),
+        tools=tools,
         disallowed=tuple(front.items("disallowedTools", spaces=True)),
         model=front.text("model"),
         effort=front.text("effort"),

@@ -62,7 +62,7 @@ class InstructionFiles:
             found += self._rules(places.claude / "rules", places.root, True)
         if places.codex:
             found += self._agents_file(places.codex, True)
-        above = reversed(places.root.parents) if places.home else ()
+        above = reversed((places.origin or places.root).parents) if places.home else ()
         for folder in (*above, *places.folders):
             found += self._folder(folder)
         return found

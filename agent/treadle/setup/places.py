@@ -14,6 +14,7 @@ class Places:
     home: Path | None
     config: Path | None  # Treadle's own
     other_agents: bool = True  # whether Claude Code's and Codex's files count
+    origin: Path | None = None  # the real workspace, where `root` is a copy
 
     @property
     def folders(self) -> list[Path]:
@@ -30,7 +31,7 @@ class Places:
 
     def moved(self, root: Path) -> "Places":
         """The same places, in a copy of the workspace."""
-        return replace(self, root=root, start=root / self.start.relative_to(self.root))
+        return replace(self, origin=self.origin or self.root, root=root, start=root / self.start.relative_to(self.root))
 
     def collections(self, name: str) -> list[tuple[Path, bool]]:
         """The folders called `name`, such as "skills", each with whether it is the user's own. Later ones win."""

@@ -84,7 +84,9 @@ class Invocation:
     def script(self, command: str) -> str:
         """The arguments reach the shell as its variables, so that none of them is ever run."""
         command = re.sub(r"\$ARGUMENTS\[(\d+)\]", r"${\1}", command)
-        variables = [f"{name}={value}" for name, value in self.variables.items() if name in command or name != "ARGUMENTS"]
+        variables = [
+            f"{name}={value}" for name, value in self.variables.items() if name in command or name != "ARGUMENTS"
+        ]
         return shlex.join(["env", *variables, "bash", "-c", command, *self.words])
 
 

@@ -116,7 +116,7 @@ class ShellHooks(Hook):
         if output.is_error:
             fields |= {"error": payloads.error_text(output), "is_interrupt": False}
         else:
-            given = payloads.tool_input(call, turn.agent.workspace.root)
+            given = payloads.tool_input(call, turn.agent.workspace.shown_at)
             fields["tool_response"] = payloads.tool_response(call, given, output, original)
         verdict = await self._fire_for_call(turn, "PostToolUse" + ("Failure" if output.is_error else ""), call, fields)
         if said := [*verdict.objections, *verdict.context]:
@@ -154,7 +154,7 @@ class ShellHooks(Hook):
 
     async def _fire_for_call(self, turn: TurnState, event: str, call: CallStarted, more: dict[str, Any]) -> Verdict:
         names = names_of(call.name)
-        given = payloads.tool_input(call, turn.agent.workspace.root)
+        given = payloads.tool_input(call, turn.agent.workspace.shown_at)
         fields = {"tool_name": names[0], "tool_input": given, "tool_use_id": call.id, **more}
         verdict = await self._fire(turn.agent, event, fields, *names, call=call)
         if verdict.stop:
@@ -196,13 +196,14 @@ class ShellHooks(Hook):
     async def _run(self, agent: AgentState, hook: ShellHook, given: bytes) -> tuple[Ran, str]:
         """Also returns where it ran, for a warning."""
         workspace = agent.workspace
-        folder = workspace.root / (hook.project or self._places.start).relative_to(self._places.root)
-        launch = Launch(hook.command, folder, given + b"\n", hook.timeout)
+        relative = (hook.project or self._places.start).relative_to(self._places.root)
+        launch = Launch(hook.command, workspace.shown_at / relative, given + b"\n", hook.timeout)
         writable = [workspace.root, self._places.root, *map(Path, workspace.grants.values("write"))]
         try:
-            if hook.project or could_be_changed(hook.command, folder, writable):
+            if hook.project or could_be_changed(hook.command, workspace.root / relative, writable):
                 access: ShellAccess = "read" if agent.gate.read_only else "write"
                 return await launch.in_sandbox(workspace, access), " in the sandbox"
+            launch = launch.moved(workspace.shown_at, workspace.root)
             if not hook.background:
                 return await launch.outside(writable), ""
             self._background.add(task := asyncio.create_task(launch.outside(writable)))
@@ -215,7 +216,7 @@ class ShellHooks(Hook):
         fields: dict[str, Any] = {
             "session_id": agent.session,
             "transcript_path": str(self._sessions / f"{agent.session}.jsonl"),
-            "cwd": str(self._places.moved(agent.workspace.root).start),
+            "cwd": str(self._places.moved(agent.workspace.shown_at).start),
         }
         if event != "SessionStart":
             fields["prompt_id"] = self._prompt_id

@@ -1,6 +1,7 @@
 """Runs one hook's command with its input, in the sandbox or outside it."""
 
 import asyncio
+import json
 import os
 import re
 import shlex
@@ -8,12 +9,12 @@ import signal
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from treadle_tools.sandbox import environment
 from treadle_tools.sandbox.capture import Capture
 from treadle_tools.sandbox.shell import ShellAccess
-from treadle_tools.secrets.names import MODEL_KEYS
 from treadle_tools.workspace import Workspace
 
 MAX_OUTPUT = 4 << 20  # bytes
@@ -32,6 +33,12 @@ class Launch:
     folder: Path
     input: bytes
     timeout: float
+
+    def moved(self, old: Path, new: Path) -> "Launch":
+        """Outside the sandbox, a private copy is not at the project's own path."""
+        before, after = (json.dumps(str(path)).encode()[:-1] for path in (old, new))
+        given = self.input.replace(before + b"/", after + b"/").replace(before + b'"', after + b'"')
+        return replace(self, folder=new / self.folder.relative_to(old), input=given)
 
     async def in_sandbox(self, workspace: Workspace, access: ShellAccess) -> Ran:
         """A sandboxed command has no stdin and one output. So the input is a file, and NULs enclose stdout."""
@@ -52,7 +59,7 @@ class Launch:
 
     async def outside(self, writable: Sequence[Path]) -> Ran:
         """With the user's environment, less the model's keys and any way to a program that the agent can change."""
-        env = {name: value for name, value in os.environ.items() if name not in MODEL_KEYS}
+        env = environment.outside()
         folders = [entry for entry in os.get_exec_path() if os.path.isabs(entry)]
         safe = [entry for entry in folders if not any(map(Path(entry).resolve().is_relative_to, writable))]
         env |= {"PATH": os.pathsep.join(safe), "CLAUDE_PROJECT_DIR": str(self.folder)}
