@@ -41,7 +41,7 @@ def test_limits_and_a_model_of_another_provider(project):
 def test_a_draft_has_the_same_set_up_and_the_users_hook_works_on_the_copy(project):
     hook = {"PostToolUse": [{"hooks": [{"command": "touch by-hook"}]}]}
     project.write({"~/.claude/settings.json": {"hooks": hook}, "../CLAUDE.md": "MARK-above", "a/CLAUDE.md": "MARK-a"})
-    project.write({".claude/commands/go.md": "!`ls $CLAUDE_PROJECT_DIR/a`"})
+    project.write({".claude/commands/go.md": '!`ls "$CLAUDE_PROJECT_DIR"/a`'})
     result = project.run(call("write_file", path=f"{project.root}/a/b", content=""), prompt="/go", draft=True)
     assert result.draft and not (project.root / "by-hook").exists() and result.changed == ["a/b", "by-hook"]
     assert project.scripted.saw("MARK-above") and project.scripted.saw("MARK-a") and not project.notices.count("exit")
