@@ -5,11 +5,14 @@ from pathlib import Path
 import pytest
 
 from treadle.config import layers
+from treadle.config.providers import SERVICES
 from treadle.config.rungs import Rung
 from treadle.config.settings import Settings
 from treadle.errors import UsageError
+from treadle.events import Notice
 from treadle.model.client import Model
 from treadle.result import Usage
+from treadle_tools.secrets.names import MODEL_KEYS
 
 GATEWAY = "https://gateway.example.com"
 
@@ -110,6 +113,22 @@ def test_the_server_is_asked_about_an_unknown_model(session, openai, served, nam
     assert (session.harness.model.info.window, openai.requests[0]["max_tokens"]) == (window, min(16_000, window // 4))
 
 
+@pytest.mark.parametrize(
+    ("given", "real", "window", "told"),
+    [(None, 4096, 4096, 1), (None, 2**18, 2**18, 0), (2**16, 2**15, 2**15, 1), (9000, 2**15, 9000, 0)],
+)
+def test_ollamas_real_window_is_learned_from_the_loaded_model(session, server, given, real, window, told):
+    server.models = [{"id": "smollm3:latest"}]
+    server.loaded = [{"name": "smollm3:latest", "context_length": real}]
+    session.run("One.", "Two.", model="smollm3", context_window=given, tools=("read_file",))
+    assert session.harness.model.info.window == window
+    assert sum("OLLAMA_CONTEXT_LENGTH" in notice.text for notice in session.events(Notice)) == told
+
+
+def test_every_providers_key_is_a_model_key():
+    assert {service.key_variable for service in SERVICES.values()} - {""} <= set(MODEL_KEYS)
+
+
 def test_a_near_miss_of_what_the_server_lists_is_refused_and_a_switch_to_it_changes_nothing(session, server, openai):
     async def switch(harness):
         with pytest.raises(UsageError, match=r"did you mean 'gpt-6\.3-astra'"):
@@ -117,9 +136,9 @@ def test_a_near_miss_of_what_the_server_lists_is_refused_and_a_switch_to_it_chan
         with pytest.raises(UsageError, match="Set GEMINI_API_KEY"):
             await harness.model.switch("gemini:gemini-3-pro-preview")
 
-    server.models = [{"id": "qwen3-coder:30b"}]
-    with pytest.raises(UsageError, match="did you mean 'qwen3-coder:30b'"):
-        session.run(model="qwen3-codr:30b")
+    server.models = [{"id": "smollm3:latest"}]
+    with pytest.raises(UsageError, match="did you mean 'smollm3'"):
+        session.run(model="smolm3")
     session.run(switch, "Go.")
     assert ([body["model"] for body in server.requests], openai.requests) == (["claude-opus-5-5"], [])
 

@@ -11,6 +11,7 @@ from PIL import Image
 from support.openai_server import TOO_LONG, OpenAIServer
 from support.server import Failure, Reply, call, shell, text, thinking
 from treadle.config.providers import SERVICES, Service
+from treadle.errors import UsageError
 from treadle.events import CallFinished, Compacted, Delta, Repaired, Retrying
 from treadle.model.provider import Transient
 from treadle.model.providers.failures import Failure as Said
@@ -233,6 +234,25 @@ def test_a_delegate_works_and_the_run_replays(session, openai, api, scripted):
             return await harness.run_turn("Do the task.")
 
     assert asyncio.run(replay()).answer == "It is empty."
+
+
+def test_a_ladder_climbs_to_another_providers_model(session, server, openai):
+    openai.script([thinking("Hm."), call("write_file", path="made", content="x")])
+    result = session.run(escalate=("haiku", f"openai:{GPT}:high"), verify="test -f made")
+    assert [(attempt.model, attempt.status, attempt.chosen) for attempt in result.attempts] == [
+        ("claude-haiku-5-5", "unverified", False),
+        (f"openai:{GPT}", "done", True),
+    ]
+    assert openai.requests[0]["reasoning"]["effort"] == "high" and (session.root / "made").exists()
+    server.requests.clear()
+    with pytest.raises(UsageError, match="did you mean"):
+        session.run(escalate=("haiku", "openai:gpt-6.2-sool"), verify="test -f made")
+    assert server.requests == []
+
+
+def test_an_address_that_is_no_api_is_not_tried_again(session, openai, api):
+    openai.otherwise = Failure(200, headers={"content-type": "text/html"})
+    assert "check --base-url" in session.run(**api).reason and len(openai.requests) == 1
 
 
 def test_the_budget_holds_where_the_server_gives_no_usage(session, openai, api):

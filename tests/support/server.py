@@ -71,6 +71,7 @@ class Server:
         self.otherwise = "Done."  # once the script has run out
         self.rules = Rules(window)
         self.models = None  # the entries of its list of models, if it has one
+        self.loaded = None  # those that Ollama has in memory
         self._script = deque()
         self._lock = threading.Lock()
         self._closing = threading.Event()
@@ -210,9 +211,10 @@ class _Handler(BaseHTTPRequestHandler):
             self._whole(200, b"".join(frame for frame, _ in frames) + item.trailer, headers)
 
     def do_GET(self):
-        models = self.server.owner.models
-        found = models is not None and self.path.partition("?")[0].endswith("/models")
-        self._whole(200 if found else 404, json.dumps({"data": models}).encode(), {})
+        server = self.server.owner
+        listed = server.models if self.path.partition("?")[0].endswith("/models") else None
+        page = {"models": server.loaded} if self.path == "/api/ps" else {"data": listed}
+        self._whole(200 if any(page.values()) else 404, json.dumps(page).encode(), {})
 
     def _whole(self, status, data, headers):
         self.send_response(status)

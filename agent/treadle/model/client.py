@@ -11,7 +11,7 @@ from dataclasses import replace
 from treadle.config.providers import dialect, host, split_model, with_model
 from treadle.config.settings import Effort, Settings
 from treadle.errors import UsageError
-from treadle.events import BROKEN, Emit, Replied, Retrying
+from treadle.events import BROKEN, Emit, Notice, Replied, Retrying
 from treadle.model import names
 from treadle.model.catalog import PRICES, ModelInfo, claude_id, look_up
 from treadle.model.images import Shrinker
@@ -23,6 +23,7 @@ from treadle.result import Usage
 FIRST_WAIT = 0.5  # seconds; it doubles with each try
 RATE_LIMIT_WAITS = 4  # times as long, so that the tries outlast a quota that is counted by the minute
 MAX_WAIT = 300  # a server that asks for more is as good as down
+SMALL_WINDOW = 16_000  # tokens; with fewer, real work is compacted every few steps
 _TRIES = {"summary": 2, "search": 3, "keep_warm": 1}  # a turn can go on without these
 
 
@@ -36,6 +37,7 @@ class Model:
     info: ModelInfo
     _settings: Settings  # with this model's name and provider
     _provider: Provider | None  # once it is open
+    _ask_ollama: bool  # for the window, after the next reply
 
     def __init__(self, settings: Settings, provider: Provider | None = None) -> None:
         self.effort = settings.effort
@@ -89,12 +91,13 @@ class Model:
         await chosen.open()
         self._settings = chosen._settings
         self._provider = chosen._provider
+        self._ask_ollama = chosen._ask_ollama
         self.info = chosen.info
 
     async def open(self) -> Provider:
         """Connect, and ask the server about a model that the tables leave in doubt. Nothing is billed."""
         if not self._provider:
-            provider = await self._connections.to(self._settings)
+            provider = self._connections.fixed or await self._connections.to(self._settings)
             if claude_id(self.name) not in PRICES and not self._connections.fixed:
                 await self._ask_server()
             self._provider = provider
@@ -136,6 +139,8 @@ class Model:
             if stream.usage.total_tokens:  # the reply is lost, but it may still be billed
                 emit(self.replied(Reply([], BROKEN, stream.usage, cost=self.cost(stream.usage)), started))
             raise
+        if self._ask_ollama:
+            await self._learn_ollamas_window(emit)
         if not self.info.price and claude_id(reply.served_by) in PRICES:  # a profile's ARN, or a gateway's own name
             served = look_up(reply.served_by, self._settings)
             self.info = replace(self.info, price=served.price)
@@ -177,13 +182,28 @@ class Model:
             raise UsageError(f'--max-cost needs the price of {name}: set it under [prices."{name}"] in config.toml')
         self._settings = settings
         self._provider = None
+        self._ask_ollama = False
         self.info = info
 
     async def _ask_server(self) -> None:
         settings = self._settings
         if self.info.price and host(settings) in ("anthropic", "openai"):
             return
-        windows = await self._connections.windows(settings)
+        windows = await (await self._connections.to(settings)).windows()
         names.check_served(settings, self.info, windows)
-        if not settings.context_window and (window := windows.get(names.served_as(self.name, windows) or "")):
+        entry = names.served_as(self.name, windows) or ""
+        if not settings.context_window and (window := windows.get(entry)):
             self.info = self.info.with_window(window)
+        tagged = ":" in entry and not host(settings)  # as each of Ollama's models is
+        self._ask_ollama = tagged or dialect(settings) == "ollama"
+
+    async def _learn_ollamas_window(self, emit: Emit) -> None:
+        """Ollama silently drops what doesn't fit, and tells its window only once the model is loaded."""
+        self._ask_ollama = False
+        windows = await (await self._connections.to(self._settings)).loaded_windows()
+        window = windows.get(names.served_as(self.name, windows) or "")
+        if window and window < (self._settings.context_window or SMALL_WINDOW):
+            advice = "To give it more, start Ollama with OLLAMA_CONTEXT_LENGTH"
+            emit(Notice(f"{self.name} has a window of only {window:,} tokens. {advice}."))
+        if window:
+            self.info = self.info.with_window(min(window, self._settings.context_window or window))

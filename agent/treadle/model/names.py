@@ -68,7 +68,8 @@ def check_served(settings: Settings, info: ModelInfo, served: Collection[str]) -
     if served and host(settings):
         raise _unknown(name, served)
     if served:  # a gateway may serve more than it lists, so only a near miss counts
-        near = get_close_matches(name, served, n=1, cutoff=0.8)
+        plain = [id.removeprefix("models/").removesuffix(":latest") for id in served]
+        near = get_close_matches(name, plain, n=1, cutoff=0.8)
     elif info.claude or listed(name, SERVICES[settings.provider].url):
         near = []
     else:

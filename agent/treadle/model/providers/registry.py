@@ -36,19 +36,13 @@ class Connections:
         self._providers: dict[tuple[str, str | None], SdkProvider] = {}
         self._connecting = asyncio.Lock()
 
-    async def to(self, settings: Settings) -> Provider:
-        return self.fixed or await self._connected(settings)
-
-    async def windows(self, settings: Settings) -> dict[str, int | None]:
-        return await (await self._connected(settings)).windows()
-
-    async def close(self) -> None:
-        for provider in [self.fixed] if self.fixed else list(self._providers.values()):
-            await provider.close()
-
-    async def _connected(self, settings: Settings) -> SdkProvider:
+    async def to(self, settings: Settings) -> SdkProvider:
         key = (settings.provider, settings.base_url)
         async with self._connecting:
             if key not in self._providers:
                 self._providers[key] = await asyncio.to_thread(connect, settings)
         return self._providers[key]
+
+    async def close(self) -> None:
+        for provider in [self.fixed] if self.fixed else list(self._providers.values()):
+            await provider.close()

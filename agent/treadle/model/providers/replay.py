@@ -3,7 +3,7 @@
 from collections import defaultdict, deque
 from dataclasses import replace
 
-from treadle.config.settings import Settings
+from treadle.config.settings import ProviderName, Settings
 from treadle.events import CallFinished, Delegated, Delta, Replied
 from treadle.model.provider import ModelChoice, ModelError, Reply, ReplyStream, Request
 from treadle.model.recording import Recording
@@ -30,7 +30,10 @@ class ReplayProvider:
 
     def adjust(self, settings: Settings) -> Settings:
         """The settings to replay under: the recording's model, whose price need not be known."""
-        return replace(settings, model=self._model, max_cost=None)
+        # Which tools exist must not depend on the provider of whoever replays.
+        searched = any(result.name == "web_search" for result in self._results.values())
+        provider: ProviderName = "openai" if searched and self._model.startswith("gpt-") else "anthropic"
+        return replace(settings, model=self._model, provider=provider, base_url=None, max_cost=None)
 
     async def send(self, request: Request, model: ModelChoice, stream: ReplyStream) -> Reply:
         if request.purpose in ("summary", "keep_warm"):

@@ -6,7 +6,6 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import suppress
-from itertools import count
 from types import ModuleType
 from typing import Any
 
@@ -61,19 +60,25 @@ class SdkProvider(ABC):
 
     async def windows(self) -> dict[str, int | None]:
         """The models that the server lists, each with its window if that is given. Empty if there is no list."""
-        unusable = (self._sdk_error, httpx2.HTTPError, TimeoutError, LookupError, TypeError, AttributeError, ValueError)
-        if self.models_path:
-            with suppress(*unusable):
-                async with asyncio.timeout(LIST_SECONDS):
-                    page = await self._client.get(self.models_path, cast_to=object)
-                return {str(model["id"]): _window(model) for model in page["data"]}
-        return {}
+        return await self._listing(self.models_path, "data", "id") if self.models_path else {}
+
+    async def loaded_windows(self) -> dict[str, int | None]:
+        """Ollama's models that are in memory. It gives a model's real window nowhere else."""
+        return await self._listing(f"{self.address}/api/ps", "models", "name")
 
     @abstractmethod
     def _body(self, request: Request, model: ModelChoice, optional: OptionalParts) -> dict[str, Any]: ...
 
     @abstractmethod
     def _reader(self, stream: ReplyStream, model: ModelChoice) -> Reader: ...
+
+    async def _listing(self, path: str, entries: str, name: str) -> dict[str, int | None]:
+        malformed = (LookupError, TypeError, AttributeError, ValueError)
+        with suppress(self._sdk_error, httpx2.HTTPError, TimeoutError, *malformed):
+            async with asyncio.timeout(LIST_SECONDS):
+                page = await self._client.get(path, cast_to=object)
+            return {str(model[name]): _window(model) for model in page[entries]}
+        return {}
 
     async def _post(self, body: dict[str, Any], reader: Reader) -> None:
         sdk = self._sdk
@@ -83,7 +88,9 @@ class SdkProvider(ABC):
                 self.path, body=body, cast_to=object, stream=True, stream_cls=self._stream_class
             )
             async with stream:
-                await _read(aiter(stream), reader)
+                kind = stream.response.headers.get("content-type", "")
+                if not await _read(aiter(stream), reader) and ("html" in kind or "json" in kind):
+                    raise ModelError(f"{self.address} sent {kind}, and no stream of events (check --base-url)")
         except sdk.APIStatusError as error:
             raise Failure(error.status_code, error.body or error.message, error.response.headers) from None
         except (sdk.APITimeoutError, httpx2.TimeoutException):
@@ -99,23 +106,26 @@ class SdkProvider(ABC):
             raise ModelError(str(error)) from None
 
 
-async def _read(events: AsyncIterator[Any], reader: Reader) -> None:
-    counted = count(1)
+async def _read(events: AsyncIterator[Any], reader: Reader) -> int:
+    """Returns how many events made up the reply."""
+    count = 0
     async for event in events:
         reader.add(event)
+        count += 1
         if reader.whole:
             break
-        if next(counted) % 32 == 0:
+        if count % 32 == 0:
             await asyncio.sleep(0)  # a burst that is all in the buffer must not keep keys waiting
     # Reading to the end keeps the connection. What comes now may not even be JSON, as from OpenRouter.
     with suppress(Exception):
         async with asyncio.timeout(LAST_WORDS):
             async for event in events:
                 reader.add(event)
+    return count
 
 
 def _window(model: dict[str, Any]) -> int | None:
-    """As Anthropic, vLLM, OpenRouter and llama.cpp name it."""
+    """As Anthropic, vLLM, OpenRouter with Ollama, and llama.cpp name it."""
     facts = model | (model.get("meta") or {})
     sizes = (facts.get(name) for name in ("max_input_tokens", "max_model_len", "context_length", "n_ctx"))
     return next((size for size in sizes if isinstance(size, int) and size > 0), None)

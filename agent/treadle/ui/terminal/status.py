@@ -48,7 +48,7 @@ def status_line(harness: Harness, style: Style) -> str:
         (6, clock(session.seconds) if session.seconds else "", "dim"),
         (2, counted(jobs, "job") if jobs else "", "yellow"),
     ]
-    return short_status(harness.gate.mode, f"{harness.model.name} {harness.model.effort or ''}".strip(), style, more)
+    return short_status(harness.gate.mode, f"{harness.model.label} {harness.model.effort or ''}".strip(), style, more)
 
 
 def short_status(mode: Mode, model: str, style: Style, more: Sequence[_Part] = ()) -> str:
