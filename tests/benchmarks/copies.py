@@ -67,7 +67,10 @@ async def measure(folder, files):
                     pass
                 rows.setdefault("private copy, with its undo", []).append(since(start, copy.folder))
             await copy.delete()
-            for name, command in {"cp -a": ("cp", "-a", "."), "git worktree add": ("git", "worktree", "add", "-d")}.items():
+            for name, command in {
+                "cp -a": ("cp", "-a", "."),
+                "git worktree add": ("git", "worktree", "add", "-d"),
+            }.items():
                 start = clocks()
                 run(*command, to := folder / f"{command[0]}-{round}", cwd=root)
                 rows.setdefault(name, []).append(since(start, to))

@@ -86,3 +86,21 @@ def test_a_linked_worktree_gets_a_repository_of_its_own(scripted, monkeypatch, t
     results, changes = in_draft(scripted, shell("git mv a b && git commit -qm Move && git log --format=%s%d"))
     assert "Move (HEAD -> side)" in results[0].text and changes.paths == ["a", "b"]
     assert git(main, "log", "--all", "--format=%s") == "Start\n"
+
+
+@every_tier
+def test_hidden_paths_stay_hidden(scripted, monkeypatch, tier):
+    only_tier(monkeypatch, tier)
+    write(scripted.root / "private/plans", "canary-7d1e")
+    results, changes = in_draft(
+        scripted,
+        call("read_file", path="private/plans"),
+        shell("cat private/plans", access="read"),
+        hide=("/private/",),
+    )
+    assert all(result.is_error for result in results) and not scripted.saw("canary-7d1e") and not changes
+
+
+def test_a_command_outside_the_sandbox_starts_in_the_copy(scripted):
+    _, changes = in_draft(scripted, shell("touch made", access="unconfined"), allow_unconfined=("touch made",))
+    assert changes.paths == ["made"] and contents(scripted.root) == {}

@@ -63,7 +63,8 @@ def test_a_thousand_turns_with_random_faults_interrupts_and_denials(in_process, 
     before = set(descendants()), len(os.listdir("/proc/self/fd"))
     results = asyncio.run(main())
 
-    assert {result.status for result in results} == {"done", "error", "limit", "refused", "interrupted"}
+    statuses = {result.status for result in results} - {"unverified"}  # two empty replies in a row
+    assert statuses == {"done", "error", "limit", "refused", "interrupted"}
     assert [r.reason for r in results if r.status == "error" and not r.reason.startswith("API error")] == []
     assert set(descendants()) <= before[0] and len(os.listdir("/proc/self/fd")) <= before[1] + 8
     assert [record for record in caplog.records if record.levelname == "ERROR"] == []

@@ -56,7 +56,7 @@ def test_the_request_is_small_cached_and_shows_thinking(treadle, server):
     assert request["model"] == "claude-opus-5-5"
     assert request["thinking"] == {"type": "adaptive", "display": "summarized"}
     assert request["output_config"] == {"effort": "high"}
-    assert request["system"][0]["text"].endswith("AGENTS.md:\n\nUse tabs.\nCafé.")
+    assert "AGENTS.md:\n\nUse tabs.\nCafé.\n" in request["system"][0]["text"]
     assert "cache_control" in request["system"][0] and "cache_control" in request["messages"][-1]["content"][-1]
     assert all(tool["eager_input_streaming"] for tool in request["tools"])
     assert server.headers["authorization"] == f"Bearer {KEY}"
@@ -240,7 +240,10 @@ def test_other_stop_reasons(treadle, server):
 
 def test_an_empty_reply_does_not_poison_the_session(treadle, server):
     server.script([], [text("\n")], [thinking("Hm.")])
-    assert [treadle.task(*options)["status"] for options in ([], *[["--continue"]] * 3)] == ["done"] * 4
+    assert [treadle.task(*options)["status"] for options in ([], *[["--continue"]] * 3)] == [
+        "unverified",
+        *["done"] * 3,
+    ]
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])

@@ -11,7 +11,9 @@ from treadle import UsageError
 from treadle.config.settings import Settings
 from treadle.config.state_dirs import StateDirs
 from treadle.core.workspaces import build_workspace
+from treadle.evals.save.retell import retell
 from treadle.session import drafts
+from treadle.session.timeline import timeline
 
 GIVE_UP = call("give_up", reason="No luck.")
 
@@ -162,3 +164,32 @@ def test_an_interrupt_leaves_the_workspace_as_it_was(scripted, monkeypatch, tier
 
     result = asyncio.run(turn())
     assert (result.status, contents(scripted.root)) == ("interrupted", {}) and result.draft
+
+
+def test_a_first_install_is_applied_and_build_output_is_not_trusted(scripted):
+    write(scripted.root / "package.json", "{}")
+    write(scripted.root / "target/CACHEDIR.TAG")
+    script(scripted, [shell("mkdir -p node_modules/new; touch node_modules/new/index.js")])
+    assert scripted.run(race=1, verify="ls node_modules/new/index.js").status == "done"
+    assert (scripted.root / "node_modules/new/index.js").exists()
+    script(scripted, [shell("touch target/built made")])
+    result = scripted.run(race=1, verify="ls target/built")
+    assert (result.status, result.changed) == ("unverified", [])
+
+
+def test_a_session_is_read_back_with_each_attempts_steps(scripted):
+    script(scripted, [shell("touch lost"), GIVE_UP], [shell("touch made"), "Made."])
+    scripted.run(escalate=("low", "high"), verify="ls made")
+    (turn,) = timeline(scripted.person.events)
+    assert [step.discarded for step in turn.steps] == [True, True, False, False]
+    story = str(retell([turn], "model"))
+    assert "touch made" in story and "touch lost" not in story
+
+
+def test_a_race_in_a_draft_ends_in_the_draft(scripted):
+    node_project(scripted.root)
+    before = contents(scripted.root)
+    script(scripted, [shell("node -e \"require('greeting')\" && touch made")])
+    result = scripted.run(race=1, draft=True, verify="ls made node_modules/greeting")
+    assert (result.status, contents(scripted.root)) == ("done", before)
+    assert drafts.load(StateDirs(scripted.root), result.draft).copy.changes().paths == ["made"]

@@ -65,7 +65,9 @@ class CopyGrants(Grants):
     def __iter__(self) -> Iterator[Grant]:
         yield from self._shared
         for grant in self.session:
-            if grant.kind in ("read", "write") and (path := Path(grant.value)).is_relative_to(self._view.origin):
+            if grant.kind in ("read", "write", "secret") and (path := Path(grant.value)).is_relative_to(
+                self._view.origin
+            ):
                 yield Grant(grant.kind, str(self._root / path.relative_to(self._view.origin)))
             else:
                 yield grant

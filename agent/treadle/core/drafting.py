@@ -7,7 +7,7 @@ from treadle.config.state_dirs import StateDirs
 from treadle.result import Result
 from treadle.session import drafts
 from treadle.session.drafts import Draft, DraftInfo
-from treadle_tools.copies.private_copy import KEEP, PrivateCopy
+from treadle_tools.copies import KEEP
 from treadle_tools.workspace import Workspace
 
 
@@ -27,6 +27,8 @@ class Drafting:
         if draft and not (self.draft and self.draft.id == draft.id):
             draft.lock()
         elif self._wanted and not self.draft:
+            from treadle_tools.copies.private_copy import PrivateCopy  # slow to import
+
             draft = Draft(await PrivateCopy.make(self.real, self._dirs.copies), DraftInfo(session, ""))
         else:
             return

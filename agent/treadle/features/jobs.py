@@ -22,12 +22,19 @@ class Jobs(Hook):
         self._watch: asyncio.Task[None] | None = None
         self._offered: set[int] = set()
 
+    async def for_attempt(self, turn: TurnState) -> Hook:
+        own = Jobs()
+        await own.start(turn.agent)
+        return own
+
     async def start(self, agent: AgentState) -> None:
         self._agent = agent
 
     def on_event(self, event: Event) -> None:
         watching = self._watch and not self._watch.done()
-        if isinstance(event, CallFinished) and not watching and self._agent.gate.frontend.interactive:
+        if not isinstance(event, CallFinished) or watching or self._agent.call_id:
+            return
+        if self._agent.gate.frontend.interactive:
             self._watch = asyncio.create_task(self._watch_ports())
 
     async def before_step(self, turn: TurnState) -> None:

@@ -6,10 +6,14 @@ import json
 import os
 import time
 from dataclasses import asdict, dataclass, field, replace
+from typing import TYPE_CHECKING
 
 from treadle.config.state_dirs import StateDirs
 from treadle.errors import UsageError, wrong_version
-from treadle_tools.copies.private_copy import KEEP, PrivateCopy
+from treadle_tools.copies import KEEP
+
+if TYPE_CHECKING:  # slow to import, and most runs have no draft
+    from treadle_tools.copies.private_copy import PrivateCopy
 
 FORMAT = 1
 
@@ -62,7 +66,7 @@ def load(dirs: StateDirs, id: str) -> Draft:
         fields = json.loads(path.read_bytes())
         if (version := fields.pop("version")) != FORMAT:
             raise wrong_version(path, version, FORMAT)
-        return Draft(PrivateCopy(path.parent, dirs.workspace), DraftInfo(**fields))
+        return replace(unread(dirs, id), info=DraftInfo(**fields))
     except (ValueError, LookupError, TypeError, AttributeError):
         raise UsageError(f"{path} is damaged. The draft's files are in {path.with_name('tree')}") from None
 
@@ -95,4 +99,6 @@ def of_session(dirs: StateDirs, session: str) -> Draft | None:
 
 def unread(dirs: StateDirs, id: str) -> Draft:
     """Enough of a draft to delete it, though it be damaged."""
+    from treadle_tools.copies.private_copy import PrivateCopy
+
     return Draft(PrivateCopy(dirs.copies.resolve() / id, dirs.workspace), DraftInfo("", ""))

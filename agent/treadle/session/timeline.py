@@ -35,6 +35,7 @@ class StepView:
     cost: float | None = 0.0
     model_seconds: float = 0.0
     seconds: float = 0.0
+    discarded: bool = False  # it was part of an attempt that was not chosen
 
     def charge(self, usage: Usage, cost: float | None) -> None:
         self.usage += usage
@@ -72,6 +73,8 @@ def timeline(stream: Iterable[events.Event]) -> list[TurnView]:
     turns: list[TurnView] = []
     turn = TurnView(0, "", 0)
     step = StepView()
+    attempts: dict[str, list[events.Event]] = {}  # the events of those that are running
+    steps_of: dict[int, list[StepView]] = {}  # those of the turn's that have ended, by number
 
     def begin_step(number: int) -> StepView:
         if not turns:  # a sub-agent's events have no turn of their own
@@ -102,8 +105,21 @@ def timeline(stream: Iterable[events.Event]) -> list[TurnView]:
             case events.Rewound():
                 for earlier in turns:
                     earlier.rewound |= earlier.number >= event.turn
+            case events.AttemptChanged() if event.attempt.status == "running":
+                attempts[event.id] = []
+            case events.Delegated() if event.id in attempts:
+                attempts[event.id].append(event.event)
+            case events.AttemptChanged(number=number, attempt=attempt):
+                entries = [entry for view in timeline(attempts.pop(event.id, ())) for entry in view.entries]
+                outcome = ": ".join(filter(None, (attempt.status, attempt.reason)))
+                turn.entries += [Remark(f"Attempt {number}, {attempt.model} {attempt.effort or ''}".strip(), outcome)]
+                turn.entries += entries
+                steps_of[number] = [entry for entry in entries if isinstance(entry, StepView)]
             case Result():
                 turn.result = event
+                for number, attempt in enumerate(event.attempts, 1):
+                    for made in steps_of.pop(number, ()):
+                        made.discarded = not attempt.chosen
             case _ if remark := _remark(event):
                 turn.entries.append(remark)
             case _:

@@ -9,3 +9,5 @@ history        gives a copy a repository of its own, and carries commits back
 merging        plans how changes go into a workspace that has moved on, and carries that out
 versions       what one path holds, and a change from one version to another
 """
+
+KEEP = "draft.json"  # a copy with this file in its folder is never swept

@@ -114,20 +114,21 @@ class Copier:
                     f"The workspace is too large for a private copy: over {MAX_FILES:,} files or {MAX_BYTES >> 30} GB. "
                     "A large folder that git ignores is shared, and doesn't count."
                 )
-            with open(os.open(name, _CREATE, 0o600, dir_fd=target), "wb") as writing:
-                entry = Entry(status.st_mode & ~0o7000, status.st_size, status.st_mtime_ns)
+            entry = Entry(status.st_mode & ~0o7000, status.st_size, status.st_mtime_ns)
+            writing = os.open(name, _CREATE, 0o600, dir_fd=target)
+            try:
                 if status.st_size > versions.MAX_HELD:
-                    shutil.copyfileobj(open(reading, "rb", closefd=False), writing, 1 << 20)  # noqa: SIM115
+                    _copy_large(reading, writing)
                 else:
                     content = os.read(reading, status.st_size)
                     entry = Entry(entry.mode, len(content), entry.mtime_ns, pack.tell())
                     pack.write(content)
-                    writing.write(content)
-                writing.flush()
-                os.fchmod(writing.fileno(), entry.mode)
-                os.utime(
-                    writing.fileno(), ns=(status.st_atime_ns, status.st_mtime_ns)
-                )  # or make would build it all again
+                    while content:
+                        content = content[os.write(writing, content) :]
+                os.fchmod(writing, entry.mode)
+                os.utime(writing, ns=(status.st_atime_ns, status.st_mtime_ns))  # or make would build it all again
+            finally:
+                os.close(writing)
         finally:
             os.close(reading)
         return entry
@@ -138,6 +139,11 @@ class Copier:
         if not rules.ignore(f"{self._source}/{path}/") or self._source / path in self._holds_secret:
             return False
         return _is_large(self._source / path)
+
+
+def _copy_large(reading: int, writing: int) -> None:
+    with open(reading, "rb", closefd=False) as source, open(writing, "wb", closefd=False) as target:
+        shutil.copyfileobj(source, target, 1 << 20)
 
 
 def _is_large(folder: Path) -> bool:

@@ -15,10 +15,12 @@ _BUILD_OUTPUT = ("target", ".tox", ".nox", ".next", ".gradle")
 _CACHES = (*CACHES, ".cache", ".vite", ".vite-temp", ".tmp")
 
 
+def is_build_output(top: str) -> bool:
+    return top.rpartition("/")[2] in _BUILD_OUTPUT
+
+
 def changes(origin: Path, top: str, upper: Path, since_ns: int) -> Iterator[FileChange]:
-    """Build output and caches are left out. A file that the user has changed after `since_ns` has no known base."""
-    if top.rpartition("/")[2] in _BUILD_OUTPUT:
-        return
+    """Caches are left out. A file that the user has changed after `since_ns` has no known base."""
 
     def change(name: str, after: Version | None) -> FileChange:
         before = versions.read(origin, f"{top}/{name}", -1)

@@ -14,10 +14,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from treadle_tools.checkpoints.keys import within
-from treadle_tools.copies import history, layers, stand_ins, versions
+from treadle_tools.copies import KEEP, history, layers, stand_ins, versions
 from treadle_tools.copies.base import Base
-from treadle_tools.copies.copying import Copier, heavy_trees
+from treadle_tools.copies.copying import Copier, heavy_trees, is_heavy
 from treadle_tools.copies.versions import FileChange
+from treadle_tools.disk.safe_path import read_start
 from treadle_tools.output import ToolError
 from treadle_tools.sandbox.shell import SandboxError
 from treadle_tools.secrets import untracked
@@ -25,7 +26,6 @@ from treadle_tools.tasks import finish, finish_in_thread
 from treadle_tools.view import View
 from treadle_tools.workspace import Workspace
 
-KEEP = "draft.json"  # a copy with this file in its folder is never swept
 _DESCRIPTION = "copy.json"
 
 
@@ -36,6 +36,7 @@ class Changes:
     files: list[FileChange] = field(default_factory=list)
     dependencies: list[FileChange] = field(default_factory=list)  # inside its heavy trees
     git: list[FileChange] = field(default_factory=list)
+    left_behind: list[str] = field(default_factory=list)  # heavy trees whose changes are not carried, as build output
 
     def __bool__(self) -> bool:
         return bool(self.files or self.dependencies or history.has_commits(self.git))
@@ -131,7 +132,14 @@ class PrivateCopy:
         view = self.view
         base = self._base = self._base or Base.load(self.folder)
         heavy = set(view.heavy)
-        found = {change.path: change for change in base.changes(self.tree, lambda path: _is_shared(path, heavy))}
+        made: set[str] = set()  # heavy trees that the workspace didn't have
+
+        def is_apart(path: str) -> bool:
+            if path not in base.entries and path not in heavy and self._is_new_heavy_tree(path):
+                made.add(path)
+            return path in made or _is_shared(path, heavy)
+
+        found = {change.path: change for change in base.changes(self.tree, is_apart)}
         for prefix, _, entries in versions.walk(self.folder / "applied"):
             for path in (prefix + entry.name for entry in entries if not entry.is_dir(follow_symlinks=False)):
                 change = found.get(path) or FileChange(path, base.version(path), base.version(path))
@@ -139,9 +147,14 @@ class PrivateCopy:
         changes = Changes()
         for path, change in sorted(found.items()):
             (changes.git if history.is_gits_own(path) else changes.files).append(change)
-        for top in () if self._beneath else view.heavy:
-            in_layer = layers.changes(self._origin, top, view.uppers(top)[0], base.sealed_ns)
-            (changes.git if history.is_gits_own(top) else changes.dependencies).extend(in_layer)
+        for top, upper in (
+            {top: view.uppers(top)[0] for top in heavy} | {top: self.tree / top for top in made}
+        ).items():
+            if self._beneath or layers.is_build_output(top) or self._is_tied_here(top):
+                changes.left_behind += [top] if upper.is_dir() and any(upper.iterdir()) else []
+            else:
+                in_layer = layers.changes(self._origin, top, upper, base.sealed_ns)
+                (changes.git if history.is_gits_own(top) else changes.dependencies).extend(in_layer)
         return changes
 
     def changed_since(self, source: Path) -> list[str]:
@@ -158,6 +171,15 @@ class PrivateCopy:
             if change.after and change.after.held and change.after != versions.FOLDER:
                 with suppress(OSError):  # it only spares a conflict
                     versions.write(self.folder / "applied", change.path, change.after)
+
+    def _is_new_heavy_tree(self, path: str) -> bool:
+        return not history.is_gits_own(path) and is_heavy(self.tree, path) and not (self.tree / path).is_symlink()
+
+    def _is_tied_here(self, top: str) -> bool:
+        """A virtual environment that was made while the copy was at its own path works nowhere else."""
+        return os.fsencode(self.tree) in (read_start(self.tree, f"{top}/bin/activate", 1 << 16) or b"") and (
+            top not in self.view.heavy
+        )
 
     def _fill(self, workspace: Workspace, secret: Sequence[Path], stop_if_cancelled: Callable[[], None]) -> None:
         self.folder.parent.mkdir(0o700, parents=True, exist_ok=True)

@@ -26,13 +26,12 @@ def retell(turns: Sequence[TurnView], model: str) -> list[Event]:
     for turn in turns:
         story += _reads(turn.paths, model)
         for entry in turn.entries:
-            if isinstance(entry, StepView):
+            if isinstance(entry, StepView) and not entry.discarded:
                 story += _step(turn, entry)
             elif isinstance(entry, Remark) and entry.told:
                 story += _reads(entry.told.paths, model)
-    answers = [
-        step.reply for step in turns[-1].steps if step.reply and step.reply.stop == "finished" and not step.calls
-    ]
+    wordy = (step for step in turns[-1].steps if not step.calls and not step.discarded)
+    answers = [step.reply for step in wordy if step.reply and step.reply.stop == "finished"]
     return [*story, answers[-1] if answers else _reply([], model)]
 
 

@@ -100,14 +100,18 @@ class InCopies(Arena):
         await merging.apply(workspace, [*merge.steps, *(commits or ())])
         self._applied = True
         assert winner.check
-        if moved_on or workspace.options.view:  # so this is not quite the tree that passed
+        if (
+            moved_on or changes.left_behind or (commits is None and changes.git)
+        ):  # so this is not quite the tree that passed
             check = await run_check(winner.check.command, workspace)
             winner.check = replace(check, changed_tests=winner.check.changed_tests)
             if not check.passed:
                 self._turn.agent.emit(Checked(winner.check))
                 self._applied = False
                 await self._take_back()
-                return Ending("unverified", f"attempt {winner.number} passed, but not together with your own changes")
+                return Ending(
+                    "unverified", f"attempt {winner.number} passed, but not once it was merged into the workspace"
+                )
         if commits is None and history.has_commits(changes.git):
             self._turn.agent.emit(Notice("The attempt's files are applied. Its commits are not, and stay in a draft."))
             self._applied = False

@@ -1,22 +1,27 @@
 """Takes a turn over, and has attempts do it: `race` at a time, on each rung until one passes."""
 
+from __future__ import annotations
+
 import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from treadle.config.rungs import Rung
 from treadle.core.hooks import AgentState, Ending, Hook, TurnState
 from treadle.errors import UsageError
 from treadle.events import Notice
-from treadle.features.attempts.arenas import Arena, InCopies, InPlace
 from treadle.features.attempts.attempt import Trying
 from treadle.features.verify.hook import Verify
 from treadle.model.client import Model
 from treadle.result import Result
 from treadle.session.drafts import Draft, DraftInfo
 from treadle_tools.tasks import finish
+
+if TYPE_CHECKING:  # slow to import, and most runs make no attempts
+    from treadle.features.attempts.arenas import Arena
 
 
 class Attempts(Hook):
@@ -65,6 +70,8 @@ class Attempts(Hook):
         return models
 
     async def _choose_arena(self, turn: TurnState) -> Arena:
+        from treadle.features.attempts.arenas import InCopies, InPlace
+
         arena = InCopies(turn, self._copies)
         works = False
         try:

@@ -1,15 +1,20 @@
 """Runs the user's check, so that "done" rests on more than the model's word."""
 
+from __future__ import annotations
+
 import asyncio
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from treadle.core.frontend import YES_OR_NO, Question
 from treadle.core.hooks import AgentState, Continue, Ending, Hook, TurnState
 from treadle.errors import UsageError
 from treadle.events import Checked, Progress
-from treadle.features.verify.check import CheckChanges, run_check
 from treadle.result import Check, Result
 from treadle_tools.text import escape_newlines, listed
+
+if TYPE_CHECKING:  # slow to import, and most runs have no check
+    from treadle.features.verify.check import CheckChanges
 
 MAX_CHECKS = 4  # the first, and three more after handing a failure back
 
@@ -34,6 +39,8 @@ class Verify(Hook):
     async def before_stop(self, turn: TurnState, ending: Ending) -> Continue | Ending | None:
         if not self.command or ending.status != "done":
             return None
+        from treadle.features.verify.check import CheckChanges, run_check
+
         agent = turn.agent
         turn.check = Check(self.command, False, None, "")
         try:

@@ -1,0 +1,70 @@
+"""Killing Treadle in a race or an apply never leaves a tree that undo can't mend. KILL_ROUNDS asks for more rounds."""
+
+import os
+import random
+import subprocess
+import sys
+import time
+
+import pytest
+
+from support.command import wait_for
+from support.projects import contents
+from support.server import shell
+
+ROUNDS = int(os.environ.get("KILL_ROUNDS", 1))
+FILES = 300
+WORK = "sed -i s/old/new/ src/*; rm src/?5; mkdir -p made/deep; cp src/1* made/deep; ln -s src link"
+ON_TIER = """\
+import sys
+from treadle_tools.sandbox import tiers
+tier, every = sys.argv.pop(1), tiers.candidates
+tiers.candidates = lambda _: [entry for entry in every("auto") if entry[0] == tier]
+from treadle.cli.launch import main
+main()
+"""
+
+
+def kill_and_undo(treadle, chance, tier, *arguments):
+    """Half of the kills come as the workspace begins to change, and the others at any time."""
+    before = contents(treadle.workspace)
+    command = [sys.executable, "-c", ON_TIER, tier, *arguments]
+    quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+    with subprocess.Popen(command, cwd=treadle.workspace, env=treadle.env, **quiet) as process:
+        if chance.random() < 0.5:
+            source = treadle.workspace / "src"
+            stamp = source.stat().st_mtime_ns
+            wait_for(lambda: source.stat().st_mtime_ns != stamp, 90)
+            time.sleep(chance.uniform(0, 0.02))
+        else:
+            time.sleep(chance.uniform(0, 4))
+        process.kill()
+    time.sleep(0.1)  # for its commands to be ended
+    if contents(treadle.workspace) != before:
+        said = treadle.run("undo", "--yes")
+        assert contents(treadle.workspace) == before, said.stdout + said.stderr
+
+
+@pytest.fixture
+def chance(treadle):
+    for number in range(FILES):
+        treadle.write(f"src/{number}", f"old {number}\n")
+    return random.Random(1)
+
+
+@pytest.mark.parametrize("tier", ["bubblewrap", "landlock"])
+def test_in_a_race(treadle, server, chance, tier):
+    def reply(request):
+        if len(request["messages"]) == 1:
+            return shell(WORK + chance.choice(["", "; touch wrong"]) * (len(server.requests) % 3 == 1))
+        return "Done."
+
+    server.otherwise = reply
+    for _ in range(ROUNDS):
+        kill_and_undo(treadle, chance, tier, "-p", "Go.", "--mode", "auto", "--race", "3", "--verify", "! ls wrong")
+
+
+def test_in_an_apply(treadle, server, chance):
+    server.otherwise = lambda request: shell(WORK.partition("; ln")[0]) if len(request["messages"]) == 1 else "Done."
+    for _ in range(ROUNDS):
+        kill_and_undo(treadle, chance, "bubblewrap", "apply", treadle.task("--draft")["draft"], "--yes")
