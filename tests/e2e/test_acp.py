@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 from support.command import COMMAND, wait_for
+from support.documents import PNG
 from support.editor import Editor
 from support.server import Failure, Reply, call, shell, thinking
 
-PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
 SECRET = "made-up-value-7f3a9c1e5b"
 
 

@@ -7,11 +7,13 @@ from typing import Annotated
 from treadle_tools.builtin.revise import revise
 from treadle_tools.context import Context
 from treadle_tools.disk.encoding import MAX_FILE
-from treadle_tools.files import mismatch
+from treadle_tools.files import mismatch, notebook
 from treadle_tools.files.document import Document
 from treadle_tools.output import Output, ToolError
 from treadle_tools.text import ascii_punctuation, escape_newlines, replace_surrogates
 from treadle_tools.tool import tool
+
+_CELL_END = "\0"
 
 
 @tool(kind="edit")
@@ -35,9 +37,23 @@ async def edit_file(
                 f"{escape_newlines(path)} does not exist. Create it with write_file, or find it with list_files."
             )
         document = Document(before)
+        if path.lower().endswith(notebook.SUFFIX) and (text := _in_cells(document.text, old, new, replace_all)):
+            return document.encode(text)
         return document.encode(_replaced(document, old, new, replace_all))
 
     return await revise(context, "edit_file", path, transform, intent=f"Replace:\n{old}\n\nWith:\n{new}")
+
+
+def _in_cells(text: str, old: str, new: str, replace_all: bool) -> str | None:
+    """A notebook's text after an edit of its cells, as read_file shows them. None if the edit is of its JSON."""
+    if not (book := notebook.Notebook.parse(text)) or _CELL_END in "".join([old, new, *book.sources]):
+        return None
+    endings = ["" if source.endswith("\n") else "\n" for source in book.sources]  # which the model was shown
+    cells = Document(_CELL_END.join(map(str.__add__, book.sources, endings)).encode())
+    if old not in cells.text and old in text:
+        return None
+    edited = cells.encode(_replaced(cells, old, new, replace_all)).decode().split(_CELL_END)
+    return book.with_sources(list(map(str.removesuffix, edited, endings)))
 
 
 def _replaced(document: Document, old: str, new: str, replace_all: bool) -> str:

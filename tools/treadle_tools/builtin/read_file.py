@@ -16,7 +16,7 @@ async def read_file(
     limit: Annotated[int, "Number of lines"] = MAX_LINES,
     line_numbers: bool = False,
 ) -> Output:
-    """Read a text file or an image. Give just the path unless the file is long."""
+    """Read a text file, image, notebook or PDF. Give just the path unless the file is long."""
     place = await context.files.guard.resolve_for_read(path, "read_file", context.ask)
     # Models send 0 or -1 to mean "from the start" and "no limit".
     lines = Lines(offset or 1, min(limit, MAX_LINES) if limit > 0 else MAX_LINES, line_numbers)

@@ -1,4 +1,4 @@
-"""Turns an open file into a bounded result: some of its lines, or the image that it is."""
+"""Turns an open file into a bounded result: some of its lines, cells or pages, or the image that it is."""
 
 import base64
 import io
@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from typing import BinaryIO
 
 from treadle_tools.disk.encoding import is_binary, utf8_stream
+from treadle_tools.files import notebook, pdf
 from treadle_tools.files.seen import Span
 from treadle_tools.output import MAX_RESULT, Image, Output, ToolError
 from treadle_tools.tasks import Deadline
@@ -19,6 +20,7 @@ from treadle_tools.text import counted
 MAX_LINES = 2000  # of one read
 MAX_IMAGE_BYTES = 3_750_000  # 5 MB as base64, which every provider takes
 MAX_IMAGE_SIDE = 8000
+MAX_PLOTS = 8  # images of a notebook in one read
 
 _BLOCK = 1 << 18
 _IMAGE = re.compile(
@@ -40,9 +42,56 @@ def read(file: BinaryIO, name: str, lines: Lines, check: Deadline, shown: Callab
     """`shown` hears which bytes of the file's text the result holds."""
     size = os.fstat(file.fileno()).st_size
     file.seek(0)
-    if signature := _IMAGE.match(file.read(16)):
-        return _image(file, name, size, str(signature.lastgroup))
-    stream = utf8_stream(file)
+    head = file.read(16)
+    if _IMAGE.match(head):
+        return _image(file, name, size)
+    if head.startswith(pdf.SIGNATURE):
+        return pdf.read_pages(file, name, lines.offset, lines.limit, check)
+    if name.lower().endswith(notebook.SUFFIX) and size <= notebook.MAX_NOTEBOOK:
+        book = notebook.Notebook.parse(utf8_stream(file).read().decode(errors="replace"))
+        if book:
+            return _cells(book, name, lines, check, shown)
+    return _text(utf8_stream(file), name, size, lines, check, shown)
+
+
+def is_image_or_pdf(data: bytes) -> bool:
+    return bool(_IMAGE.match(data)) or data.startswith(pdf.SIGNATURE)
+
+
+def _cells(book: notebook.Notebook, name: str, lines: Lines, check: Deadline, shown: Callable[[Span], None]) -> Output:
+    """A notebook is read by the lines of its text, and the images that stand among those lines come with them."""
+    stream = io.BytesIO()
+    plots: dict[int, notebook.Plot] = {}  # by their place in the stream
+    for part in book.parts:
+        if isinstance(part, notebook.Plot):
+            plots[stream.tell()] = part
+            part = f"[{part.label}]\n"
+        stream.write(part.encode(errors="replace"))
+    size = stream.tell()
+    stream.seek(0)
+    spans: list[Span] = []
+    output = _text(stream, name, size, lines, check, spans.append)
+    shown(spans[0])
+    return _with_plots(output, [plot for place, plot in plots.items() if spans[0][0] <= place < spans[0][1]])
+
+
+def _with_plots(output: Output, plots: list[notebook.Plot]) -> Output:
+    images: list[Image] = []
+    notes = []
+    for plot in plots[:MAX_PLOTS]:
+        try:
+            data = base64.b64decode(plot.data)
+            images += _image(io.BytesIO(data), plot.label, len(data)).images
+        except (ToolError, ValueError):
+            notes.append(f"\n[{plot.label} is damaged or too large, and is left out.]")
+    if len(plots) > MAX_PLOTS:
+        notes.append(f"\n[The images from {plots[MAX_PLOTS].label} on are left out. Read from there to see them.]")
+    return replace(output, text=output.text + "".join(notes), images=tuple(images))
+
+
+def _text(
+    stream: BinaryIO, name: str, size: int, lines: Lines, check: Deadline, shown: Callable[[Span], None]
+) -> Output:
     start = stream.tell()
     head = stream.read(8000)
     if is_binary(head):
@@ -131,7 +180,7 @@ def _seek_from_end(stream: BinaryIO, lines: int, check: Deadline) -> int:
     return found + 1
 
 
-def _image(file: BinaryIO, name: str, size: int, kind: str) -> Output:
+def _image(file: BinaryIO, name: str, size: int) -> Output:
     """An image that the API would reject must not get into the history."""
     import imagesize
 
@@ -140,6 +189,9 @@ def _image(file: BinaryIO, name: str, size: int, kind: str) -> Output:
         raise ToolError(f"{name} has {size:,} bytes, and an image may have {MAX_IMAGE_BYTES:,}. {advice}")
     file.seek(0)
     data = file.read(size)
+    if not (signature := _IMAGE.match(data)):
+        raise ToolError(f"{name} is not a PNG, JPEG, GIF or WebP image.")
+    kind = str(signature.lastgroup)
     try:
         width, height = imagesize.get(io.BytesIO(data))
     except (ValueError, struct.error):

@@ -78,8 +78,8 @@ class Proxy:
                 return
             tunnel = request.method == b"CONNECT"
             url, host, port = parse_target(request.target, tunnel=tunnel)
-            await self._permit(host, port)
-            upstream = _upstream(host, port, tunnel)
+            await self.permit(host, port)
+            upstream = user_proxy(host, port, tunnel)
             server = await self._connect(host, port, upstream, tunnel)
             if tunnel:
                 writer.write(b"HTTP/1.1 200 Connected\r\n\r\n")
@@ -112,7 +112,8 @@ class Proxy:
             if server:
                 server[1].close()
 
-    async def _permit(self, host: str, port: int) -> None:
+    async def permit(self, host: str, port: int) -> None:
+        """Raises Refused unless the grants or a person allow the host."""
         name = _join(host, port)
         if is_local(host) and not self._grants.cover(Grant("host", name)):
             raise self._refuse(f"{name} is a local address. The user can allow it with {Grant('host', name).flag}")
@@ -143,8 +144,8 @@ class Proxy:
             reason = f"could not reach {_join(host, port)}: {str(error) or 'timed out'}"
             raise Refused("502 Bad Gateway", reason) from None
 
-    async def _directly(self, host: str, port: int) -> Stream:
-        # The name is looked up only once it is allowed, and only once: the address checked is the address used.
+    async def addresses(self, host: str, port: int) -> list[str]:
+        """Where a permitted host may be reached. Connect to these, since a second look-up could give others."""
         found = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
         addresses = [str(entry[4][0]) for entry in found]
         if not is_local(host):
@@ -155,6 +156,10 @@ class Proxy:
             ]
         if not addresses:
             raise self._refuse(f"{host} leads to a local address, which only a grant of that address allows.")
+        return addresses
+
+    async def _directly(self, host: str, port: int) -> Stream:
+        addresses = await self.addresses(host, port)
         for address in addresses[:-1]:
             try:
                 return await asyncio.wait_for(asyncio.open_connection(address, port), 5)
@@ -196,7 +201,7 @@ def is_local(host: str) -> bool:
     return address.is_loopback or address.is_link_local or address.is_unspecified or metadata
 
 
-def _upstream(host: str, port: int, tunnel: bool) -> SplitResult | None:
+def user_proxy(host: str, port: int, tunnel: bool) -> SplitResult | None:
     """The user's own proxy, if it applies to this host."""
     from urllib.request import getproxies, proxy_bypass
 
