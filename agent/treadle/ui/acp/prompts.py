@@ -13,6 +13,7 @@ from pydantic import BaseModel
 
 from treadle.errors import UsageError
 from treadle.ui.acp.content import fenced
+from treadle.ui.text.mentions import attachments
 from treadle_tools.mcp.config import Server
 from treadle_tools.output import MAX_RESULT
 from treadle_tools.text import replace_surrogates
@@ -35,6 +36,7 @@ def read_prompt(blocks: Sequence[BaseModel], workspace: Workspace) -> Prompt:
         match block:
             case schema.TextContentBlock(text=text):
                 prompt.typed += replace_surrogates(text)
+                prompt.paths += attachments(text, workspace.root)
             case schema.ResourceContentBlock(uri=uri):
                 _mention(prompt, uri, None, workspace)
             case schema.EmbeddedResourceContentBlock(resource=schema.TextResourceContents(uri=uri, text=text)):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from acp import Client, RequestError, schema
 from pydantic import ValidationError
 
-from treadle.core.frontend import YES_OR_NO, Decision, Question
+from treadle.core.frontend import Decision, Question
 from treadle.ui.acp.content import CallContent, diff_content, edit_locations, fenced, plain, text_content
 from treadle.ui.acp.updates import Updates
 from treadle.ui.text.escaping import escape_controls, one_line
@@ -15,6 +15,7 @@ from treadle_tools.grants import Proposal
 
 _NO_ANSWER = (RequestError, ValidationError, ConnectionError)
 _MAX_TITLE = 120
+_YES = ("yes", "always", "keep")
 
 
 class Questions:
@@ -29,7 +30,8 @@ class Questions:
         always = f"Always allow {one_line(proposal.grant.words)}"
         options = [
             schema.PermissionOption(option_id="yes", name="Allow", kind="allow_once"),
-            schema.PermissionOption(option_id="always", name=always, kind="allow_always"),
+            schema.PermissionOption(option_id="always", name=f"{always}, in this session", kind="allow_always"),
+            schema.PermissionOption(option_id="keep", name=f"{always}, in this project", kind="allow_always"),
             schema.PermissionOption(option_id="no", name="Deny", kind="reject_once"),
         ]
         title = one_line(proposal.title)
@@ -42,35 +44,40 @@ class Questions:
             answer = await self._about_call(proposal, title, content, options)
         else:
             answer = await self._apart(title, content, options)
-        return Decision(answer in ("yes", "always"), always=answer == "always")
+        return Decision(answer in _YES, always=answer in ("always", "keep"), keep=answer == "keep")
 
     async def choose(self, question: Question) -> str | None:
+        """With buttons. One of them always refuses, for an editor that answers by a rule."""
+        keys = {f"option-{number}": option for number, option in enumerate(question.options)}
         options = [
-            schema.PermissionOption(option_id=f"option-{number}", name=one_line(option.label), kind="allow_once")
-            for number, option in enumerate(question.options)
+            schema.PermissionOption(
+                option_id=id, name=one_line(option.label), kind="reject_once" if option.key == "n" else "allow_once"
+            )
+            for id, option in keys.items()
         ]
-        keys = {offered.option_id: option.key for offered, option in zip(options, question.options, strict=True)}
-        if tuple(question.options) == YES_OR_NO:
-            options[-1].kind = "reject_once"
-        else:
-            options.append(schema.PermissionOption(option_id="none", name="None of these", kind="reject_once"))
+        if all(option.kind == "allow_once" for option in options):
+            options.append(schema.PermissionOption(option_id="none", name="Skip", kind="reject_once"))
         title = fit(one_line(question.text.strip().partition("\n")[0]), _MAX_TITLE)
         content = [] if title == question.text else text_content(plain(question.text))
-        return keys.get(await self._apart(title, content, options) or "")
+        chosen = keys.get(await self._apart(title, content, options) or "")
+        return chosen.key if chosen else None
 
     async def fill_in(self, question: Question) -> str | None:
-        """Only for an editor that has forms."""
-        field = schema.ElicitationStringPropertySchema(title="Answer", default=question.default or None)
-        form = schema.ElicitationSchema(type="object", properties={"answer": field}, required=["answer"])
+        """With a form, in an editor that has them."""
+        choices = [schema.EnumOption(const=option.key, title=one_line(option.label)) for option in question.options]
+        field = schema.ElicitationStringPropertySchema(
+            title="Answer", default=question.default or None, one_of=choices or None
+        )
+        form = schema.ElicitationSchema(type="object", properties={"answer": field})
         mode = schema.ElicitationFormSessionMode(session_id=self._session_id, requested_schema=form)
         try:
             response = await self._client.create_elicitation(message=escape_controls(question.text), mode=mode)
         except _NO_ANSWER:
             return None
-        if not isinstance(response, schema.AcceptElicitationResponse):
-            return None
-        answer = response.model_dump().get("content") or {}
-        return str(answer["answer"]) if "answer" in answer else None
+        match response.model_dump():
+            case {"action": "accept", "content": {"answer": str(answer)}}:
+                return answer if not choices or any(answer == choice.const for choice in choices) else None
+        return None
 
     async def trust(self, path: str, text: str, wants: str) -> bool:
         options = [
@@ -100,7 +107,7 @@ class Questions:
             locations=edit_locations(proposal.edits, self._updates.root) or None,
         )
         answer = await self._request(call, options)
-        if answer in ("yes", "always"):
+        if answer in _YES:
             self._updates.send(schema.ToolCallProgress(tool_call_id=proposal.call_id, status="in_progress"))
         return answer
 
