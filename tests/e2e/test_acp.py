@@ -310,3 +310,73 @@ def test_it_says_what_it_needs(treadle, start):
     del treadle.env["ANTHROPIC_API_KEY"]
     editor = start()
     assert "ANTHROPIC_API_KEY" in editor.request("session/new", cwd=editor.cwd, mcpServers=[])["message"]
+
+
+def test_a_plan_is_shown_sent_back_edited_and_accepted(treadle, server, start):
+    editor = start()
+    session = editor.new_session()
+    editor.request("session/set_mode", sessionId=session, modeId="plan")
+    server.script(call("propose_plan", plan="1. **Write** a."), call("propose_plan", plan="1. Write b."))
+    server.script(call("write_file", path="c", content="c"))
+    editor.answers = ["No, and", "Edit it", "in auto mode"]
+    assert editor.prompt("Plan it.") == {"stopReason": "end_turn"} and "1. **Write** a." in editor.words()
+    editor.prompt("Not a.")
+    assert server.saw("Not a.") and "whole new text" in editor.words()
+    assert editor.prompt("1. Write c.")["_meta"]["treadle"]["changed"] == ["c"] and server.saw("1. Write c.")
+    assert editor.updates("current_mode_update")[0]["currentModeId"] == "auto"
+
+
+def test_the_models_questions_are_buttons_or_a_form_and_can_be_left(treadle, server, start):
+    question = {"question": "Which?", "options": ["Tabs", "Spaces"]}
+    editor = start()
+    session = editor.new_session()
+    server.script(call("ask_user", **question), call("ask_user", **question), call("ask_user", question="Why?"))
+    editor.answers = ["Spaces", "Something else"]
+    editor.prompt("Ask.")
+    editor.prompt("Both, as here.", {"type": "image", "data": PNG, "mimeType": "image/png"})
+    assert server.saw("answered: Spaces") and server.saw("answered: Both, as here.") and server.saw(PNG)
+    editor.notify("session/cancel", sessionId=session)
+    assert editor.prompt("Never mind.")["_meta"]["treadle"]["status"] == "done"
+    assert not server.saw("answered: Never mind.")
+
+    editor = start(capabilities={"elicitation": {"form": {}}})
+    editor.new_session()
+    server.script(call("ask_user", **question), call("ask_user", **question))
+    editor.answers = [{"action": "accept", "content": {"answer": answer}} for answer in ("0", "no such option")]
+    editor.prompt("Ask.")
+    assert editor.asked[0]["requestedSchema"]["properties"]["answer"]["oneOf"][0] == {"const": "0", "title": "Tabs"}
+    assert [result["content"][:23] for result in server.results()] == ["The user answered: Tabs", "The user gave no answer"]
+
+
+def test_a_grant_can_be_kept_for_the_project(server, start):
+    editor = start()
+    editor.answers = ["in this project"]
+    for name in ("a", "b"):
+        editor.new_session()
+        server.script(call("write_file", path=name, content=name))
+        assert editor.prompt("Write.")["_meta"]["treadle"]["changed"] == [name]
+
+
+def test_a_draft_is_named_and_applied(treadle, server, start):
+    path = treadle.write("a.txt", "old\n")
+    treadle.write(".treadle/config.toml", 'mode = "auto"\n')
+    editor = start("--draft")
+    editor.new_session()
+    server.script(call("edit_file", path="a.txt", old_string="old", new_string="new"))
+    editor.answers = ["Trust"]
+    result = editor.prompt("Change", {"type": "resource_link", "uri": path.as_uri(), "name": "a"})["_meta"]["treadle"]
+    assert server.saw("Change @a.txt") and result["draft"] in editor.words() and path.read_text() == "old\n"
+    assert Path(editor.calls()[-1]["locations"][0]["path"]).read_text() == "new\n"
+    editor.answers = ["Yes"]
+    editor.prompt(f"/apply {result['draft']}")
+    assert path.read_text() == "new\n"
+
+
+def test_each_attempt_is_one_call_and_the_answer_is_shown(treadle, server, start):
+    editor = start("--mode", "auto", "--escalate", "low,high", "--verify", "test -e b")
+    editor.new_session()
+    server.script(call("give_up", reason="Too hard."), call("write_file", path="b", content=""), "Made b.")
+    assert editor.prompt("Make b.")["_meta"]["treadle"]["status"] == "done"
+    assert [call["status"] for call in editor.calls()] == ["failed", "completed"]
+    assert "attempt 2" in editor.calls()[1]["title"] and editor.words().startswith("Made b.")
+    assert (treadle.workspace / "b").exists()

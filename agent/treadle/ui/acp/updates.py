@@ -15,10 +15,12 @@ from treadle.ui.acp.content import CallContent, diff_content, edit_locations, fe
 from treadle.ui.text.calls import describe
 from treadle.ui.text.escaping import one_line, strip_controls
 from treadle.ui.text.style import Style, fit
+from treadle.ui.trace.attempts import AttemptLine
 from treadle.ui.trace.closing import closing_lines
 from treadle.ui.trace.narrator import retold
 from treadle_tools.output import ToolKind
 
+_IN_THE_RESPONSE = ("error", "interrupted")  # the statuses that an editor shows by itself, but only live
 _MAX_TITLE = 200
 _LIVE_OUTPUT = 4000  # characters from the end of a running command's output
 _REDRAW_SECONDS = 0.1  # each update repeats that output, so a chatty command must not send one for every line
@@ -38,6 +40,7 @@ class Updates:
         self.root = root
         self.send = send
         self._calls: dict[str, _OpenCall] = {}
+        self._attempts: dict[str, tuple[str, AttemptLine]] = {}  # by id, each with that of the call that shows it
         self._streamed: set[str] = set()  # the kinds that came as deltas in this step
         self._last_words = ""  # whose words were sent last, if nothing has come between; an editor joins chunks
 
@@ -56,6 +59,10 @@ class Updates:
                 self.say(plain(event.text))
             case events.Presented():
                 self.say(strip_controls(event.text))
+            case events.AttemptChanged():
+                self._attempt_changed(event)
+            case events.Delegated() if event.id in self._attempts:
+                self._attempted(event.id, event.event)
             case events.CallStarted() | events.CallOutput() | events.CallFinished() | events.Delegated():
                 self._call_event(event, "")
             case Result():
@@ -70,7 +77,7 @@ class Updates:
             if isinstance(event, events.TurnStarted) or (isinstance(event, events.Told) and event.by == "user"):
                 self._fail_open_calls()
                 self._user_message(event)
-            elif isinstance(event, Result) and event.status in ("error", "interrupted"):  # live, the response says so
+            elif isinstance(event, Result) and event.status in _IN_THE_RESPONSE:
                 self.lines(*closing_lines(event, Style()))
             else:
                 self(event)
@@ -121,6 +128,27 @@ class Updates:
                     self.send(
                         schema.UserMessageChunk(content=schema.ImageContentBlock(data=data, mime_type=media_type))
                     )
+
+    def _attempt_changed(self, event: events.AttemptChanged) -> None:
+        """An attempt is shown as one call. Its edits are not, since they may never reach the workspace."""
+        if event.id not in self._attempts:
+            id = f"attempt-{os.urandom(6).hex()}"
+            self._attempts[event.id] = (id, AttemptLine(event.number, event.attempt))
+            self._start_call(id, events.CallStarted(id, f"attempt {event.number}", {}))
+        id, line = self._attempts[event.id]
+        line.attempt = event.attempt
+        if event.attempt.status != "running":
+            self._calls.pop(id, None)
+            status: schema.ToolCallStatus = "completed" if event.attempt.status == "done" else "failed"
+            self.send(schema.ToolCallProgress(tool_call_id=id, status=status, title=line.ended(Style())[0]))
+
+    def _attempted(self, attempt_id: str, event: events.Event) -> None:
+        id, line = self._attempts[attempt_id]
+        line.follow(event)
+        if isinstance(event, events.StepStarted | events.CallStarted):
+            self.send(schema.ToolCallProgress(tool_call_id=id, title=line.live(Style())))
+        elif isinstance(event, events.Notice):
+            self(event)
 
     def _call_event(self, event: events.Event, parent: str) -> None:
         """A sub-agent's calls are shown after the call that started it, and their ids begin with that one's."""
@@ -200,10 +228,13 @@ class Updates:
         for id in list(self._calls):
             self._close(id)
             self.send(schema.ToolCallProgress(tool_call_id=id, status="failed"))
+        self._attempts.clear()
 
     def _finish_turn(self, result: Result) -> None:
         """No stop reason tells of a check, a draft or a turn that fell short, so the closing lines do."""
         self._fail_open_calls()
         self._streamed.clear()
-        if result.status not in ("done", "error", "interrupted") or result.verify:
+        if result.attempts and isinstance(result.answer, str):  # its words did not stream
+            self.say(strip_controls(result.answer))
+        if result.status not in ("done", *_IN_THE_RESPONSE) or result.verify or result.draft:
             self.lines(*closing_lines(result, Style(), flags=False))

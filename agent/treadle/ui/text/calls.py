@@ -6,7 +6,7 @@ from treadle.ui.text.escaping import one_line
 from treadle_tools.output import Arguments, ToolKind
 
 IN_THE_DIFF = ("content", "old_string", "new_string")
-_BARE = ("command", "pattern", "path", "query", "question", "task", "text")  # clear without their names
+_BARE = ("command", "pattern", "path", "query", "question", "task", "text", "url")  # clear without their names
 _SHOWN_APART = ("plan", "options")
 _MAX_ARGUMENT = 500
 
