@@ -345,7 +345,10 @@ def test_the_models_questions_are_buttons_or_a_form_and_can_be_left(treadle, ser
     editor.answers = [{"action": "accept", "content": {"answer": answer}} for answer in ("0", "no such option")]
     editor.prompt("Ask.")
     assert editor.asked[0]["requestedSchema"]["properties"]["answer"]["oneOf"][0] == {"const": "0", "title": "Tabs"}
-    assert [result["content"][:23] for result in server.results()] == ["The user answered: Tabs", "The user gave no answer"]
+    assert [result["content"][:23] for result in server.results()] == [
+        "The user answered: Tabs",
+        "The user gave no answer",
+    ]
 
 
 def test_a_grant_can_be_kept_for_the_project(server, start):

@@ -79,18 +79,19 @@ class Questions:
                 return answer if not choices or any(answer == choice.const for choice in choices) else None
         return None
 
-    async def trust(self, path: str, text: str, wants: str) -> bool:
+    async def trust(self, path: str, text: str, wants: str) -> str | None:
         options = [
             schema.PermissionOption(option_id="trust", name="Trust this file", kind="allow_always"),
             schema.PermissionOption(option_id="no", name="Go on without it", kind="reject_once"),
+            schema.PermissionOption(option_id="never", name="Never ask about it again", kind="reject_always"),
         ]
         title = one_line(f"{path} wants to set {wants}")
-        return await self._apart(title, text_content(fenced(escape_controls(text))), options) == "trust"
+        return await self._apart(title, text_content(fenced(escape_controls(text))), options)
 
     def _in_full(self, proposal: Proposal) -> CallContent:
         """All of the proposal, with nothing in it invisible."""
         if proposal.edits:
-            content = diff_content(proposal.edits, self._updates.root, escape_controls)
+            content = diff_content(proposal.edits, self._updates.root(), escape_controls)
         else:
             content = text_content(proposal.detail and fenced(escape_controls(proposal.detail), proposal.syntax))
         return content + text_content(proposal.warning)
@@ -104,7 +105,7 @@ class Questions:
             kind=self._updates.kind_of(proposal.call_id),
             status="pending",
             content=content,
-            locations=edit_locations(proposal.edits, self._updates.root) or None,
+            locations=edit_locations(proposal.edits, self._updates.root()) or None,
         )
         answer = await self._request(call, options)
         if answer in _YES:

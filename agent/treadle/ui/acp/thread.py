@@ -9,7 +9,7 @@ from acp import Client, schema
 from pydantic import BaseModel
 
 from treadle.config.settings import Settings
-from treadle.config.trust import is_trusted, trust
+from treadle.config.trust import decline, is_declined, is_trusted, trust
 from treadle.core.frontend import Decision, Question
 from treadle.errors import UsageError
 from treadle.events import Compacted, Event, StepFinished
@@ -76,7 +76,7 @@ class Thread(Console):
     async def open(self, stored_id: str | None) -> None:
         """Raises UsageError for whatever the user has to mend first."""
         settings = replace(await asyncio.to_thread(self._load_settings, self._trusts), resume=stored_id)
-        self._updates = Updates(settings.workspace, self._send)
+        self._updates = Updates(lambda: self.harness.workspace.root, self._send)
         self.harness = build_harness(settings, self)
         await self.harness.open()
         self.id = self.harness.session.id
@@ -133,13 +133,15 @@ class Thread(Console):
         """The answer to the job's question. A slash command is none, and ends the job."""
         prompt = await self._read(blocks)
         if not (commands.name_in(prompt.typed) or job.cancelling() or job.done()):
+            if prompt.paths:
+                self.harness.agent.inbox.message("These go with my answer.", prompt.paths)
             return "\n\n".join([prompt.typed, *prompt.quoted])
         cancel_once(job)
         await asyncio.wait([job])
         return None
 
     async def _read(self, blocks: list[BaseModel]) -> Prompt:
-        prompt = await asyncio.to_thread(read_prompt, blocks, self.harness.workspace)
+        prompt = await asyncio.to_thread(read_prompt, blocks, self.harness.drafting.real)
         if prompt.quoted:
             await self.harness.workspace.find_secrets()  # so that any in a selection are redacted
         return prompt
@@ -171,7 +173,7 @@ class Thread(Console):
             self.say(str(error))
 
     def _trusts(self, path: Path, data: bytes, wants: str) -> bool:
-        if not (trusted := is_trusted(path, data)):
+        if not (trusted := is_trusted(path, data)) and not is_declined(path, data):
             self._untrusted.append((path, data, wants))
         return trusted
 
@@ -179,9 +181,12 @@ class Thread(Console):
         """An editor can be asked nothing before it has the session's id, so the session began without these files."""
         agreed = False
         for path, data, wants in self._untrusted:
-            if await self._questions.trust(str(path), data.decode("utf-8-sig", "replace"), wants):
-                trust(path, data)
-                agreed = True
+            match await self._questions.trust(str(path), data.decode("utf-8-sig", "replace"), wants):
+                case "trust":
+                    trust(path, data)
+                    agreed = True
+                case "never":
+                    decline(path, data)
         self._untrusted = []
         if agreed:
             await finish(asyncio.create_task(self._reopen()))
@@ -223,14 +228,19 @@ class Thread(Console):
         return await self._questions.approve(proposal)
 
     async def ask(self, question: Question) -> str | None:
-        if question.options:
+        if self._held is not None:  # the editor doesn't know of the session yet
+            return None
+        # An editor can be set to press every "allow" by itself, which is no answer to the model's question.
+        if question.options and not (question.by_model and self._editor.has_forms):
             return await self._questions.choose(question)
         if self._editor.has_forms:
             return await self._questions.fill_in(question)
         self.say(question.text)
         if question.default:
             self._updates.say(fenced(strip_controls(question.default)))
-        self.say("Your next message is the answer.")
+        self.say(
+            "Send the whole new text as your next message." if question.default else "Your next message is the answer."
+        )
         self._wants_reply.set()
         return await self._replies.get()
 

@@ -34,9 +34,9 @@ class _OpenCall:
 
 
 class Updates:
-    """Follows one session's events, and sends what the editor should draw. Paths are made absolute from `root`."""
+    """Follows one session's events, and sends what the editor should draw. `root` is where the agent works."""
 
-    def __init__(self, root: Path, send: Callable[[BaseModel], None]) -> None:
+    def __init__(self, root: Callable[[], Path], send: Callable[[BaseModel], None]) -> None:
         self.root = root
         self.send = send
         self._calls: dict[str, _OpenCall] = {}
@@ -184,7 +184,7 @@ class Updates:
             return None
         offset = call.arguments.get("offset")
         line = offset if type(offset) is int and 0 < offset < 1 << 31 else None
-        return [schema.ToolCallLocation(path=os.path.normpath(self.root / os.path.expanduser(call.path)), line=line)]
+        return [schema.ToolCallLocation(path=os.path.normpath(self.root() / os.path.expanduser(call.path)), line=line)]
 
     def _redraw(self, id: str) -> None:
         call = self._calls[id]
@@ -200,13 +200,13 @@ class Updates:
                 tool_call_id=id,
                 status="failed" if result.is_error else "completed",
                 content=self._content(result, output) + text_content(*map(plain, result.notes)),
-                locations=edit_locations(result.edits, self.root) or None,
+                locations=edit_locations(result.edits, self.root()) or None,
             )
         )
 
     def _content(self, result: events.CallFinished, live_output: str) -> CallContent:
         if result.edits:
-            return diff_content(result.edits, self.root)
+            return diff_content(result.edits, self.root())
         if result.diff:
             return text_content(fenced(strip_controls(result.diff), "diff"))
         if result.outcome == "interrupted":  # its text is advice for the model
