@@ -378,7 +378,7 @@ def test_a_draft_is_named_and_applied(treadle, server, start):
 def test_each_attempt_is_one_call_and_the_answer_is_shown(treadle, server, start):
     editor = start("--mode", "auto", "--escalate", "low,high", "--verify", "test -e b")
     editor.new_session()
-    server.script(call("give_up", reason="Too hard."), call("write_file", path="b", content=""), "Made b.")
+    server.script(Reply(["No."], stop="refusal"), call("write_file", path="b", content=""), "Made b.")
     assert editor.prompt("Make b.")["_meta"]["treadle"]["status"] == "done"
     assert [call["status"] for call in editor.calls()] == ["failed", "completed"]
     assert "attempt 2" in editor.calls()[1]["title"] and editor.words().startswith("Made b.")
