@@ -16,6 +16,7 @@ from treadle.features.attempts.hook import Attempts
 from treadle.features.delegate import Delegate
 from treadle.features.give_up import GiveUp
 from treadle.features.init import Init
+from treadle.features.grant_notes import GrantNotes
 from treadle.features.instructions import Instructions
 from treadle.features.jobs import Jobs
 from treadle.features.keep_warm import KeepWarm
@@ -50,6 +51,7 @@ def default_hooks(settings: Settings, dirs: StateDirs) -> list[Hook]:
     return [
         Surroundings(),
         ModeNotes(),
+        GrantNotes(),
         servers,  # so that the hooks and the rules see the tool that `call_mcp_tool` stands for
         ShellHooks(places, setup.hooks, dirs.sessions),
         Rules(places, setup),  # after the hooks, which can rewrite a call

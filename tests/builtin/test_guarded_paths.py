@@ -14,7 +14,7 @@ from treadle_tools.builtin.write_file import write_file
 from treadle_tools.grants import Grant
 from treadle_tools.secrets.redactor import MARKER
 
-SECRET = "K=fake-canary\n"
+SECRET = "KEY=fake-canary\n"
 CALLS = [
     (read_file, {}, "read"),
     (list_files, {}, "read"),
@@ -54,7 +54,7 @@ def test_an_approved_secret_can_be_read_and_edited(tmp_path):
     bench.files.secrets.learn([bench.root / ".env"])
     assert bench.files.secrets.redact(bench.call(read_file, path=".env").text) == SECRET
     bench.call(edit_file, path=".env", old_string="K=", new_string="J=")
-    assert (bench.root / ".env").read_text() == "J=fake-canary\n"
+    assert (bench.root / ".env").read_text() == "JEY=fake-canary\n"
     assert [proposal.grant.kind for proposal in bench.proposals] == ["read", "write"]
 
 

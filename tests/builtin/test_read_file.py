@@ -94,7 +94,7 @@ def test_the_one_look_alike_name_is_read(tmp_path, real, typed):
 
 
 def test_no_guess_is_made_between_look_alikes_or_at_a_secret(tmp_path):
-    bench = Bench(tmp_path, {"a\u202fb": "1", "a\u00a0b": "2", ".env": "K=fake-canary"})
+    bench = Bench(tmp_path, {"a\u202fb": "1", "a\u00a0b": "2", ".env": "KEY=fake-canary"})
     assert "does not exist" in bench.error(read_file, path="a b")
     assert "does not exist" in bench.error(read_file, path=".env\u200b")
 

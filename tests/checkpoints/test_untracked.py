@@ -11,7 +11,7 @@ COMMIT = "git -c user.name=Test -c user.email=test@example.com commit -qm more"
 
 @pytest.fixture(autouse=True)
 def repository(treadle):
-    sh(treadle.workspace, f"{REPOSITORY}; mkdir app; echo K=fake-canary > app/.env")
+    sh(treadle.workspace, f"{REPOSITORY}; mkdir app; echo KEY=fake-canary > app/.env")
 
 
 def session(treadle, *commands):

@@ -34,7 +34,7 @@ def test_a_copy_of_a_secret_is_hidden_from_the_first_call(scripted, how):
 def test_no_verdict_on_a_secret_outlives_its_workspace(scripted):
     sh(scripted.root, f"echo K= > .env; {REPOSITORY}")
     assert scripted.run(call("read_file", path=".env")).status == "done"
-    sh(scripted.root, "git rm -q --cached .env; echo K=fake-canary > .env")
+    sh(scripted.root, "git rm -q --cached .env; echo KEY=fake-canary > .env")
     assert scripted.run(call("read_file", path=".env")).status == "blocked"
     assert not scripted.saw("fake-canary")
 

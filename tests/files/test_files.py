@@ -18,7 +18,7 @@ def test_attaching_counts_as_reading_but_not_in_a_fork(tmp_path):
 
 
 def test_attaching_takes_folders_and_outside_files_but_no_secret(tmp_path):
-    bench = Bench(tmp_path, {"sub/a": "", "../outside": "hello", ".env": "K=fake-canary"})
+    bench = Bench(tmp_path, {"sub/a": "", "../outside": "hello", ".env": "KEY=fake-canary"})
     assert asyncio.run(bench.files.attach("sub")).text == "sub/a"
     assert asyncio.run(bench.files.attach("../outside")).text == "hello"
     with pytest.raises(ToolError, match="secret file"):
@@ -26,7 +26,7 @@ def test_attaching_takes_folders_and_outside_files_but_no_secret(tmp_path):
 
 
 def test_read_inside(tmp_path):
-    bench = Bench(tmp_path, {"AGENTS.md": "rules", "../outside": "canary", ".env": "K=fake-canary", "d/f": ""})
+    bench = Bench(tmp_path, {"AGENTS.md": "rules", "../outside": "canary", ".env": "KEY=fake-canary", "d/f": ""})
     for link, target in {"CLAUDE.md": "AGENTS.md", "out": "../outside", "env": ".env"}.items():
         (bench.root / link).symlink_to(target)
     os.mkfifo(bench.root / "pipe")

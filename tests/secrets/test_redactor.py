@@ -22,8 +22,8 @@ def redact(tmp_path, content, text):
 @pytest.mark.parametrize(
     ("content", "value"),
     [
-        ("K=fake-canary\n", "fake-canary"),
-        ("\ufeffexport K='fake-canary' # note\r\n", "fake-canary"),
+        ("KEY=fake-canary\n", "fake-canary"),
+        ("\ufeffexport KEY='fake-canary' # note\r\n", "fake-canary"),
         ("A=1\nDB_PASSWORD=correcthorse # note\n", "correcthorse"),
         ("DATABASE_URL=postgres://app:fake-pw-1@example.com/db\n", "fake-pw-1"),
         ("HOOK=https://example.com/hooks/Fake0Fake1Fake2Fake3\n", "com/hooks/Fake0Fake1Fake2Fake3"),
@@ -64,7 +64,7 @@ def test_the_environment(tmp_path):
 def test_values_stay_hidden_after_the_file_changes_or_moves_until_it_is_granted(tmp_path):
     grants, secret = Grants(), tmp_path / ".env"
     secrets = Secrets(tmp_path, grants)
-    for content in ("K=fake-canary\n", "K=other-canary\n"):
+    for content in ("KEY=fake-canary\n", "KEY=other-canary\n"):
         secret.write_text(content)
         secrets.learn([secret])
     secret.rename(tmp_path / "moved")

@@ -16,7 +16,7 @@ def git(root, *arguments):
     subprocess.run(["git", *identity, *arguments], cwd=root, check=True, capture_output=True)
 
 
-def make(root, *names, text="K=fake-canary\n"):
+def make(root, *names, text="KEY=fake-canary\n"):
     for name in names:
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(text)

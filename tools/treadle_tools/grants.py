@@ -94,6 +94,10 @@ class Grants:
     def cover(self, wanted: Grant) -> bool:
         return any(grant.covers(wanted) for grant in self)
 
+    def allow_secret(self, name: str) -> bool:
+        """Whether commands get the real value of the variable or setting with this name."""
+        return bool(name) and any(fnmatchcase(name, pattern) for pattern in self.values("secret"))
+
     def values(self, kind: GrantKind) -> list[str]:
         return [grant.value for grant in self if grant.kind == kind]
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Self
 
 from treadle_tools.checkpoints.checkpoints import Checkpoints
+from treadle_tools.checkpoints.effect import Effect, some
 from treadle_tools.files.files import Files
 from treadle_tools.grants import Ask, Grant, Grants
 from treadle_tools.sandbox.overlays import Overlay
@@ -64,7 +65,7 @@ class Workspace:
         self.root = root
         self.grants = grants = CopyGrants(grants, root, options.view) if options.view else grants
         self.scratch = Path(self._scratch.name).resolve()
-        self.secrets = Secrets(root, grants, options.store)
+        self.secrets = Secrets(root, grants, options.store, self.scratch / "twins")
         self.files = Files(root, grants, self.secrets, readable=[self.scratch / "output"], hidden=options.hidden)
         self.checkpoints = Checkpoints(
             root,
@@ -160,6 +161,23 @@ class Workspace:
         for patterns in (self.secrets.hidden, guard.read_only):
             patterns.stand_in(self.root, view.origin)
 
+    async def twins(self) -> list[str]:
+        """The secret files in the workspace, of which commands see a twin or a stand-in."""
+        hidden = (await self._protected_paths()).hidden
+        real = self.grants.values("secret")
+        root = self.shell.root
+        return [str(path.relative_to(root)) for path in hidden if root in path.parents and str(path) not in real]
+
+    async def review(self, effect: Effect) -> str:
+        """Call this with what a sandboxed command or a file tool changed. Returns a note for the model, or nothing."""
+        written = [*effect.changed, *(f"{folder}/COMMIT_EDITMSG" for folder in effect.git_dirs)]
+        if written and (found := await asyncio.to_thread(self.secrets.review, self.shell.root, written)):
+            return (
+                f"A stand-in for a secret, not the real value, is now in {some(found)}. "
+                "Take it out unless that is meant, and don't call such a copy a backup."
+            )
+        return ""
+
     def _new_shell(self, options: WorkspaceOptions) -> Shell:
         view = options.view
         overlays = []
@@ -188,9 +206,12 @@ class Workspace:
         if not self._protect:
             return ProtectedPaths()
         protected = await self.checkpoints.protected_paths()
+        if protected.hidden:
+            protected = replace(protected, hidden=self.secrets.covered(self.shell.root, protected.hidden))
         if self.secrets.hidden or self.files.guard.read_only:
             protected = await self._with_patterns(protected)
-        self.secrets.learn(protected.hidden)
+        self.secrets.learn([*protected.hidden, *(folder / "config" for folder in protected.git_dirs)])
+        self.secrets.learn_granted()
         self._has_looked = True
         return protected
 
@@ -205,4 +226,5 @@ class Workspace:
             protected,
             hidden=tuple(sorted({*hidden, *self._matching["read"]})),
             read_only=(*protected.read_only, *read_only),
+            denied=tuple(read_only),
         )

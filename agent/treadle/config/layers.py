@@ -24,7 +24,7 @@ GRANTS = [name for name, option in OPTIONS.items() if option.default == ()]  # t
 LISTS = ("tools", "escalate")  # written with commas; a later layer takes the place of an earlier one
 SWITCHES = [name for name, option in OPTIONS.items() if option.type is bool]
 
-_MAY_HOLD_COMMAS = ("allow_read", "allow_write", "allow_unconfined", "hide")
+_MAY_HOLD_COMMAS = ("allow_read", "allow_write", "allow_unconfined", "allow_secret", "hide")
 
 
 def workspace_root(workspace: Path) -> Path:

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
@@ -16,7 +17,7 @@ from treadle.events import Decided, Emit, Notice
 from treadle.result import Denial
 from treadle_tools.grants import Denied, Grant, GrantKind, Grants, Proposal
 
-GRANTABLE: tuple[GrantKind, ...] = ("host", "read", "write", "tool", "unconfined")
+GRANTABLE: tuple[GrantKind, ...] = ("host", "read", "write", "tool", "unconfined", "secret", "env", "publish")
 
 _READ_ONLY = "this session is read-only. Say what you would do instead."
 _PLANNING = 'nothing can change until a plan is accepted. Make it part of the plan, or run it with access "read".'
@@ -26,14 +27,19 @@ def grant_of(kind: str, value: str | Path, root: Path) -> Grant:
     """A grant as a person names it. A relative path starts from the workspace."""
     if kind not in GRANTABLE or not str(value).strip():
         raise UsageError(f"a grant is one of {', '.join(GRANTABLE)}, followed by what it covers")
-    return Grant(kind, str((root / os.path.expanduser(value)).resolve() if kind in ("read", "write") else value))
+    if kind == "publish" and not (str(value).isdecimal() and 0 < int(value) < 65536):
+        raise UsageError("publish takes a port from 1 to 65535")
+    path = root / os.path.expanduser(value)
+    names_a_variable = re.fullmatch(r"[\w*?]+", str(value)) and not os.path.lexists(path)
+    is_path = kind in ("read", "write") or (kind == "secret" and not names_a_variable)
+    return Grant(kind, str(path.resolve() if is_path else value))
 
 
 def granted(settings: Settings) -> Iterator[Grant]:
     yield from settings.kept_grants
     for kind in GRANTABLE:
-        for value in getattr(settings, f"allow_{kind}"):
-            yield grant_of(kind, value, settings.workspace)
+        for value in getattr(settings, kind if kind == "publish" else f"allow_{kind}"):
+            yield grant_of(kind, str(value), settings.workspace)
 
 
 class Gate:

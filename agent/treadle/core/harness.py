@@ -113,7 +113,7 @@ class Harness:
             raise UsageError("a turn is running already")
         replacements = {type(hook): hook for hook in hooks}
         self.agent.hooks = [replacements.get(type(hook), hook) for hook in self._hooks]
-        state = TurnState(self.agent, self.workspace.secrets.redact(text), self._budget())
+        state = TurnState(self.agent, self.workspace.secrets.redact_message(text), self._budget())
         self._turn = Turn(state, self.session, self._toolbox, self.sandbox_name)
         try:
             state.draft = self.drafting.begin_turn(self.session.id, state.prompt)

@@ -33,7 +33,7 @@ def build_workspace(
         protected_config=[settings.mcp_config] if settings.mcp_config else [],
         sandbox=settings.sandbox,
         env=settings.allow_env,
-        publish=(*settings.publish, *map(int, gate.grants.values("publish"))),
+        publish=[*map(int, gate.grants.values("publish"))],
         hide=settings.hide,
         protect=protect,
     )

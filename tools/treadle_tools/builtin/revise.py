@@ -4,7 +4,7 @@ import asyncio
 import os
 import stat
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from treadle_tools.context import Context
 from treadle_tools.disk import diff
@@ -33,6 +33,7 @@ class _Rewrite:
 
 async def revise(context: Context, tool: str, path: str, transform: Transform, intent: str) -> Output:
     """`intent` is what the model sent. It is all that a person can be shown of a guarded file that was never read."""
+    context.files.secrets.share(intent)
     place = context.files.guard.locate(path)
     if "~" in place.relative.split("/"):
         raise ToolError("That would make a folder or file named ~. Give a path relative to the workspace.")
@@ -59,9 +60,11 @@ class _Revision:
         if rewrite.before == rewrite.after:
             return Output(f"No change: {self.place.name} already holds exactly that.", summary="no change")
         final = rewrite if theirs is None else await asyncio.to_thread(self._edited, rewrite, theirs)
-        async with self.context.workspace.checkpoints.track(self.place.path):
+        async with self.context.workspace.checkpoints.track(self.place.path) as effect:
             links = await finish_in_thread(self._commit, final)
-        return self._report(rewrite, final, links)
+        note = await self.context.workspace.review(effect)
+        output = self._report(rewrite, final, links)
+        return replace(output, text=f"{output.text}\n[{note}]") if note else output
 
     async def _agree(self) -> tuple[_Rewrite, str | None]:
         rewrite = await asyncio.to_thread(lambda: self._prepare(self._current()))

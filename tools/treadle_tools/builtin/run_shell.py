@@ -36,6 +36,7 @@ async def run_shell(
         raise ToolError("The command is empty.")
     if not 0 < timeout <= MAX_SECONDS:
         raise ToolError(f"timeout is in seconds, above 0 and up to {MAX_SECONDS}. For longer work, use background.")
+    context.workspace.secrets.share(command)
     shell = context.workspace.shell
     await shell.start()
     if access is None:
@@ -62,6 +63,8 @@ async def run_shell(
             output = await report(job, shell)
         else:
             output = await _run(context, command, access, timeout)
+    if effect and access == "write" and shell.confined and (note := await context.workspace.review(effect)):
+        output = replace(output, text=f"{output.text.removesuffix(output.footer)}\n[{note}]\n{output.footer}".strip())
     output = replace(output, summary=", ".join(filter(None, [output.summary, effect.summary() if effect else ""])))
     if edited is None:
         return output

@@ -264,7 +264,8 @@ class FileTree:
             self._forget(key)
         pointer = key[-5:].lower() in (".git", "/.git")
         large = status.st_size > MAX_FILE_BYTES and not git_dir_around(key, self.git_dirs)
-        secret = stat.S_ISREG(status.st_mode) and key[0] != "/" and self._is_secret(self.root, key)
+        readable = stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)
+        secret = readable and key[0] != "/" and self._is_secret(self.root, key)
         if pointer or large or secret or key in self.large or key in self.secrets:
             self._set(self.pointers, key, pointer)
             self._set(self.large, key, large)

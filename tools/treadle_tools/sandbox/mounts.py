@@ -20,6 +20,10 @@ def write_cover(scratch: Path) -> None:
     (scratch / _COVER).write_text(STAND_IN)
 
 
+def cover(policy: Policy) -> Path:
+    return policy.scratch / _COVER
+
+
 def plan(policy: Policy) -> list[Mount]:
     # A folder that has a mount on it can't be renamed, even once a later mount covers that one. Pinning it
     # so, out of sight, leaves the workspace on one mount, within which files can be moved and linked.
@@ -29,7 +33,6 @@ def plan(policy: Policy) -> list[Mount]:
         ("dev", "/dev"),
         ("proc", "/proc"),
     ]
-    cover = policy.scratch / _COVER
     fresh: dict[Path, Level] = dict.fromkeys(fresh_folders(policy), "hidden")
     rules = dict(sorted((fresh | policy.rules).items(), key=lambda rule: str(rule[0]))) if fresh else policy.rules
     emptied = []
@@ -51,11 +54,11 @@ def plan(policy: Policy) -> list[Mount]:
             mounts.append(("tmpfs", place))
             emptied.append(place)
         else:
-            mounts.append(("ro-bind", str(policy.twins.get(path, cover)), place))
+            mounts.append(("ro-bind", str(policy.twins.get(path, cover(policy))), place))
     for path, target in policy.links.items():
         if str(next(above for above in path.parents if above in rules)) in emptied:
             mounts.append(("symlink", target, str(path)))
-    mounts += [("ro-bind", str(cover), str(path)) for path in _host_sockets(policy)]
+    mounts += [("ro-bind", str(cover(policy)), str(path)) for path in _host_sockets(policy)]
     return mounts + [("remount-ro", place) for place in emptied]
 
 

@@ -41,8 +41,10 @@ class Policy:
     rules: dict[Path, Level]  # parents come first, and the deepest rule over a path decides
     pinned: tuple[Path, ...]  # writable folders that keep their names, or a rule beneath them could be shaken off
     twins: dict[Path, Path] = field(default_factory=dict)  # what is read in place of a secret file
-    # Names in the private home that the user's has too. A write there is meant for the user's, and so is refused.
+    # Treadle itself refuses writes to these, as a tier may not: secret files, what the user's rules deny, and names in
+    # the private home that the user's has too.
     reserved: tuple[Path, ...] = ()
+    lasting: bool = False  # the command is a job, and may outlast the mounts over secret files
     sources: dict[Path, Path] = field(default_factory=dict)  # where a rule's path really is, if it is somewhere else
     private: dict[Path, Path] = field(default_factory=dict)  # the session's own folder, shown over a rule's path
     links: dict[Path, str] = field(default_factory=dict)  # symbolic links to make again in hidden folders
@@ -79,6 +81,7 @@ class HomeView:
     plain_settings: list[Path] = field(default_factory=list)  # they hold no credential
     private: dict[Path, Path] = field(default_factory=dict)
     moved: dict[Path, Path] = field(default_factory=dict)  # folders to read at another path
+    twins: dict[Path, Path] = field(default_factory=dict)  # settings with credentials, and their copies without
     links: dict[Path, str] = field(default_factory=dict)
 
 
@@ -113,7 +116,7 @@ class Policies:
         self._latest: dict[bool, tuple[object, Policy]] = {}
 
     async def current(self, protected: ProtectedPaths, *, writes: bool) -> Policy:
-        inputs = (protected, list(self._grants), self._secrets.version)
+        inputs = (protected, list(self._grants))
         if writes not in self._latest or self._latest[writes][0] != inputs:
             # Grants are not resolved again: a command could have put a link where one points.
             readable, writable = ([*map(Path, self._grants.values(kind))] for kind in ("read", "write"))
@@ -132,8 +135,9 @@ class Policies:
     def _make(self, protected: ProtectedPaths, readable: list[Path], writable: list[Path], writes: bool) -> Policy:
         rules = self._rules(protected, readable, writable, "write" if writes else "read")
         secret = [path for path, level in rules.items() if level == "secret"]
-        keep_from_git(self._scratch, secret)
-        twins = {self._place(path): twin for path in secret if (twin := self._secrets.twin(path, self._scratch))}
+        keep_from_git(self._scratch, {*secret, *protected.hidden})
+        twins = {self._place(path): twin for path in secret if (twin := self._secrets.twin(path))}
+        twins |= self._home.twins
         sources = dict(self._home.moved)
         if self._shown_at != self._root:
             sources |= {self._place(path): path for path in rules if path.is_relative_to(self._root)}
@@ -153,10 +157,15 @@ class Policies:
         pinned = {path for path in map(self._place, protected.git_dirs) if _level(needed, path) == "write"}
         for path in [*pinned, *needed]:
             pinned.update(parent for parent in path.parents if _level(needed, parent) == "write")
-        links = self._home.user.links | self._home.links
+        links = {path: to for path, to in self._home.user.links.items() if not _under(path, [self._root])}
+        links |= self._home.links
         links = {path: to for path, to in links.items() if _level(needed, path) == "hidden" and path not in needed}
-        reserved = tuple(path for path in self._home.reserved if path not in needed)
-        policy = Policy(self._shown_at, self._scratch, writes, needed, (), twins, reserved, sources, private, links)
+        reserved = (
+            *(path for path in self._home.reserved if path not in needed),
+            *map(self._place, [*protected.hidden, *protected.denied]),
+        )
+        policy = Policy(self._shown_at, self._scratch, writes, needed, (), twins, reserved)
+        policy = replace(policy, sources=sources, private=private, links=links)
         on_disk = {*map(policy.real, pinned - set(needed)), *_make_mount_points(policy)}
         return replace(policy, pinned=tuple(sorted(on_disk, reverse=True)))
 
@@ -184,7 +193,7 @@ class Policies:
         rules |= {path: "read" for path in protected.read_only if _level(rules, path) == "write"}
         for path in sorted(protected.hidden):  # parents first
             if _level(rules, path) not in ("hidden", "secret") or _under(path.parent, readable):
-                rules[path] = "secret" if path.is_relative_to(self._root) else "hidden"
+                rules[path] = "secret" if path.is_relative_to(self._root) or path.is_file() else "hidden"
             if rules.get(path) and os.path.isdir(path):
                 rules = {other: level for other, level in rules.items() if path not in other.parents}
         for path in readable:  # a read grant lifts the cover from a path, and takes no right away
@@ -192,6 +201,10 @@ class Policies:
                 del rules[path]
             if _level(rules, path) in ("hidden", "secret"):
                 rules[path] = "read"
+        for path in map(Path, filter(os.path.isabs, self._grants.values("secret"))):
+            if _level(rules, path) in ("hidden", "secret"):
+                rules[path] = "read"
+            rules |= {inner: "read" for inner, level in rules.items() if level == "secret" and path in inner.parents}
         rules[self._scratch / "output"] = "read"
         return rules
 

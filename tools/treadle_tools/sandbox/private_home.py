@@ -48,8 +48,9 @@ class PrivateHome:
         self._kept.mkdir(exist_ok=True)
         copy_git_settings(scratch, self.user.path, root)
 
-    async def furnish(self, backend: Backend, open_paths: list[Path]) -> None:
-        """`open_paths` are the workspace and what is granted."""
+    async def furnish(self, backend: Backend, open_paths: list[Path], secrets: list[Path]) -> None:
+        """`open_paths` are the workspace and what is granted. `secrets` are the files that commands may have whole."""
+        self._whole = secrets
         home = self.user.path
         at_real_path = home in self.user.folders and not any(map(home.is_relative_to, open_paths))
         if backend.namespaces and at_real_path:
@@ -100,7 +101,9 @@ class PrivateHome:
             _link(self.folder, Path(name), self._keep(name))
         for cache in self.user.caches:
             self._mirror(cache, cache.path)
-        for path in sorted([*open_paths, *self.user.installs]):  # so that ~/project still leads to the project
+        for path in sorted(
+            [*open_paths, *self._whole, *self.user.installs]
+        ):  # so that ~/project still leads to the project
             if path == home:
                 for child in home.iterdir():
                     _link(self.folder, Path(child.name), child)
@@ -141,7 +144,7 @@ class PrivateHome:
         for name, path in self.user.settings.items():
             with suppress(OSError):
                 theirs = os.fsdecode(path.read_bytes())
-                safe = without_passwords(_SECRET.sub("", theirs))
+                safe = theirs if path.resolve() in self._whole else without_passwords(_SECRET.sub("", theirs))
                 texts[name] = texts.get(name, "") + _PROXY.sub("", safe)
                 # Some tools look for settings in each folder above the project, and stop at one that they can't read.
                 (self.view.plain_settings if safe == theirs else self.view.hidden).append(path.resolve())
@@ -152,6 +155,9 @@ class PrivateHome:
                 copy = self.folder / place.relative_to(Path.home())
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 copy.write_bytes(os.fsencode(text))
+            if not self.view.private and (real := Path(self.user.at(name)).resolve()) in self.view.hidden:
+                twin = self.view.twins[real] = self._scratch / name.replace("/", "-")
+                twin.write_bytes(os.fsencode(text))
 
 
 def _link(private: Path, name: Path, target: Path) -> None:

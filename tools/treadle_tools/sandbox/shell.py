@@ -7,7 +7,7 @@ import itertools
 import os
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -277,8 +277,9 @@ class Shell:
     async def _furnish(self, sandbox: Backend) -> None:
         assert self._home
         granted = map(Path, [*self._grants.values("read"), *self._grants.values("write")])
+        secrets = [*map(Path, filter(os.path.isabs, self._grants.values("secret")))]
         try:
-            await self._home.furnish(sandbox, [self._shown_at or self.root, *granted])
+            await self._home.furnish(sandbox, [self._shown_at or self.root, *granted], secrets)
             for overlay in self._overlays:
                 self.merged[overlay.place] = await overlay.mount(sandbox)
         except OSError as error:
@@ -321,7 +322,8 @@ class Shell:
             self._check_open()
             spares = None if isinstance(backend, Unconfined) else self._spares[policy.writes]
             if spares:
-                process = await spares.take(backend, policy)
+                lasting = background and "secret" in policy.rules.values()
+                process = await spares.take(backend, replace(policy, lasting=True) if lasting else policy)
             else:
                 process = Process(backend, policy, environment.unconfined())
             try:

@@ -1,10 +1,18 @@
-"""Finds the secret values in a text: by a token's own format, by a setting's name, or by how random a value looks."""
+"""Finds the secret values in a text: by a token's own format, by a setting's name, or by how random a value looks.
+
+The patterns are compiled when they are first used, so that a session with no secrets starts without them.
+"""
 
 import os
 import re
+from base64 import b64decode
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from itertools import pairwise
+
+from treadle_tools.disk.linear_regex import Matcher, matcher
 
 # The start that an issuer gives its tokens, and the shape of the rest.
 _FORMATS = {
@@ -17,31 +25,32 @@ _FORMATS = {
     r"AIza": r"[\w-]{35}",
     r"SG\.": r"[\w-]{22}\.[\w-]{43}",
     r"AGE-SECRET-KEY-1": r"[A-Z0-9]{58}",
-    r"eyJ": r"[\w-]{10,2000}\.eyJ[\w-]{10,8000}\.[\w-]{20,2000}",
 }
-PREFIX = re.compile("|".join(_FORMATS))
-_TOKEN = re.compile("|".join(f"(?:{start}){rest}" for start, rest in _FORMATS.items()), re.ASCII)
-_PRIVATE_KEY = re.compile(r"PRIVATE KEY(?: BLOCK)?-----((?:[\w\s+/=:,\\]|-(?!-)){40,20000}+)")
-_KEY_LINE = re.compile(r"\\[nr]|([A-Za-z0-9+/]{16,}+=*)")
-_IN_URL = re.compile(r"://(?:[^\s/:@\"']{0,200}+:([^\s/\"']{1,500})|([\w-]{20,500}+):?)@(?=[\w\[])")
-_HEADER = re.compile(r"(?i)authorization[\"']?[:=] ?[\"']?(?:basic|bearer|token) ([\w+/=.~-]{12,8000})")
-_PASSWORD_FILE = re.compile(r"\bpassword +([^\s=:]\S*)|^(?:[^:\s=]++:){4}(\S+)", re.M)  # .netrc and .pgpass
-_SETTING = re.compile(
+PREFIX = "|".join(_FORMATS)
+_TOKEN = "|".join(f"(?:{start}){rest}" for start, rest in _FORMATS.items())
+_PRIVATE_KEY = r"PRIVATE KEY(?: BLOCK)?-----((?:[\w\s+/=:,\\]|-(?!-)){40,20000}+)"
+_KEY_LINE = r"\\[nr]|([A-Za-z0-9+/]{16,}+=*)"
+_IN_URL = r"://(?:[^\s/:@\"']{0,200}+:([^\s/\"']{1,500})|([\w-]{20,500}+):?)@(?=[\w\[])"
+_HEADER = r"(?i)authorization[\"']?[:=] ?[\"']?(?:basic|bearer|token) ([\w+/=.~-]{12,8000})"
+_PASSWORD_FILE = r"(?m)\bpassword +([^\s=:]\S*)|^(?:[^:\s=]++:){4}(\S+)"  # .netrc and .pgpass
+_SETTING = (
     r"""(?<![\w.-])([\w.-]{1,80}+)["']?[ \t]{0,40}[=:](?!//)[ \t]{0,40}"""
     r"""(?:"((?:[^"\\]|\\.){0,8000}+)"|'([^']{0,8000}+)'|([^\s{\[#][^\r\n]*))"""
     r"""|<([\w.-]{1,80}+)>([^<\r\n]{1,8000}+)</"""
 )
-_PARAMETER = re.compile(r"(?:^|[?&;, {])\\?\"?([\w.-]{1,40})\\?\"? ?[=:] ?\\?\"?([^\s&;,\"\\]+)")
-_RUN = re.compile(r"[\w+/=-]{16,}", re.ASCII)
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
-_SPOKEN = re.compile(r"(?i)(?=.*[aeiouy])(?=.*[g-z])")  # it has a vowel, and is not hexadecimal
+# A list, or a YAML value that starts on the next line.
+_BLOCK = r"""(?<![\w.-])([\w.-]{1,80}+)["']? ?[=:] ?(\[[^\]]{1,8000}+|[|>]?-?\r?\n(?:[ \t]++[^:\n]++\n?){1,200}+)"""
+_PARAMETER = r"(?:^|[?&;, {])\\?\"?([\w.-]{1,40})\\?\"? ?[=:] ?\\?\"?([^\s&;,\"\\]+)"
+_RUN = r"[\w+/=-]{16,}"
+_WORD = r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+"
+_SPOKEN = r"(?i)(?=.*[aeiouy])(?=.*[g-z])"  # it has a vowel, and is not hexadecimal
 
-_SECRET_NAME = re.compile(
+_SECRET_NAME = (
     r"secret|token|pass(word|wd|phrase)|credential|(api|access|private|license|signing|encryption)_?key"
     r"|(^|_)(pass|pwd?|auth|authorization|keys?|salt|pepper|dsn|pat|sig|signature|cookie|mnemonic|pin)"
     r"(_?\d*$|_base)"
 )
-_PLAIN_NAME = re.compile(
+_PLAIN_NAME = (
     r"(^|_)(name|user|username|host|hostname|hosts|domain|port|env|environment|mode|level|region|zone|bucket|dir|path"
     r"|file|folder|sock|version|model|project|app|module|type|provider|driver|image|tag|branch|email|locale|lang|tz"
     r"|timezone|timeout|ttl|db|database|schema|prefix|format|title|profile|origins?|tokens|backend|id|sha|commit|hash"
@@ -49,10 +58,8 @@ _PLAIN_NAME = re.compile(
     r"|minutes|seconds|hours|days|home|root|flags|(partition|sort|primary|cache|routing|public|publishable|site)_key)$"
 )
 # Under these names even a value that looks random is no secret.
-_OPEN_NAME = re.compile(
-    r"(^|_)(id|sha|commit|hash|version|dir|\w*path|home|root|prefix|(public|publishable|site)_key)$"
-)
-_NO_VALUE = re.compile(
+_OPEN_NAME = r"(^|_)(id|sha|commit|hash|version|dir|\w*path|home|root|prefix|(public|publishable|site)_key)$"
+_NO_VALUE = (
     r"(?i)true|false|yes|no|on|off|none|null|nil|undefined|\d{1,3}|\W*|\$\{?\w+(:?-[^}]*)?\}?|\$\(.*|<[^>]*>|\{\{.*\}\}"
 )
 
@@ -66,39 +73,86 @@ class Found:
     written: str = ""  # with what stands before it, as in `PASSWORD=value`
     name: str = ""  # of its setting
     sure: bool = True  # enough by itself to make a file secret
+    named: bool = True  # not only random, but marked as a secret by its name or its place
 
 
 def by_format(text: str) -> Iterator[Found]:
     """What is a secret wherever it stands."""
-    for token in _TOKEN.finditer(text):
+    if not re.search(r"\w{12}|://[^\s/]*@", text):
+        return
+    for token in re.finditer(_TOKEN, text):
         if not text[token.start() - 1 : token.start()].isalnum() and looks_random(token[0]):
             yield Found(token[0], token.start())
-    for key in _PRIVATE_KEY.finditer(text):
-        yield from (Found(line[1], line.start()) for line in _KEY_LINE.finditer(text, *key.span(1)) if line[1])
+    for key in re.finditer(_PRIVATE_KEY, text):
+        yield from (
+            Found(line[1], line.start()) for line in re.compile(_KEY_LINE).finditer(text, *key.span(1)) if line[1]
+        )
     yield from (found for found in _logins(text) if looks_random(found.value))
 
 
-def in_settings(text: str) -> Iterator[Found]:
-    """Every secret in a file of settings, in whichever of the usual formats. One may be found more than once."""
+def may_hold_secret(text: str) -> bool:
+    """False for most texts in which `in_settings` would find nothing sure, and hundreds of times faster."""
+    return _suspect()(text.encode(errors="replace").decode())
+
+
+@cache
+def _suspect() -> Matcher:
+    setting = r"""(?i:secret|token|pass|pwd|key|auth|credential|salt|pat|sig|cookie)\w*["']?\s*[=:>]\s*["']?\S{12}"""
+    return matcher(
+        rf"(?-u:\b)(?:{PREFIX})\S{{16}}|PRIVATE KEY|://[^\s/]+@|(?i:authorization)|{setting}".replace(
+            "\\w", "[[:word:]]"
+        )
+    )
+
+
+def in_git_config(text: str) -> Iterator[Found]:
+    """A login in a remote's address, or in a header as a CI checkout writes it."""
     yield from by_format(text)
     yield from _logins(text)
+    for header in re.finditer(r"(?im)^\s*extraheader\s*=\s*\"?[\w-]+: *(?:\w+ +)?([^\s\"]+)", text):
+        yield Found(header[1], header.start(1), header[0].strip())
+        with suppress(ValueError):
+            yield Found(b64decode(header[1], validate=True).decode().partition(":")[2], header.start(1))
+
+
+def in_settings(text: str, *, strict: bool = False) -> Iterator[Found]:
+    """Every secret in a file of settings, in whichever of the usual formats. One may be found more than once.
+
+    With `strict`, a setting is secret unless its name says that it is plain.
+    """
+    yield from by_format(text)
+    yield from _logins(text)
+    original = text
     text = re.sub(r"(?m)^[ \t]*#[^=\n]*$", lambda comment: " " * len(comment[0]), text)  # unless it is a setting
-    for setting in _SETTING.finditer(text):
+    for setting in re.finditer(_SETTING, text):
         group = setting.lastindex or 0
         value = setting[group]
         if group == 4:
-            value = re.split(r"\s#", value)[0].rstrip()
+            value = re.split(r"\s#", value)[0].rstrip().rstrip(",;")
         for line in re.finditer(r"\S(.*\S)?", value):
             start = setting.start(group) + line.start()
-            yield from _in_setting(setting[1] or setting[5], line[0], start, text[setting.start() : start][-100:])
-    for login in _PASSWORD_FILE.finditer(text):
+            name = setting[1] or setting[5]
+            before = text[setting.start() : start][-100:]
+            yield from _in_setting(name, line[0], start, before)
+            if strict and not re.search(_PLAIN_NAME, _words(name)) and not re.fullmatch(_NO_VALUE, line[0]):
+                yield from [] if "://" in value else [Found(line[0], start, before + line[0], name, False, False)]
+    for block in re.finditer(_BLOCK, text):
+        if strict or re.search(_SECRET_NAME, _words(block[1])):
+            for item in re.compile(r"""(?m)(?:^[ \t]+(?:- )?|["'])([^\s"':,\]]{4,})(?=["'](?!\s*:)|\s*$)""").finditer(
+                text, *block.span(2)
+            ):
+                yield Found(item[1], item.start(1), name=block[1], sure=False)
+    for login in re.finditer(_PASSWORD_FILE, text):
         group = login.lastindex or 0
         if re.search(r"(?m)^\s*(machine|default)\b", text[: login.start()][-500:]) or group == 2:
             yield Found(login[group], login.start(group), login[0], sure=False)
-    if alone := re.fullmatch(r"\s*([^\s=:#]{7,}=*)\s*", text):  # a file that is one password and nothing else
+    if alone := re.fullmatch(r"\s*([^\s=:#<]{7,}=*)\s*", text):  # a file that is one password and nothing else
         yield Found(alone[1], alone.start(1), sure=False)
     for line in re.finditer(r"(?m)^[ \t]*([A-Za-z0-9+/]{40,}+=*)\r?$", text):  # the body of a key
-        yield Found(line[1], line.start(1), sure=False)
+        yield Found(line[1], line.start(1), sure=False, named=False)
+    for comment in re.finditer(r"(?m)^[ \t]*#[^=\n]*?(?<![^\s#])([\w+-]{20,})\s*$", original):  # an old key, kept
+        if looks_random(comment[1]):
+            yield Found(comment[1], comment.start(1), sure=False, named=False)
 
 
 def in_variable(name: str, value: str) -> Iterator[Found]:
@@ -114,8 +168,8 @@ def holds_secret(name: str, value: str) -> bool:
 def looks_random(value: str) -> bool:
     """Whether some stretch of it falls into pieces too short to be words."""
     for run in re.findall(r"[A-Za-z0-9]{8,}", value):
-        pieces = _WORD.findall(run)
-        in_words = sum(len(piece) for piece in pieces if len(piece) > 3 and _SPOKEN.match(piece))
+        pieces = re.findall(_WORD, run)
+        in_words = sum(len(piece) for piece in pieces if len(piece) > 3 and re.match(_SPOKEN, piece))
         if len(pieces) >= 4 and in_words < len(run) * 0.7:
             return True
         if len(run) >= 20 and len(set(run)) > 8 and not _is_pronounceable(run):
@@ -128,39 +182,51 @@ def _is_pronounceable(run: str) -> bool:
     return sum(one != next_one for one, next_one in pairwise(vowels)) > len(run) * 0.5
 
 
+def _words(name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[.-]", "_", name).lower()
+
+
 def _logins(text: str) -> Iterator[Found]:
     for pattern in (_IN_URL, _HEADER):
-        for login in pattern.finditer(text):
+        for login in re.finditer(pattern, text):
             group = login.lastindex or 0
-            if not _NO_VALUE.fullmatch(value := login[group]) and (group == 1 or looks_random(value)):
+            if not re.fullmatch(_NO_VALUE, value := login[group]) and (group == 1 or looks_random(value)):
                 yield Found(value, login.start(group), login[0], sure=looks_random(value))
 
 
 def _in_setting(name: str, value: str, start: int, before: str, *, nested: bool = False) -> Iterator[Found]:
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[.-]", "_", name).lower()
+    words = _words(name)
     is_path = value.startswith(("/", "./", "../", "~/")) and (
         not looks_random(value) or os.path.lexists(os.path.expanduser(value))
     )
-    if _NO_VALUE.fullmatch(value) or name in ("PWD", "OLDPWD"):
+    if re.fullmatch(_NO_VALUE, value) or name in ("PWD", "OLDPWD") or "-----" in value:
         return
-    if _SECRET_NAME.search(words) and not _PLAIN_NAME.search(words) and not is_path and "://" not in value:
+    if re.search(_SECRET_NAME, words) and not re.search(_PLAIN_NAME, words) and not is_path and "://" not in value:
         yield Found(
             value, start, before + value, name, sure=len(value) >= 12 and " " not in value and looks_random(value)
         )
         return
     # Settings within a setting, as in an address or a connection string.
-    for inner in () if nested else _PARAMETER.finditer(value):
+    for inner in () if nested else re.finditer(_PARAMETER, value):
         if not inner[2].startswith("//"):
             opening = inner[0].removesuffix(inner[2])
             yield from _in_setting(inner[1], inner[2], start + inner.start(2), opening, nested=True)
-    if is_path or _OPEN_NAME.search(words):
+    if is_path or re.search(_OPEN_NAME, words):
         return
-    if re.fullmatch(r"[^\s/.:,]{10,}", value) and not _PLAIN_NAME.search(words) and looks_random(value):
-        yield Found(value, start, before + value, name, sure=False)
+    if re.fullmatch(r"[^\s/.:,;=]{10,}=*", value) and not re.search(_PLAIN_NAME, words) and looks_random(value):
+        yield Found(value, start, before + value, name, sure=False, named=False)
         return
     host = re.match(r"\w+://[^/?]*", value)
-    for run in _RUN.finditer(value, host.end() if host else 0):  # a token inside an address, as a webhook has
-        pieces = re.finditer(r"[^/=]+", run[0]) if host else re.finditer(r".+", run[0])
+    for run in re.compile(_RUN).finditer(
+        value, host.end() if host else 0
+    ):  # a token inside an address, as a webhook has
+        pieces = re.finditer(r"[^/=]+", run[0]) if host else re.finditer(r"[^=]+=*$", run[0])
         for piece in pieces:
-            if len(piece[0]) >= 16 and looks_random(piece[0]) and (host or not _PLAIN_NAME.search(words)):
-                yield Found(piece[0], start + run.start() + piece.start(), name=name, sure=False)
+            if host:
+                is_token = len(piece[0]) >= 16 and (
+                    looks_random(piece[0]) or re.search(r"\d[A-Za-z]+\d[A-Za-z]+\d", piece[0])
+                )
+            else:
+                is_token = len(piece[0]) >= 16 and looks_random(piece[0]) and not re.search(_PLAIN_NAME, words)
+            if is_token:
+                yield Found(piece[0], start + run.start() + piece.start(), name=name, sure=False, named=bool(host))

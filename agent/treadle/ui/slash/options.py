@@ -33,12 +33,18 @@ async def effort(console: Console, level: str) -> None:
 
 
 async def allow(console: Console, arguments: str) -> None:
-    usage = "/allow and then host HOST[:PORT], read PATH, write PATH, tool NAME or unconfined COMMAND"
+    usage = (
+        "/allow and then host HOST[:PORT], read PATH, write PATH, secret PATH_OR_NAME, env NAME, publish PORT, "
+        "tool NAME or unconfined COMMAND"
+    )
     if arguments:
         kind, _, value = arguments.partition(" ")
         if kind not in GRANTABLE or not value.strip():
             raise UsageError(f"Use {usage}.")
-        console.harness.gate.grants.add(grant_of(kind, value.strip(), console.harness.settings.workspace))
+        wanted = grant_of(kind, value.strip(), console.harness.settings.workspace)
+        if kind == "publish":
+            await console.harness.workspace.shell.publish(int(wanted.value))
+        console.harness.gate.grants.add(wanted)
     grants = [
         f"  {one_line(grant.words if grant.value in grant.words else f'{grant.words}: {grant.value}')}"
         for grant in console.harness.gate.grants

@@ -2,5 +2,5 @@
 
 They are `bubblewrap`, `landlock` (with `broker` where it has no namespaces), `seatbelt` and `unconfined`.
 `launch`, `seccomp` and `throwaway` are parts that they share. On Linux, a `listener` answers the calls that
-the filter passes up, and `write_calls` puts those that change files in the write log.
+the filter passes up, and `read_calls` serves twins, and `write_calls` puts those that change files in the write log.
 """

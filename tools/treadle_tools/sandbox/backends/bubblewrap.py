@@ -11,7 +11,7 @@ from pathlib import Path
 from treadle_tools.disk.programs import find_program
 from treadle_tools.sandbox import mounts
 from treadle_tools.sandbox.backend import Backend, ProcessTree, SandboxError
-from treadle_tools.sandbox.backends import listener, seccomp, write_calls
+from treadle_tools.sandbox.backends import listener, read_calls, seccomp, write_calls
 from treadle_tools.sandbox.backends.launch import Launcher, spawn
 from treadle_tools.sandbox.launcher import confine, kernel, wire
 from treadle_tools.sandbox.policy import TMP, Policy
@@ -62,7 +62,7 @@ class Bubblewrap(Backend):
             if not self.logs_writes:
                 return spawn(command, {}, stdin, output, [arguments, rules])
             log = WriteLog(policy, private_tmp=True)
-            tree = spawn(command, {}, stdin, output, [arguments, rules], lambda: _log_writes(log))
+            tree = spawn(command, {}, stdin, output, [arguments, rules], lambda: _log_writes(log, policy))
             return replace(tree, writes=log)
 
     def surroundings(self, policy: Policy) -> object:
@@ -92,11 +92,12 @@ class Bubblewrap(Backend):
             os.close(self._held.pop())
 
 
-def _log_writes(log: WriteLog) -> None:
+def _log_writes(log: WriteLog, policy: Policy) -> None:
     """Bubblewrap can't hand back a filter's listener, so it inherits a filter from the thread that starts it."""
-    serve = listener.start(write_calls.logging_to(log))  # first, or that thread would be under the filter too
+    # First, or that thread would be under the filter too.
+    serve = listener.start(write_calls.logging_to(log, read_calls.for_job(policy)))
     try:
-        serve(confine.install_filter(seccomp.passing_up(write_calls.NAMES), notify=True))
+        serve(confine.install_filter(seccomp.passing_up(write_calls.NAMES, reads=policy.lasting), notify=True))
     except OSError:
         serve(None)
         raise

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from treadle_tools.sandbox import mounts
 from treadle_tools.sandbox.backend import Backend, ProcessTree, SandboxError
-from treadle_tools.sandbox.backends import listener, seccomp, write_calls
+from treadle_tools.sandbox.backends import listener, read_calls, seccomp, write_calls
 from treadle_tools.sandbox.backends.broker import Broker, watched
 from treadle_tools.sandbox.backends.launch import Launcher
 from treadle_tools.sandbox.backends.throwaway import with_tmpdir
@@ -40,7 +40,7 @@ class Landlock(Backend):
         self._listeners: set[int] = set()
         if not self.namespaces:
             self.weaker = (
-                "Without namespaces, commands can read the workspace's secret files (their values are scrubbed), and "
+                "Without namespaces, code written to escape could read the workspace's secret files, and "
                 "changes to git hooks are reverted rather than prevented. A working bubblewrap mends both."
             )
 
@@ -49,13 +49,17 @@ class Landlock(Backend):
 
     def spawn(self, policy: Policy, argv: list[str], env: dict[str, str], stdin: int, output: int) -> ProcessTree:
         def launch(tmpdir: Path) -> ProcessTree:
+            reads = read_calls.needed(policy)
             calls = watched(policy) + write_calls.NAMES
             request = self._request(policy, argv, env | {"TMPDIR": str(tmpdir)})
             request["rules"] = [*_rules(policy), *_DEVICES, (str(tmpdir), "write", 0)]
-            request["filter"] = seccomp.build(brokered=True, datagrams=self._abi >= confine.UNIX_ABI, watched=calls)
+            request["filter"] = seccomp.build(
+                brokered=True, datagrams=self._abi >= confine.UNIX_ABI, watched=calls, reads=reads
+            )
             network = (self._listeners, self._admitted) if policy.writes else (set(), set())
             log = WriteLog(policy)
-            handle = write_calls.logging_to(log, then=Broker(policy, tmpdir, *network).handle)
+            broker = Broker(policy, tmpdir, *network).handle
+            handle = write_calls.logging_to(log, then=read_calls.serving_twins(policy, broker) if reads else broker)
             return replace(self._run(request, stdin, output, handle), writes=log)
 
         return with_tmpdir(policy, launch)
@@ -100,10 +104,13 @@ class IsolatedLandlock(Landlock):
         rules = [*_around("/", "read", {"/dev"}), ("/", "list", 0), *((str(path), "write", 0) for path in writable)]
         request = self._request(policy, argv, env | {"TMPDIR": str(TMP)})
         calls = write_calls.NAMES if self.logs_writes else ()
-        request |= {"rules": [*rules, *_DEVICES], "filter": seccomp.build(brokered=False, watched=calls)}
+        request |= {
+            "rules": [*rules, *_DEVICES],
+            "filter": seccomp.build(brokered=False, watched=calls, reads=policy.lasting),
+        }
         request |= {"mounts": mounts.plan(policy), "writes": policy.writes}
         log = WriteLog(policy, private_tmp=True)
-        tree = self._run(request, stdin, output, write_calls.logging_to(log))
+        tree = self._run(request, stdin, output, write_calls.logging_to(log, read_calls.for_job(policy)))
         return replace(tree, writes=log) if self.logs_writes else tree
 
     def surroundings(self, policy: Policy) -> object:

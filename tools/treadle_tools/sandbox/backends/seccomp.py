@@ -96,8 +96,11 @@ def numbers() -> dict[str, int]:
 
 
 @cache
-def build(*, brokered: bool, datagrams: bool = True, watched: tuple[str, ...] = ()) -> bytes:
-    """`brokered` is for a command on the host's network. `watched` names further calls for Treadle to answer."""
+def build(*, brokered: bool, datagrams: bool = True, watched: tuple[str, ...] = (), reads: bool = False) -> bytes:
+    """`brokered` is for a command on the host's network. `watched` names further calls for Treadle to answer.
+
+    With `reads`, it also answers those that open a file only to read it.
+    """
     # io_uring would carry calls past this filter, the keyrings hold credentials, and vsock leads to a VM's host.
     rules: list[FilterRule] = [(name, [], _ABSENT) for name in ("io_uring_setup", "add_key", "keyctl", "request_key")]
     rules.append(("socket", [(0, _ALL, _AF_VSOCK)], _DENY))
@@ -116,18 +119,21 @@ def build(*, brokered: bool, datagrams: bool = True, watched: tuple[str, ...] = 
         flags = {"sendto": 3, "sendmsg": 2, "sendmmsg": 3}
         rules += [(name, [(position, _MSG_FASTOPEN, _MSG_FASTOPEN)], _DENY) for name, position in flags.items()]
         watched += ("socket", "listen", "connect")
-    return _assemble([*rules, *_passing_up(watched)])
+    return _assemble([*rules, *_passing_up(watched, reads)])
 
 
 @cache
-def passing_up(names: tuple[str, ...]) -> bytes:
+def passing_up(names: tuple[str, ...], *, reads: bool = False) -> bytes:
     """A filter that refuses nothing, and only has Treadle answer these calls."""
-    return _assemble(_passing_up(names))
+    return _assemble(_passing_up(names, reads))
 
 
-def _passing_up(names: tuple[str, ...]) -> list[FilterRule]:
+def _passing_up(names: tuple[str, ...], reads: bool) -> list[FilterRule]:
     opens = {"open": 1, "openat": 2}  # with the position of their flags
-    reading: list[FilterRule] = [(name, [(at, WRITING_FLAGS, 0)], _ALLOW) for name, at in opens.items()]
+    unwatched = os.O_DIRECTORY if reads else 0
+    reading: list[FilterRule] = [
+        (name, [(at, WRITING_FLAGS | unwatched, unwatched)], _ALLOW) for name, at in opens.items()
+    ]
     return [*reading, *((name, [], _NOTIFY) for name in dict.fromkeys(names))]
 
 

@@ -49,7 +49,11 @@ _SHAPES = {
 NAMES = tuple(_SHAPES)
 
 
-def logging_to(log: WriteLog, then: Handler = lambda call: call.answer(proceed=True)) -> Handler:
+def proceed(call: Syscall) -> None:
+    call.answer(proceed=True)
+
+
+def logging_to(log: WriteLog, then: Handler = proceed) -> Handler:
     """A handler that logs the calls that write, and leaves the answer to `then` unless the log has one."""
     names = _names()
 
@@ -81,8 +85,8 @@ def _read(call: Syscall, name: str) -> list[Write]:
     flags = 0 if flags_at is None else call.arguments[flags_at]
     if name == "openat2":  # its flags are in a structure, which the filter can't read
         flags = int.from_bytes(call.memory(2, 8), "little")
-        if not flags & seccomp.WRITING_FLAGS:
-            return []
+    if kind == "open" and flags_at is not None and not flags & seccomp.WRITING_FLAGS:
+        return []
     exclusive = kind == "make" or (kind == "open" and flags & _EXCLUSIVE == _EXCLUSIVE)
     no_follow = os.O_NOFOLLOW if kind == "open" else AT_SYMLINK_NOFOLLOW
     path, found = _resolve(call, target, follow=kind in ("open", "alter") and not exclusive and not flags & no_follow)

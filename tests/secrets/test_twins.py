@@ -1,0 +1,210 @@
+"""Commands see twins of secret files, and the model sees no secret, on every tier."""
+
+import asyncio
+import base64
+import re
+import subprocess
+
+import pytest
+
+from support.shells import Machine, every_tier, python, write
+from treadle_tools.builtin.read_file import read_file
+from treadle_tools.builtin.run_shell import run_shell
+from treadle_tools.builtin.write_file import write_file
+from treadle_tools.grants import Grant, Grants
+from treadle_tools.secrets.redactor import MARKER
+from treadle_tools.secrets.secrets import Secrets
+
+KEY = "Zq8Lm3Xv7Rt2Wp9Kd4Hs6Nb1"  # made up, as are all the others
+ENV = f"PORT=3000\nKAFKA_TOPIC=user_events\nPARTITION_KEY=user_id\nAPI_KEY={KEY}\n"
+
+
+@pytest.fixture
+def machine(tmp_path):
+    return Machine(tmp_path)
+
+
+def git(machine, *arguments):
+    return subprocess.run(
+        ["git", *arguments], cwd=machine.root, env=machine.env, check=True, capture_output=True
+    ).stdout
+
+
+def commit(machine, files):
+    for name, text in files.items():
+        write(machine.root / name, text)
+    for arguments in (["init"], ["add", "."], ["commit", "-m", "first"]):
+        git(machine, *arguments)
+
+
+def run(machine, tier, *commands):
+    """What the commands print, before any redaction, and then as the model gets it."""
+
+    async def session():
+        async with machine.tools(tier) as call:
+            printed = "".join([(await call(run_shell, command=command)).text + "\n" for command in commands])
+            return printed, machine.workspace.secrets.redact(printed)
+
+    machine.grants.add(Grant("commands"))
+    return asyncio.run(session())
+
+
+def twin_of(tmp_path, name, text):
+    path = write(tmp_path / "project" / name)
+    path.write_bytes(text.encode())
+    secrets = Secrets(tmp_path / "project", Grants(), twins=tmp_path / "twins")
+    assert secrets.is_secret(tmp_path / "project", name)
+    return secrets.twin(path).read_bytes().decode()
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        (".env", "\ufeffexport TOKEN='@@' # mine\r\nPORT=1\r\n"),
+        (".env", "HOOK=https://example.com/hooks/T1/@@\nDB=postgres://me:@@@db/shop?ssl=1\nODD=@@\n# @@\n"),
+        (".env", "DB=Server=db;User Id=me;Password=@@;\n#OLD_KEY=@@\n"),
+        (".env~", "KEY=@@\n"),
+        ("token.json", '{"type": "user", "refresh_token": "@@", "expiry": "2030"}'),
+        ("local.settings.json", '{"Values": {"Storage": "AccountName=a;AccountKey=@@"}}'),
+        ("app-firebase-adminsdk-x.json", '{"private_key": "-----BEGIN PRIVATE KEY-----\\n@@@@\\n-----END"}'),
+        (".secrets.toml", '[default]\nstripe = "@@"\nkeys = ["@@", "@@"]\n'),
+        ("secrets/db_password.txt", "@@\n"),
+        (".Renviron", "GITHUB_PAT=@@\n"),
+        ("kaggle.json", '{"username":"me","key":"@@"}'),
+        (".claude/settings.local.json", '{"env": {"MY_API_KEY": "@@"}}'),
+        ("conf/db.yml", "db:\n  host: db\n  password: @@\n  token: >\n    @@\n"),
+        ("conf/app.xml", "<db><host>db</host><password>@@</password></db>"),
+        ("app/local_settings.py", 'SECRET_KEY = "@@"\npassword = getpass()\n'),
+    ],
+)
+def test_a_twin_differs_only_in_its_secrets(tmp_path, name, text):
+    twin = twin_of(tmp_path, name, text.replace("@@", KEY))
+    assert KEY not in twin
+    assert re.fullmatch(re.escape(text).replace("@@", r"\w{24}"), twin), twin
+
+
+@pytest.mark.parametrize(
+    ("value", "shape"),
+    [
+        ("sk_" + f"live_{KEY}", r"sk_live_\w{24}"),
+        ("9f86d081884c7d659a2feaa0c55ad015", "[0-9a-f]{32}"),
+        ("3f2b8c1e-7d4a-4e6b-9c5d-1a2b3c4d5e6f", "[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"),
+        ("base64:" + base64.b64encode(KEY.encode() + b"12345678").decode(), r"base64:\w{43}="),
+        ("48151623", r"\d{8}"),
+    ],
+)
+def test_a_placeholder_has_the_shape_of_its_secret(tmp_path, value, shape):
+    twin = twin_of(tmp_path, ".env", f"APP_KEY={value}\n")
+    assert re.fullmatch(f"APP_KEY={shape}\n", twin) and value not in twin
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("package-lock.json", f'{{"integrity": "sha512-{KEY * 3}", "js-tokens": "^4.0.0"}}'),
+        ("tokens.json", '{"color": "red", "max_tokens": 100}'),
+        ("auth/messages.yml", "title: Sign in\n"),
+        ("tests/fixtures/token.json", f'{{"token": "{KEY}"}}'),
+        ("config.py", 'token = os.environ["SERVICE_TOKEN_V2"]\n'),
+    ],
+)
+def test_ordinary_files_are_not_secret(tmp_path, name, text):
+    write(tmp_path / name, text)
+    assert not Secrets(tmp_path, Grants()).is_secret(tmp_path, name)
+
+
+@every_tier
+def test_an_app_starts_from_its_twin_however_the_file_is_reached(machine, tier):
+    write(machine.root / "conf/dev.conf", ENV), write(machine.root / "auth.json", f'{{"token": "{KEY[::-1]}"}}')
+    (machine.root / ".env").symlink_to("conf/dev.conf")
+    printed, _ = run(machine, tier, ". ./.env; echo $PORT $PARTITION_KEY ${#API_KEY}; grep -r . .; rev conf/* *.json")
+    assert printed.startswith("3000 user_id 24\n")
+    assert KEY not in printed and KEY[::-1] not in printed
+
+
+@every_tier
+def test_a_link_to_a_document_opens_nothing(machine, tier):
+    (machine.root / ".env").symlink_to(write(machine.home / "diary", "DEAR=canary\n"))
+    assert "canary" not in run(machine, tier, "cat .env")[0]
+
+
+@every_tier
+def test_a_job_still_gets_the_twin_after_an_editor_replaces_the_file(machine, tier):
+    write(machine.root / ".env", ENV)
+
+    async def session():
+        async with machine.tools(tier):
+            command = "echo up; while [ ! -e go ]; do sleep 0.02; done; cat .env"
+            job = await machine.workspace.shell.start_job(command, access="write", writing=lambda _: None)
+            await job.wait_for_news(10)
+            write(machine.root / "saved", ENV).rename(machine.root / ".env")
+            write(machine.root / "go")
+            await job.wait(10)
+            return job.new_output()
+
+    printed = asyncio.run(session())
+    assert "PORT=3000" in printed and KEY not in printed
+
+
+@every_tier
+def test_a_tracked_file_that_the_user_filled_in_is_neither_shown_nor_committed(machine, tier):
+    commit(machine, {".env": "API_KEY=\n", "a": "1\n"})
+    write(machine.root / ".env", ENV)
+    assert KEY not in run(machine, tier, "git diff; echo 2 > a; git commit -qam second")[0]
+    assert git(machine, "show", "HEAD:.env", "HEAD:a") == b"API_KEY=\n2\n"
+    assert (git(machine, "status", "-s"), (machine.root / ".env").read_text()) == (b" M .env\n", ENV)
+
+
+def test_tokens_in_gits_config_and_in_any_output_are_redacted(machine):
+    commit(machine, {"fixture.js": f"const fake = 'ghp_{KEY}{KEY}'\n"})
+    header = base64.b64encode(f"x-access-token:{KEY[::-1]}".encode()).decode()
+    git(machine, "remote", "add", "origin", "https://me:correct-horse@example.com/a.git")
+    git(machine, "config", "http.extraheader", f"AUTHORIZATION: basic {header}")
+    write(machine.root / "notes.md", f"use glpat-{KEY}\n")
+    _, shown = run(machine, None, f"git config -l; cat notes.md fixture.js; echo {header} | base64 -d")
+    assert shown.count(MARKER) == 4 and f"'ghp_{KEY}{KEY}'" in shown
+
+
+def test_a_word_that_the_project_holds_is_no_secret(machine):
+    source = "import shop_api  # changeme-in-production\n"
+    commit(machine, {"main.py": source})
+    settings = "DB=postgres://shop_api:shop_api@localhost\nSECRET=changeme-in-production\n"
+    write(machine.root / ".env", settings)
+    assert run(machine, None, "cat main.py .env")[1] == source + settings
+
+
+@every_tier
+@pytest.mark.parametrize("granted", [".env", "API_*"])
+def test_a_granted_secret_reaches_commands_and_not_the_model(machine, tier, granted):
+    write(machine.root / ".env", ENV)
+    machine.grants.add(Grant("secret", str(machine.root / granted) if granted == ".env" else granted))
+    printed, shown = run(machine, tier, "cat .env")
+    assert KEY in printed and f"API_KEY={MARKER}" in shown
+
+
+@every_tier
+def test_a_stand_in_that_lands_in_a_file_is_reported(machine, tier):
+    write(machine.root / ".env", ENV)
+    printed, _ = run(machine, tier, "mkdir backup; cp .env backup/", f"echo '{MARKER}' > a.py", "echo x >> .env")
+    assert "is now in backup/.env" in printed and "is now in a.py" in printed
+    assert (machine.root / ".env").read_text() == ENV
+
+
+@every_tier
+def test_a_file_that_the_agent_made_is_its_own_until_the_user_fills_it_in(machine, tier):
+    write(machine.root / ".env.example", "PORT=1\n")
+    machine.grants.add(Grant("commands")), machine.grants.add(Grant("edits"))
+
+    async def session():
+        async with machine.tools(tier) as call:
+            await call(run_shell, command="cp .env.example .env")
+            await call(run_shell, command=python("import os; print('SECRET=' + os.urandom(16).hex())") + " >> .env")
+            own = (machine.root / ".env").read_text()
+            assert own.split()[1] in (await call(read_file, path=".env")).text
+            await call(write_file, path="b.env", content="TOKEN=my-own-token\n")
+            assert "my-own-token" in (await call(run_shell, command="echo A=1 >> b.env && cat b.env")).text
+            write(machine.root / ".env", own + ENV)
+            printed = (await call(run_shell, command="cat .env")).text
+            assert own in printed and KEY not in printed
+
+    asyncio.run(session())

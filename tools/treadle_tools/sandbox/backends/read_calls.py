@@ -1,0 +1,73 @@
+"""Answers a command that opens a secret file with its twin, where no mount covers the file.
+
+That is always so without namespaces, and with them once an editor has replaced the file under a running job. It stops
+accidents and plain attempts: a thread that changed the path after Treadle had read it would get by.
+"""
+
+import errno
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from treadle_tools.sandbox import mounts
+from treadle_tools.sandbox.backends import seccomp
+from treadle_tools.sandbox.backends.listener import AT_FDCWD, Handler, Syscall
+from treadle_tools.sandbox.backends.write_calls import proceed
+from treadle_tools.sandbox.policy import Policy
+
+_OPENS = {"open": 0, "openat": 1, "openat2": 1}  # with the position of the path. The flags come next
+
+
+def needed(policy: Policy) -> bool:
+    return bool(policy.twins) or "secret" in policy.rules.values()
+
+
+def for_job(policy: Policy) -> Handler:
+    """For a tier with mounts."""
+    return serving_twins(policy, proceed) if policy.lasting else proceed
+
+
+def serving_twins(policy: Policy, then: Handler) -> Handler:
+    opens = {number: name for name, number in seccomp.numbers().items() if name in _OPENS}
+    secret = {path for path, level in policy.rules.items() if level == "secret"} | policy.twins.keys()
+    by_path = {str(path): str(policy.twins.get(path, mounts.cover(policy))) for path in secret}
+    folders = tuple(f"{path}/" for path in secret if os.path.isdir(policy.real(path)))
+    by_inode = {}  # for one that has since been moved or linked
+    for path in secret:
+        with suppress(OSError):
+            status = os.stat(policy.real(path))
+            by_inode[status.st_dev, status.st_ino, status.st_mtime_ns] = by_path[str(path)]
+
+    def handle(call: Syscall) -> None:
+        if not (name := opens.get(call.number)):
+            return then(call)
+        at = _OPENS[name]
+        try:
+            flags = int.from_bytes(call.memory(2, 8), "little") if name == "openat2" else call.arguments[at + 1]
+            path, status = _target(call, call.integer(0) if at else AT_FDCWD, at)
+        except (OSError, OverflowError):  # the kernel will refuse the call too
+            return call.answer(proceed=True)
+        if path.startswith(folders) and policy.level(Path(path)) == "secret":
+            return call.answer(errno.EACCES)
+        twin = by_path.get(path) or by_inode.get((status.st_dev, status.st_ino, status.st_mtime_ns))
+        if not twin or flags & (os.O_PATH | os.O_DIRECTORY) or f"{path}/" in folders:
+            return call.answer(proceed=True)
+        if flags & seccomp.WRITING_FLAGS:
+            return call.answer(errno.EROFS)
+        with open(twin, "rb", buffering=0) as file:
+            return call.answer_with(file.fileno(), flags)
+
+    return handle
+
+
+def _target(call: Syscall, folder: int, position: int) -> tuple[str, os.stat_result]:
+    name = call.memory(position, 4096).partition(b"\0")[0]
+    if name.startswith(b"/proc/self/") or not name.startswith(b"/"):
+        named = call.path(name, folder)
+    else:
+        named = f"/proc/{call.pid}/root{os.fsdecode(name)}"
+    found = os.open(named, os.O_PATH)
+    try:
+        return os.readlink(f"/proc/self/fd/{found}"), os.fstat(found)
+    finally:
+        os.close(found)
