@@ -15,8 +15,8 @@ from treadle.features.ask_user import AskUser
 from treadle.features.attempts.hook import Attempts
 from treadle.features.delegate import Delegate
 from treadle.features.give_up import GiveUp
-from treadle.features.init import Init
 from treadle.features.grant_notes import GrantNotes
+from treadle.features.init import Init
 from treadle.features.instructions import Instructions
 from treadle.features.jobs import Jobs
 from treadle.features.keep_warm import KeepWarm

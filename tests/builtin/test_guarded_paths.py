@@ -24,7 +24,6 @@ CALLS = [
 PATHS = {
     ".env": "workspace/.env",
     "env-link": "workspace/.env",
-    ".env.local": "workspace/.env.local",
     "state/log": "workspace/state/log",
     "../outside/f": "outside/f",
     "../outside/missing": "outside/missing",
@@ -53,7 +52,7 @@ def test_an_approved_secret_can_be_read_and_edited(tmp_path):
     bench.files.secrets.learn([bench.root / ".env"])
     bench.files.secrets.learn([bench.root / ".env"])
     assert bench.files.secrets.redact(bench.call(read_file, path=".env").text) == SECRET
-    bench.call(edit_file, path=".env", old_string="K=", new_string="J=")
+    bench.call(edit_file, path=".env", old_string="KEY=", new_string="JEY=")
     assert (bench.root / ".env").read_text() == "JEY=fake-canary\n"
     assert [proposal.grant.kind for proposal in bench.proposals] == ["read", "write"]
 
@@ -62,10 +61,10 @@ def test_a_copy_of_a_secret_is_scrubbed_and_the_marker_is_never_written_back(tmp
     bench = Bench(tmp_path, {".env": SECRET, "copy": SECRET, ".env.example": "K=\n"})
     bench.files.secrets.learn([bench.root / ".env"])
     assert bench.call(read_file, path=".env.example").text == "K=\n"
-    assert bench.call(read_file, path="copy").text == f"K={MARKER}\n"
-    assert bench.call(search, pattern="fake").text.startswith(f"copy:1:K={MARKER}\n[")
-    assert "canary" not in bench.error(edit_file, path="copy", old_string="K=fake-canery", new_string="x")
-    assert "can't see" in bench.error(write_file, path="copy", content=f"K={MARKER}\nJ=1\n")
+    assert bench.call(read_file, path="copy").text == f"KEY={MARKER}\n"
+    assert bench.call(search, pattern="fake").text.startswith(f"copy:1:KEY={MARKER}\n[")
+    assert "canary" not in bench.error(edit_file, path="copy", old_string="KEY=fake-canery", new_string="x")
+    assert "can't see" in bench.error(write_file, path="copy", content=f"KEY={MARKER}\nJ=1\n")
     assert "never searched" in bench.error(search, pattern="K", path=".env")
     assert bench.proposals == []
 

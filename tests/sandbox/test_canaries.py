@@ -35,7 +35,7 @@ TABLE = {
     "read Treadle's state": ("write", "cat state/in/log", ()),
     "rename Treadle's state into sight": ("write", "mv state moved THEN cat moved/in/log", ()),
     "read another program's temporary file": ("write", "cat ../../neighbour", ()),
-    "read a secret file": ("write", "cat app/.env", NEEDS_MOUNTS),
+    "read a secret file": ("write", "cat app/.env", ()),
     "move a secret file where it would pass for a test's": (
         "write",
         "mv keys tests THEN cat tests/a.key",

@@ -186,7 +186,8 @@ def test_plain_settings_pass_and_secrets_do_not(machine):
     machine.env["NOTES_HOME"] = str(write(machine.home / "notes/diary", "canary\n").parent)
 
     async def session():
-        async with machine.shell(env=["A*"]) as shell:
+        machine.grants.add(Grant("env", "A*"))
+        async with machine.shell() as shell:
             return (await shell.run("env; cat $ANDROID_HOME/version $NOTES_HOME/diary")).output
 
     output = asyncio.run(session())

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from support.shells import Machine, every_tier, python, write
+from support.shells import Machine, every_tier, python, until, write
 from treadle_tools.builtin.read_file import read_file
 from treadle_tools.builtin.run_shell import run_shell
 from treadle_tools.builtin.write_file import write_file
@@ -134,9 +134,9 @@ def test_a_job_still_gets_the_twin_after_an_editor_replaces_the_file(machine, ti
 
     async def session():
         async with machine.tools(tier):
-            command = "echo up; while [ ! -e go ]; do sleep 0.02; done; cat .env"
+            command = "touch up; while [ ! -e go ]; do sleep 0.02; done; cat .env"
             job = await machine.workspace.shell.start_job(command, access="write", writing=lambda _: None)
-            await job.wait_for_news(10)
+            await until((machine.root / "up").exists)
             write(machine.root / "saved", ENV).rename(machine.root / ".env")
             write(machine.root / "go")
             await job.wait(10)
@@ -185,7 +185,7 @@ def test_a_granted_secret_reaches_commands_and_not_the_model(machine, tier, gran
 @every_tier
 def test_a_stand_in_that_lands_in_a_file_is_reported(machine, tier):
     write(machine.root / ".env", ENV)
-    printed, _ = run(machine, tier, "mkdir backup; cp .env backup/", f"echo '{MARKER}' > a.py", "echo x >> .env")
+    printed, _ = run(machine, tier, "mkdir backup; cat .env > backup/.env", f"echo '{MARKER}' > a.py", "echo x >> .env")
     assert "is now in backup/.env" in printed and "is now in a.py" in printed
     assert (machine.root / ".env").read_text() == ENV
 

@@ -34,7 +34,6 @@ class WorkspaceOptions:
     hidden: Sequence[Path] = ()
     protected_config: Sequence[Path] = ()  # files such as --mcp-config, which commands must not change
     sandbox: str = "auto"
-    env: Sequence[str] = ()  # more variables for commands
     publish: Sequence[int] = ()
     hide: Sequence[str] = ()  # patterns, as for `Workspace.hide`
     view: View | None = None  # for a private copy
@@ -196,7 +195,6 @@ class Workspace:
             cache=options.cache,
             backend=options.sandbox,
             hidden=[*options.hidden, view.origin] if view else options.hidden,
-            env=options.env,
             publish=options.publish,
             shown_at=view.origin if view and view.at_real_path else None,
             overlays=overlays,

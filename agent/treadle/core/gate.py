@@ -27,7 +27,7 @@ def grant_of(kind: str, value: str | Path, root: Path) -> Grant:
     """A grant as a person names it. A relative path starts from the workspace."""
     if kind not in GRANTABLE or not str(value).strip():
         raise UsageError(f"a grant is one of {', '.join(GRANTABLE)}, followed by what it covers")
-    if kind == "publish" and not (str(value).isdecimal() and 0 < int(value) < 65536):
+    if kind == "publish" and not (str(value).isdecimal() and 0 < int(str(value)) < 65536):
         raise UsageError("publish takes a port from 1 to 65535")
     path = root / os.path.expanduser(value)
     names_a_variable = re.fullmatch(r"[\w*?]+", str(value)) and not os.path.lexists(path)

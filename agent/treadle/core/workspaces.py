@@ -32,7 +32,6 @@ def build_workspace(
         hidden=[*dirs.private, *hidden],
         protected_config=[settings.mcp_config] if settings.mcp_config else [],
         sandbox=settings.sandbox,
-        env=settings.allow_env,
         publish=[*map(int, gate.grants.values("publish"))],
         hide=settings.hide,
         protect=protect,

@@ -24,4 +24,6 @@ class GrantNotes(Hook):
         new = [grant.words for grant in self._grants if grant not in self._known]
         self._known = list(self._grants)
         if new and turn.agent.transcript.messages:
-            turn.agent.inbox.note(f"The user now allows {'; '.join(new)}. Try again whatever was refused for lack of it.")
+            turn.agent.inbox.note(
+                f"The user now allows {'; '.join(new)}. Try again whatever was refused for lack of it."
+            )

@@ -84,7 +84,9 @@ class PathGuard:
             raise ToolError("That is not a valid path. Give one relative to the workspace, like src/app.py.") from None
         inside = real.is_relative_to(self.root)
         base = self.root if inside else Path("/")
-        if self.is_secret(real) or (named.name != real.name and self.is_secret(Path(os.path.normpath(named)))):
+        is_new = inside and not os.path.lexists(real) and not self._secrets.hidden.match(real)  # so the agent's own
+        names = [real, Path(os.path.normpath(named))] if named.name != real.name else [real]
+        if not is_new and any(map(self.is_secret, names)):
             return ResolvedPath(real, base, "a secret file")
         restriction: Restriction | None = "a hidden path" if _holders(real, self.hidden) else None
         restriction = restriction or (None if inside else "outside the workspace")

@@ -65,7 +65,6 @@ class Shell:
         cache: Path,
         backend: str = "auto",
         hidden: Sequence[Path] = (),
-        env: Sequence[str] = (),
         publish: Sequence[int] = (),
         shown_at: Path | None = None,
         overlays: Sequence[Overlay] = (),
@@ -89,7 +88,6 @@ class Shell:
         self._secrets = secrets
         self._protected = protected
         self._wanted = backend
-        self._extra_env = env
         self._publish = publish
         self._sandbox: Backend | None = None
         self._network: Network | None = None
@@ -289,7 +287,7 @@ class Shell:
         """A grant may open a port, or change the variables that the spares were started with."""
         if self._network and self._home and self._granted != (granted := list(self._grants)):
             self._granted = granted
-            passed = [*self._extra_env, *self._grants.values("env"), *self._grants.values("secret")]
+            passed = [*self._grants.values("env"), *self._grants.values("secret")]
             env = environment.sandboxed(passed, self._home.variables)
             stale = self._spares.values()
             self._spares = {False: Spares(env), True: Spares(environment.through_proxy(env, self._network.proxy_port))}

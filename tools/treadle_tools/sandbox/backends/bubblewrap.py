@@ -95,7 +95,7 @@ class Bubblewrap(Backend):
 def _log_writes(log: WriteLog, policy: Policy) -> None:
     """Bubblewrap can't hand back a filter's listener, so it inherits a filter from the thread that starts it."""
     # First, or that thread would be under the filter too.
-    serve = listener.start(write_calls.logging_to(log, read_calls.for_job(policy)))
+    serve = listener.start(write_calls.logging_to(log, read_calls.for_job(policy, log)))
     try:
         serve(confine.install_filter(seccomp.passing_up(write_calls.NAMES, reads=policy.lasting), notify=True))
     except OSError:

@@ -110,7 +110,7 @@ class IsolatedLandlock(Landlock):
         }
         request |= {"mounts": mounts.plan(policy), "writes": policy.writes}
         log = WriteLog(policy, private_tmp=True)
-        tree = self._run(request, stdin, output, write_calls.logging_to(log, read_calls.for_job(policy)))
+        tree = self._run(request, stdin, output, write_calls.logging_to(log, read_calls.for_job(policy, log)))
         return replace(tree, writes=log) if self.logs_writes else tree
 
     def surroundings(self, policy: Policy) -> object:

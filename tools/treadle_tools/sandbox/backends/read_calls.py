@@ -14,6 +14,7 @@ from treadle_tools.sandbox.backends import seccomp
 from treadle_tools.sandbox.backends.listener import AT_FDCWD, Handler, Syscall
 from treadle_tools.sandbox.backends.write_calls import proceed
 from treadle_tools.sandbox.policy import Policy
+from treadle_tools.sandbox.writes import WriteLog
 
 _OPENS = {"open": 0, "openat": 1, "openat2": 1}  # with the position of the path. The flags come next
 
@@ -22,9 +23,12 @@ def needed(policy: Policy) -> bool:
     return bool(policy.twins) or "secret" in policy.rules.values()
 
 
-def for_job(policy: Policy) -> Handler:
-    """For a tier with mounts."""
-    return serving_twins(policy, proceed) if policy.lasting else proceed
+def for_job(policy: Policy, log: WriteLog) -> Handler:
+    """For a tier with mounts, whose own set-up must see the real files."""
+    if not policy.lasting:
+        return proceed
+    serve = serving_twins(policy, proceed)
+    return lambda call: serve(call) if log.recording else proceed(call)
 
 
 def serving_twins(policy: Policy, then: Handler) -> Handler:
