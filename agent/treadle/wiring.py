@@ -1,5 +1,7 @@
 """Puts a harness together with the usual features. A new feature is added to the list here."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -35,6 +37,7 @@ from treadle.features.verify.hook import Verify
 from treadle.features.web_search import WebSearch
 from treadle.model.client import Model
 from treadle.model.provider import Provider
+from treadle.setup.settings_files import Setup
 from treadle_tools.tool import Tool
 
 
@@ -42,22 +45,19 @@ def default_hooks(settings: Settings, dirs: StateDirs) -> list[Hook]:
     """Their order is that of the system prompt's sections, and of the judging of an answer."""
     setup = setup_of(settings, dirs)
     places = setup.places
-    required = bool(settings.mcp_config or settings.editor_servers)
-    servers = McpServers(
-        places, server_entries(settings, setup), dirs.mcp_tokens, partial(is_wanted, settings), required
-    )
+    servers = _servers(settings, setup, dirs)
     skills = Skills(places, setup.rules)
     agents = NamedAgents(places, skills)
     return [
         Surroundings(),
         ModeNotes(),
         GrantNotes(),
-        servers,  # so that the hooks and the rules see the tool that `call_mcp_tool` stands for
-        ShellHooks(places, setup.hooks, dirs.sessions),
-        Rules(places, setup),  # after the hooks, which can rewrite a call
+        *servers,  # so that the hooks and the rules see the tool that `call_mcp_tool` stands for
+        *([ShellHooks(setup, dirs.sessions)] if setup.hooks else []),
+        *([Rules(places, setup)] if setup.rules or setup.unused else []),  # after the hooks, which can rewrite a call
         Memory(Notes(dirs.notes)),
         skills,
-        McpPrompts(servers),
+        *(McpPrompts(hook) for hook in servers),
         Review(),  # a command of the user's with the same name comes earlier, and wins
         Init(),
         agents,
@@ -73,6 +73,13 @@ def default_hooks(settings: Settings, dirs: StateDirs) -> list[Hook]:
         Verify(settings.verify, allow_test_changes=settings.allow_test_changes),
         Attempts(settings.race, settings.escalate or (), dirs.copies),
     ]
+
+
+def _servers(settings: Settings, setup: Setup, dirs: StateDirs) -> list[McpServers]:
+    if not (entries := server_entries(settings, setup)):
+        return []
+    required = bool(settings.mcp_config or settings.editor_servers)
+    return [McpServers(setup.places, entries, dirs.mcp_tokens, partial(is_wanted, settings), required)]
 
 
 def build_harness(

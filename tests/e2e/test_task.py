@@ -49,14 +49,14 @@ def test_a_turn_reads_writes_and_answers(treadle, server):
 
 
 def test_the_request_is_small_cached_and_shows_thinking(treadle, server):
-    treadle.write("CLAUDE.md", "Not this one.")
+    treadle.write("CLAUDE.md", "This one too.")
     treadle.write("AGENTS.md", b"\xef\xbb\xbfUse tabs.\r\nCaf\xc3\xa9.\r\n")
     treadle.task("--effort", "high")
     (request,) = server.requests
     assert request["model"] == "claude-opus-5-5"
     assert request["thinking"] == {"type": "adaptive", "display": "summarized"}
     assert request["output_config"] == {"effort": "high"}
-    assert "AGENTS.md:\n\nUse tabs.\nCafé.\n" in request["system"][0]["text"]
+    assert all(words in request["system"][0]["text"] for words in ("AGENTS.md:\n\nUse tabs.\nCafé.\n", "This one too."))
     assert "cache_control" in request["system"][0] and "cache_control" in request["messages"][-1]["content"][-1]
     assert all(tool["eager_input_streaming"] for tool in request["tools"])
     assert server.headers["authorization"] == f"Bearer {KEY}"

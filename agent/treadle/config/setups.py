@@ -1,5 +1,7 @@
 """The set-up that goes with some settings: where it is looked for, and what the settings files hold."""
 
+from __future__ import annotations
+
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,18 +9,19 @@ from treadle.config.settings import Settings
 from treadle.config.state_dirs import StateDirs
 from treadle.errors import UsageError
 from treadle.setup.findings import Unusable
+from treadle.setup.gathering import gather, read_table
 from treadle.setup.places import Places
 from treadle.setup.servers import ServerEntry
-from treadle.setup.settings_files import Setup, Trusts, read_setup, read_table
+from treadle.setup.settings_files import Setup, Trusts, settings_files
 
 
 def with_setup(settings: Settings, trusts: Trusts) -> Settings:
-    return replace(settings, setup=read_setup(_places(settings, StateDirs(settings.workspace)), trusts))
+    return replace(settings, setup=_read(_places(settings, StateDirs(settings.workspace)), trusts))
 
 
 def setup_of(settings: Settings, dirs: StateDirs) -> Setup:
     """Settings that didn't come from the command, such as the library's, get only the rules that tighten."""
-    return settings.setup or read_setup(_places(settings, dirs), None)
+    return settings.setup or _read(_places(settings, dirs), None)
 
 
 def server_entries(settings: Settings, setup: Setup) -> list[ServerEntry]:
@@ -34,6 +37,11 @@ def server_entries(settings: Settings, setup: Setup) -> list[ServerEntry]:
         entries |= {name: ServerEntry(name, entry, path, start) for name, entry in named.items()}
     entries |= {name: ServerEntry(name, entry, None, start) for name, entry in settings.editor_servers.items()}
     return list(entries.values())
+
+
+def _read(places: Places, trusts: Trusts | None) -> Setup:
+    files = settings_files(places)
+    return gather(places, files, trusts) if files or not places.other_agents else Setup(places)
 
 
 def _places(settings: Settings, dirs: StateDirs) -> Places:

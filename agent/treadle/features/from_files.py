@@ -1,5 +1,7 @@
 """What the features that read the user's and the project's set-up have in common."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Sequence
 
 from treadle.config.trust import may_read_outside

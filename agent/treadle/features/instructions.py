@@ -1,5 +1,7 @@
 """The user's and the project's instructions: in the system prompt, or for a subfolder when it is first touched."""
 
+from __future__ import annotations
+
 import os
 from pathlib import Path
 

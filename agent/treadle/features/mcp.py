@@ -68,14 +68,14 @@ class McpServers(FromFiles):
 
     def findings(self) -> Sequence[Finding]:
         """Before the first turn, what the entries alone show."""
-        if self._has_gathered or not self._entries:
+        if self._has_gathered:
             return self.found
         servers, unused = self._checked()
         return [*(Finding("MCP server", name, self._entries[name].source) for name in servers), *unused]
 
     async def open(self, agent: AgentState) -> None:
         """Start the servers, without waiting for them."""
-        servers, self._unstarted = self._checked() if self._entries else ({}, [])
+        servers, self._unstarted = self._checked()
         if servers:
             try:
                 client = await asyncio.to_thread(importlib.import_module, "treadle_tools.mcp.client")
@@ -94,8 +94,6 @@ class McpServers(FromFiles):
         await asyncio.gather(*(connection.close() for connection in self.connections))
 
     async def prepare(self, agent: AgentState) -> None:
-        if not self._entries:
-            return
         for connection in self.connections:
             await (connection.restart() if connection.needs_login and self._has_gathered else connection.settle())
         await self._gather(agent)
@@ -113,7 +111,7 @@ class McpServers(FromFiles):
         return "\n\n".join(sections)
 
     async def before_step(self, turn: TurnState) -> None:
-        if not self.connections or not any(connection.has_changed for connection in self.connections):
+        if not any(connection.has_changed for connection in self.connections):
             return
         agent = turn.agent
         earlier = {tool.name for tool in self.tools}

@@ -1,7 +1,9 @@
 """Named agents: the model is told of them, and `delegate` runs one with its own prompt, tools and model."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from treadle.core.hooks import AgentState, Ending, Hook, TurnState
 from treadle.errors import suggestion
@@ -18,8 +20,7 @@ from treadle_tools.tool import Tool
 _USUAL = ("", "general-purpose", "Explore", "Plan")
 
 
-@dataclass(frozen=True)
-class Brief:
+class Brief(NamedTuple):
     """What a sub-agent is started with."""
 
     role: str
@@ -37,6 +38,9 @@ class NamedAgents(FromFiles):
         self._agents: dict[str, NamedAgent] = {}
 
     async def start(self, agent: AgentState) -> None:
+        self._agents, self.found = {}, ()
+        if not self.places.moved(agent.workspace.root).collections("agents"):
+            return
         reader = self.reader(agent)
         self._agents = find_agents(reader)
         self.found = reader.findings

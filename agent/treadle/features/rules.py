@@ -28,7 +28,7 @@ class Rules(FromFiles):
         return self
 
     async def before_call(self, turn: TurnState, call: CallStarted) -> Deny | Adjust | None:
-        return judge(self._setup.rules, call, self.places) if self._setup.rules else None
+        return judge(self._setup.rules, call, self.places)
 
 
 def judge(rules: Sequence[Rule], call: CallStarted, places: Places) -> Deny | Adjust | None:

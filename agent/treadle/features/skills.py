@@ -1,5 +1,7 @@
 """Skills and commands: prompts that `/name` starts, in every front end. The model may pick up a skill by itself."""
 
+from __future__ import annotations
+
 import os
 from contextlib import nullcontext
 from dataclasses import replace
@@ -36,6 +38,10 @@ class Skills(FromFiles):
         self._usual_model: Model | None = None
 
     async def start(self, agent: AgentState) -> None:
+        places = self.places.moved(agent.workspace.root)
+        self.skills, self.found = {}, ()
+        if not any(map(places.collections, ("skills", "commands", "prompts"))):
+            return
         reader = self.reader(agent)
         self.skills = find_skills(reader, lambda path, text: bool(self.places.home) and is_trusted(path, text.encode()))
         self.found = reader.findings

@@ -1,10 +1,12 @@
 """Finds instruction files and follows their imports, in the order in which Claude Code joins them."""
 
+from __future__ import annotations
+
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from treadle.setup.findings import Finding, Unusable
 from treadle.setup.front_matter import FrontMatter
@@ -16,12 +18,11 @@ MAX_TOTAL = 400_000  # characters of all of them
 MAX_HOPS = 4
 
 _FENCE = r"^[ \t]*(?P<fence>```+|~~~+).*?(?:^[ \t]*(?P=fence)|\Z)"
-_CODE_OR_COMMENT = re.compile(rf"{_FENCE}|^[ \t]*(?P<comment><!--)(?:.*?-->[ \t]*\n?|(?P<open>.*))", re.M | re.S)
-_CODE_OR_MENTION = re.compile(rf"{_FENCE}|``[^\n]*?``|`[^`\n]*`|(?<!\S)@(?P<path>(?:\\ |[^\s#])+)", re.M | re.S)
+_CODE_OR_COMMENT = rf"(?ms){_FENCE}|^[ \t]*(?P<comment><!--)(?:.*?-->[ \t]*\n?|(?P<open>.*))"
+_CODE_OR_MENTION = rf"(?ms){_FENCE}|``[^\n]*?``|`[^`\n]*`|(?<!\S)@(?P<path>(?:\\ |[^\s#])+)"
 
 
-@dataclass(frozen=True)
-class Instruction:
+class Instruction(NamedTuple):
     path: Path
     text: str
     personal: bool
@@ -30,8 +31,7 @@ class Instruction:
         return f"The {'user' if self.personal else 'project'}'s instructions, from {shown}:\n\n{self.text}"
 
 
-@dataclass(frozen=True)
-class _Scoped:
+class _Scoped(NamedTuple):
     """A rule that waits until a file that matches is touched."""
 
     instruction: Instruction
@@ -155,7 +155,7 @@ class InstructionFiles:
 
 def mentioned_files(text: str, folder: Path) -> Iterator[Path]:
     """The `@paths` outside code that name a file. Any other `@word` is only a word."""
-    for written in dict.fromkeys(match["path"] for match in _CODE_OR_MENTION.finditer(text) if match["path"]):
+    for written in dict.fromkeys(match["path"] for match in re.finditer(_CODE_OR_MENTION, text) if match["path"]):
         name = written.replace("\\ ", " ")
         for candidate in (name, name.rstrip(".,;:!?)")):
             if os.path.isfile(path := os.path.normpath(folder / os.path.expanduser(candidate))):
@@ -164,4 +164,6 @@ def mentioned_files(text: str, folder: Path) -> Iterator[Path]:
 
 
 def _without_comments(text: str) -> str:
-    return _CODE_OR_COMMENT.sub(lambda match: "" if match["comment"] and not match["open"] else match[0], text).strip()
+    return re.sub(
+        _CODE_OR_COMMENT, lambda match: "" if match["comment"] and not match["open"] else match[0], text
+    ).strip()

@@ -1,5 +1,7 @@
 """Opens the files whose text is meant for the model, and holds them to what the model may see."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Callable, Iterator
 from functools import cached_property

@@ -1,34 +1,24 @@
-"""Gathers hooks, permission rules and MCP servers from every settings file, and asks for trust where they need it."""
+"""Which settings files there are, and what they add up to."""
 
-import json
+from __future__ import annotations
+
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal, NamedTuple
 
-from treadle.setup.findings import Finding, Unusable
-from treadle.setup.hooks import ShellHook, parse_hooks
+from treadle.setup.findings import Finding
+from treadle.setup.hooks import ShellHook
 from treadle.setup.places import Places
-from treadle.setup.rules import EFFECTS, Rule, parse_rule
-from treadle.setup.servers import ServerEntry, from_codex, masked
+from treadle.setup.rules import Rule
+from treadle.setup.servers import ServerEntry
 
 TABLES = ("hooks", "permissions", "mcp_servers")  # of Treadle's own config
-MAX_SETTINGS = 64 << 20  # bytes; Claude Code keeps its history beside its servers
 
 # Given a file, the bytes that the answer is about and what they want, says whether the user trusts them.
 Trusts = Callable[[Path, bytes, str], bool]
 Form = Literal["treadle", "claude", "claude account", "codex", "servers"]
-
-_MEANINGLESS = ("$schema", "description", "enableAllProjectMcpServers", "enabledMcpjsonServers")
-_WHY_UNUSED = {
-    "additionalDirectories": "it would open the sandbox. Use --add-dir",
-    "defaultMode": "use --mode",
-    "model": "use --model",
-    "env": "use --allow-env",
-    "sandbox": "Treadle's sandbox has settings of its own",
-    "enabledPlugins": "plugins are not read",
-}
 
 
 @dataclass
@@ -42,217 +32,35 @@ class Setup:
     unused: list[Finding] = field(default_factory=list)
 
 
-@dataclass(frozen=True)
-class _File:
+class SettingsFile(NamedTuple):
     path: Path
     form: Form
     project: Path | None = None  # the folder that it was written for; None for the user's own
 
 
-@dataclass
-class _Content:
-    """What one file declares."""
-
-    hooks: list[ShellHook] = field(default_factory=list)
-    rules: list[Rule] = field(default_factory=list)
-    servers: dict[str, Any] = field(default_factory=dict)
-    local_servers: dict[str, Any] = field(default_factory=dict)  # the user's own for this project, which outrank its
-    servers_off: list[Any] = field(default_factory=list)
-    hooks_off: bool = False
-
-    @property
-    def allowances(self) -> list[Rule]:
-        return [rule for rule in self.rules if rule.effect == "allow"]
-
-    @property
-    def wants(self) -> str:
-        parts = {
-            "hooks": self.hooks or self.hooks_off,
-            "allow rules": self.allowances,
-            "MCP servers": self.servers or self.local_servers,
-        }
-        return ", ".join(name for name, present in parts.items() if present)
-
-    def digest(self) -> bytes:
-        """What needs trust in a file that another agent keeps rewriting, and that may hold keys."""
-        parts = {
-            "hooks": [{"on": hook.event, "matcher": hook.matcher, "run": hook.command} for hook in self.hooks],
-            "disableAllHooks": self.hooks_off,
-            "allow": [rule.text for rule in self.allowances],
-            "mcpServers": {name: masked(entry) for name, entry in (self.servers | self.local_servers).items()},
-        }
-        return json.dumps({name: part for name, part in parts.items() if part}, indent=2, default=str).encode()
+def settings_files(places: Places) -> list[SettingsFile]:
+    """Those that exist, each once. A later one's server takes the place of an earlier one's."""
+    files: dict[str, SettingsFile] = {}
+    for file in _candidates(places):
+        if os.path.isfile(file.path):
+            files.setdefault(os.path.realpath(file.path), file)
+    return list(files.values())
 
 
-def read_setup(places: Places, trusts: Trusts | None) -> Setup:
-    """With no `trusts`, only what tightens is taken: the `deny` and `ask` rules."""
-    return _Gathering(places, trusts).run()
-
-
-class _Gathering:
-    """One pass over the files."""
-
-    def __init__(self, places: Places, trusts: Trusts | None) -> None:
-        self._places = places
-        self._trusts = trusts
-        self._setup = Setup(places)
-        self._unused = self._setup.unused
-
-    def run(self) -> Setup:
-        setup = self._setup
-        files: dict[str, _File] = {}
-        for file in self._files():
-            if os.path.isfile(file.path):
-                files.setdefault(os.path.realpath(file.path), file)
-        contents = [(file, content) for file in files.values() if (content := self._take(file))]
-        for file, content in contents:
-            setup.rules += content.rules
-            setup.hooks += content.hooks
-            self._add_servers(content.servers, file)
-        for file, content in contents:
-            self._add_servers(content.local_servers, file)
-        for file, content in contents:
-            why = f"{self._places.shown(file.path)} turns it off"
-            for name in [name for name in setup.servers if name in content.servers_off]:
-                self._unused.append(Finding("MCP server", name, setup.servers.pop(name).source, why))
-            if content.hooks_off:
-                self._unused += [Finding("hook", hook.name, hook.source, why) for hook in setup.hooks]
-                setup.hooks = []
-        if not self._places.other_agents:
-            self._unused.append(Finding("setting", "Claude Code's and Codex's files", None, "--ignore-other-agents"))
-        return setup
-
-    def _files(self) -> Iterator[_File]:
-        """A later one's server takes the place of an earlier one's."""
-        places = self._places
-        if places.codex:
-            yield _File(places.codex / "config.toml", "codex")
-            yield _File(places.codex / "hooks.json", "claude")
-        if places.claude and places.home:
-            moved = places.claude != places.home / ".claude"
-            yield _File((places.claude if moved else places.home) / ".claude.json", "claude account")
-            yield _File(places.claude / "settings.json", "claude")
-        if places.config:
-            yield _File(places.config / "config.toml", "treadle")
-        for folder in places.folders:
-            if places.other_agents:
-                yield _File(folder / ".codex/config.toml", "codex", folder)
-                for name in (".codex/hooks.json", ".claude/settings.json", ".claude/settings.local.json"):
-                    yield _File(folder / name, "claude", folder)
-            yield _File(folder / ".mcp.json", "servers", folder)
-        yield _File(places.root / ".treadle/config.toml", "treadle", places.root)
-
-    def _take(self, file: _File) -> _Content | None:
-        """A file's content, less what needs trust and has none."""
-        try:
-            data, values = read_table(file.path, toml=file.form in ("treadle", "codex"))
-        except Unusable as why:
-            self._unused.append(Finding("setting", "file", file.path, str(why), is_fault=True))
-            return None
-        content = self._parse(file, values)
-        if not content.wants:
-            return content
-        own = file.form == "treadle" and not file.project
-        if self._trusts and (own or self._trusts(file.path, data if file.project else content.digest(), content.wants)):
-            return content
-        why_not = "it needs `treadle trust`" if self._trusts else "only the command takes this from files"
-        self._unused += [Finding("hook", hook.name, file.path, why_not) for hook in content.hooks]
-        self._unused += [Finding("rule", f"allow {rule.text}", file.path, why_not) for rule in content.allowances]
-        self._unused += [
-            Finding("MCP server", name, file.path, why_not) for name in content.servers | content.local_servers
-        ]
-        tightening = [rule for rule in content.rules if rule.effect != "allow"]
-        return _Content(rules=tightening, servers_off=content.servers_off)
-
-    def _parse(self, file: _File, values: dict[str, Any]) -> _Content:
-        content = _Content()
-        if file.form == "servers":
-            content.servers = self._typed(values, "mcpServers", file, {}, required=True)
-        elif file.form == "claude account":  # all else in it is the account's, and none of Treadle's business
-            content.servers = self._typed(values, "mcpServers", file, {})
-            projects = self._typed(values, "projects", file, {})
-            for folder in self._places.folders:
-                project = self._typed(projects, str(folder), file, {})
-                content.local_servers |= self._typed(project, "mcpServers", file, {})
-                content.servers_off += self._typed(project, "disabledMcpServers", file, [])
-                content.servers_off += self._typed(project, "disabledMcpjsonServers", file, [])
-        else:
-            content.hooks = list(self._hooks(values.pop("hooks", {}), file))
-            if file.form != "codex":
-                content.rules = list(self._rules(self._typed(values, "permissions", file, {}), file))
-            if file.form == "claude":
-                content.hooks_off = values.pop("disableAllHooks", False) is True
-                content.servers_off = self._typed(values, "disabledMcpjsonServers", file, [])
-            else:
-                servers = self._typed(values, "mcp_servers", file, {})
-                content.servers = {name: from_codex(entry) for name, entry in servers.items()}
-            if file.form != "treadle":
-                self._pass_over(values, file)
-        return content
-
-    def _hooks(self, table: Any, file: _File) -> Iterator[ShellHook]:
-        for hook in parse_hooks(table, file.path, file.project, file.project or self._places.start):
-            if isinstance(hook, Finding):
-                self._unused.append(hook)
-            else:
-                yield hook
-
-    def _rules(self, table: dict[str, Any], file: _File) -> Iterator[Rule]:
-        places = self._places
-        for effect in EFFECTS:
-            for text in self._typed(table, effect, file, []):
-                try:
-                    rules = dict.fromkeys(
-                        parse_rule(effect, text, file.path, project=file.project or file.path.parent, working=working)
-                        for working in ([file.project] if file.project else [places.root, places.start])
-                    )
-                    if effect == "allow" and any(r.folder and not r.folder.is_relative_to(places.root) for r in rules):
-                        raise Unusable("it would open the sandbox. Use --allow-read or --add-dir")
-                    yield from rules
-                except Unusable as why:
-                    self._unused.append(Finding("rule", f"{effect} {text}", file.path, str(why)))
-        self._pass_over(table, file)
-
-    def _add_servers(self, entries: dict[str, Any], file: _File) -> None:
-        for name, entry in entries.items():
-            if hidden := self._setup.servers.get(name):
-                why = f"{self._places.shown(file.path)} has one of the same name"
-                self._unused.append(Finding("MCP server", name, hidden.source, why))
-            self._setup.servers[name] = ServerEntry(name, entry, file.path, file.project or self._places.start)
-
-    def _typed(self, table: dict[str, Any], key: str, file: _File, empty: Any, *, required: bool = False) -> Any:
-        """Take a key out of a table. One that is absent, or not of the type of `empty`, gives that."""
-        value = table.pop(key, None)
-        if isinstance(value, type(empty)):
-            return value
-        if value is not None or required:
-            why = f"it must be a {'list' if isinstance(empty, list) else 'table'}" if value else "it is missing"
-            self._unused.append(Finding("setting", key, file.path, why, is_fault=True))
-        return empty
-
-    def _pass_over(self, table: dict[str, Any], file: _File) -> None:
-        for key in table:
-            if key not in _MEANINGLESS:
-                why = _WHY_UNUSED.get(key, "Treadle has no such setting")
-                self._unused.append(Finding("setting", key, file.path, why))
-
-
-def read_table(path: Path, *, toml: bool) -> tuple[bytes, dict[str, Any]]:
-    """A JSON or TOML file's bytes, and its keys. Raises Unusable."""
-    try:
-        with path.open("rb") as file:
-            data = file.read(min(MAX_SETTINGS + 1, os.fstat(file.fileno()).st_size or MAX_SETTINGS))
-        if len(data) > MAX_SETTINGS:
-            raise Unusable(f"it is over {MAX_SETTINGS >> 20} MB")
-        if toml:
-            import tomllib
-
-            return data, tomllib.loads(data.decode("utf-8-sig"))
-        values = json.loads(data) if data.strip() else {}
-    except OSError as error:
-        raise Unusable(f"it can't be read ({error.strerror})") from None
-    except (ValueError, RecursionError) as error:
-        raise Unusable(f"it is not valid {'TOML' if toml else 'JSON'} ({error})") from None
-    if not isinstance(values, dict):
-        raise Unusable("it must hold a JSON object")
-    return data, values
+def _candidates(places: Places) -> Iterator[SettingsFile]:
+    if places.codex:
+        yield SettingsFile(places.codex / "config.toml", "codex")
+        yield SettingsFile(places.codex / "hooks.json", "claude")
+    if places.claude and places.home:
+        moved = places.claude != places.home / ".claude"
+        yield SettingsFile((places.claude if moved else places.home) / ".claude.json", "claude account")
+        yield SettingsFile(places.claude / "settings.json", "claude")
+    if places.config:
+        yield SettingsFile(places.config / "config.toml", "treadle")
+    for folder in places.folders:
+        if places.other_agents:
+            yield SettingsFile(folder / ".codex/config.toml", "codex", folder)
+            for name in (".codex/hooks.json", ".claude/settings.json", ".claude/settings.local.json"):
+                yield SettingsFile(folder / name, "claude", folder)
+        yield SettingsFile(folder / ".mcp.json", "servers", folder)
+    yield SettingsFile(places.root / ".treadle/config.toml", "treadle", places.root)

@@ -4,7 +4,6 @@ import asyncio
 import json
 import time
 import uuid
-from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -19,7 +18,8 @@ from treadle.features.shell_hooks.running import MAX_OUTPUT, Launch, Ran
 from treadle.features.shell_hooks.verdict import Verdict
 from treadle.setup.findings import Finding
 from treadle.setup.hooks import ShellHook
-from treadle.setup.places import Places
+from treadle.setup.rules import deciding_rule
+from treadle.setup.settings_files import Setup
 from treadle.setup.tool_names import names_of
 from treadle_tools.output import Output, ToolError
 from treadle_tools.sandbox.shell import ShellAccess
@@ -32,9 +32,10 @@ _MODES = {"ask": "default", "auto": "acceptEdits"}
 class ShellHooks(Hook):
     """Runs the hooks of the settings files. Their changes to the workspace are part of the turn."""
 
-    def __init__(self, places: Places, hooks: Sequence[ShellHook], sessions: Path) -> None:
-        self._places = places
-        self._hooks = hooks
+    def __init__(self, setup: Setup, sessions: Path) -> None:
+        self._setup = setup
+        self._places = setup.places
+        self._hooks = setup.hooks
         self._sessions = sessions
         self._one_event = asyncio.Lock()
         self._background: set[asyncio.Task[Ran]] = set()
@@ -55,7 +56,7 @@ class ShellHooks(Hook):
 
     def for_subagent(self) -> Hook | None:
         hooks = [hook for hook in self._hooks if "ToolUse" in hook.event]
-        return ShellHooks(self._places, hooks, self._sessions) if hooks else None
+        return ShellHooks(replace(self._setup, hooks=hooks), self._sessions) if hooks else None
 
     async def start(self, agent: AgentState) -> None:
         if agent.session != self._session:
@@ -73,8 +74,6 @@ class ShellHooks(Hook):
 
     async def before_turn(self, turn: TurnState) -> None:
         """SessionStart waits for the first turn, so that it holds up no start and is undone with that turn."""
-        if not self._hooks:
-            return
         self._continues = 0
         if source := self._source:
             self._source = None
@@ -91,8 +90,9 @@ class ShellHooks(Hook):
         await self._session_start(agent, "compact")
 
     async def before_call(self, turn: TurnState, call: CallStarted) -> Deny | Adjust | None:
-        if not self._hooks:
-            return None
+        rule = deciding_rule(self._setup.rules, call.name, call.arguments, self._places.root)
+        if rule and rule.effect == "deny" and rule.folder:
+            return None  # as in Claude Code, no hook hears of a call for a denied path
         agent = turn.agent
         verdict = await self._fire_for_call(turn, "PreToolUse", call, {})
         _tell(agent, verdict.context)
@@ -124,7 +124,7 @@ class ShellHooks(Hook):
         return output
 
     async def before_stop(self, turn: TurnState, ending: Ending) -> Continue | Ending | None:
-        if not self._hooks or ending.status != "done":
+        if ending.status != "done":
             return None
         fields = {
             "stop_hook_active": self._continues > 0,

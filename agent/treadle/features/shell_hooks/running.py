@@ -8,7 +8,7 @@ import shlex
 import signal
 import tempfile
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from treadle_tools.sandbox.shell import ShellAccess
 from treadle_tools.workspace import Workspace
 
 MAX_OUTPUT = 4 << 20  # bytes
+_MAX_INLINE = 100_000  # characters of input in the script itself, which is quicker than a file
 
 
 @dataclass(frozen=True)
@@ -41,18 +42,22 @@ class Launch:
         return replace(self, folder=new / self.folder.relative_to(old), input=given)
 
     async def in_sandbox(self, workspace: Workspace, access: ShellAccess) -> Ran:
-        """A sandboxed command has no stdin and one output. So the input is a file, and NULs enclose stdout."""
+        """A sandboxed command has no stdin and one output. So the script feeds it, and NULs enclose its stdout."""
         await workspace.shell.start()
-        capture = _Whole(workspace.scratch)
-        with tempfile.NamedTemporaryFile(dir=workspace.scratch / "output", suffix=".json") as given:
-            given.write(self.input)
-            given.flush()
-            folder, command, name = map(shlex.quote, (str(self.folder), self.command, given.name))
+        with ExitStack() as stack:
+            feed = f"printf %s {shlex.quote(self.input.decode())}"
+            if len(feed) > _MAX_INLINE:
+                given = stack.enter_context(tempfile.NamedTemporaryFile(dir=workspace.scratch / "output"))
+                given.write(self.input)
+                given.flush()
+                feed = f"cat {shlex.quote(given.name)}"
+            folder, command = shlex.quote(str(self.folder)), shlex.quote(self.command)
             script = (
                 f"cd {folder} || exit 1; export CLAUDE_PROJECT_DIR={folder}; "
-                f"_said=$(bash -c {command} <{name} | head -c {MAX_OUTPUT}; exit ${{PIPESTATUS[0]}}); _code=$?; "
+                f"_said=$({feed} 2>&- | bash -c {command} | head -c {MAX_OUTPUT}; exit ${{PIPESTATUS[1]}}); _code=$?; "
                 "printf '\\0%s\\0' \"$_said\"; exit $_code"
             )
+            capture = _Whole(workspace.scratch)
             done = await workspace.shell.run(script, access=access, timeout=self.timeout, capture=capture)
         stderr, stdout, _ = parts if len(parts := done.output.rsplit("\0", 2)) == 3 else (done.output, "", "")
         return Ran(done.exit_code, stdout, stderr)

@@ -20,12 +20,13 @@ def finding_lines(findings: Sequence[Finding], shown: Callable[[Path], str]) -> 
                 groups[finding.kind, _place(finding), finding.unused or finding.remark][finding.name] = None
         lines += [title] if groups else []
         for (kind, place, words), names in groups.items():
-            what = " ".join(filter(None, [kind, ", ".join(filter(None, names)), f"in {shown(place)}" if place else ""]))
-            lines.append("  " + one_line(f"{what}: {words}" if words else what))
+            for name in names if kind == "hook" and not unused else [", ".join(filter(None, names))]:
+                what = " ".join(filter(None, [kind, name, f"in {shown(place)}" if place else ""]))
+                lines.append("  " + one_line(f"{what}: {words}" if words else what))
     return lines
 
 
 def _place(finding: Finding) -> Path | None:
     if finding.source and finding.kind in _OWN_FILE and not finding.unused:
-        return finding.source.parents[1 if finding.kind == "skill" else 0]
+        return next((folder for folder in finding.source.parents if folder.name == f"{finding.kind}s"), finding.source)
     return finding.source
