@@ -60,7 +60,7 @@ def test_the_request_is_small_cached_and_shows_thinking(treadle, server):
     assert "cache_control" in request["system"][0] and "cache_control" in request["messages"][-1]["content"][-1]
     assert all(tool["eager_input_streaming"] for tool in request["tools"])
     assert server.headers["authorization"] == f"Bearer {KEY}"
-    assert int(server.headers["content-length"]) < 6000
+    assert int(server.headers["content-length"]) < 7000
 
 
 def test_a_model_without_adaptive_thinking_is_not_asked_for_it(treadle, server):

@@ -1,5 +1,6 @@
 """The set-up through the installed command: trust, and the report."""
 
+from support.terminal import Terminal
 from treadle.config.settings import Settings
 from treadle.config.setups import setup_of
 from treadle.config.state_dirs import StateDirs
@@ -60,3 +61,14 @@ def test_a_trial_reads_nothing_of_the_users(project, tmp_path):
     setup = setup_of(Settings(project.root), StateDirs(project.root, tmp_path / "apart"))
     project.scripted.run(setup=setup)
     assert not setup.rules and not project.scripted.saw("MARK")
+
+
+def test_the_repl_asks_until_it_is_told_never_and_context_lists_the_set_up(project, in_process, server):
+    project.write({"~/.claude/settings.json": STOP, "AGENTS.md": "@~/style.md", "~/style.md": "Use tabs."})
+    with Terminal(in_process) as terminal:
+        terminal.wait_for("Trust this file?").type("never\r")
+        terminal.ready().send("Hello", "Allow that?").type("y")
+        terminal.wait_for("● done").send("/context", "it needs `treadle trust`")
+        terminal.wait_for("instructions in ~/style.md: imported")
+    assert server.saw("Use tabs.") and "ignoring" not in in_process.task()["trace"]
+    assert not (project.home / "stopped").exists()

@@ -38,7 +38,7 @@ def masked(entry: Any) -> Any:
         return entry
     return entry | {
         key: {name: f"…{hashlib.sha256(ascii(value).encode()).hexdigest()[:16]}" for name, value in values.items()}
-        for key in ("env", "headers")
+        for key in ("env", "headers", "oauth")
         if (values := _table(entry, key))
     }
 

@@ -75,6 +75,7 @@ class ShellHooks(Hook):
     async def before_turn(self, turn: TurnState) -> None:
         """SessionStart waits for the first turn, so that it holds up no start and is undone with that turn."""
         self._continues = 0
+        self._calls.clear()  # a call that was denied leaves its entry
         if source := self._source:
             self._source = None
             self._started = turn.agent
