@@ -69,7 +69,7 @@ def default_hooks(settings: Settings, dirs: StateDirs) -> list[Hook]:
         WebSearch(),
         *([] if settings.let_cache_expire else [KeepWarm()]),
         Submit(AnswerSchema.from_file(settings.schema) if settings.schema else None),
-        Plan(),
+        Plan(dirs.copies),
         Verify(settings.verify, allow_test_changes=settings.allow_test_changes),
         Attempts(settings.race, settings.escalate or (), dirs.copies),
     ]

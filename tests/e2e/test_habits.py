@@ -111,3 +111,10 @@ def test_nothing_comes_between_a_proposal_and_its_question(treadle, server):
         terminal.send("/grants", "session  reading").send("", "Keep it").answer("k").wait_for("for this project")
         terminal.send("/grants", "project  reading").send("", "Take it back").answer("t").wait_for("Taken back")
     assert "read" not in next(treadle.home.rglob("grants.json")).read_text()
+
+
+def test_piped_text_is_redacted_and_is_no_argument_of_a_command(treadle, server):
+    treadle.write(".env", "API_KEY=made-up-0123456789abcdef\n")
+    treadle.write(".claude/commands/check.md", "Check <$ARGUMENTS> now.")
+    treadle.run("-p", "/check style", input="+API_KEY=made-up-0123456789abcdef")
+    assert "Check <style> now.\n\n+API_KEY=" in prompt(server) and not server.saw("0123456789abcdef")

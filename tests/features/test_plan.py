@@ -73,3 +73,16 @@ def test_the_model_can_ask_a_person(scripted, present, options, answers, told):
     scripted.run(call("ask_user", question="Which colour?", options=options), answers=answers)
     assert scripted.events(CallFinished)[0].text.startswith(told)
     assert "propose_plan" not in offered(scripted)
+
+
+def test_a_test_that_writes_runs_where_nothing_lasts(scripted, tmp_path, server):
+    (outside := tmp_path / "granted").mkdir()
+    (scripted.root / "a").write_text("mine\n")
+    reach = f"curl -sm 5 -o /dev/null {server.url}/x && echo reached"
+    command = f"mkdir build && echo built >> a && cat a; touch {outside}/b 2>&-; {reach}; true"
+    result = scripted.run(
+        shell(command, access="write"), mode="plan", allow_write=(outside,), allow_host=(server.url[7:],)
+    )
+    assert scripted.events(CallFinished)[0].text.startswith("mine\nbuilt\n[")
+    assert (result.status, result.changed, result.denied, list(outside.iterdir())) == ("done", [], [], [])
+    assert {path.name: path.read_text() for path in scripted.root.iterdir()} == {"a": "mine\n"}

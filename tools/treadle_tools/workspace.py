@@ -118,11 +118,13 @@ class Workspace:
             if options.view:
                 await finish_in_thread(shutil.rmtree, options.view.layers[0], True)
 
-    def for_copy(self, root: Path, store: Path, view: View, *, publish: bool = False) -> "Workspace":
+    def for_copy(
+        self, root: Path, store: Path, view: View, *, publish: bool = False, grants: Grants | None = None
+    ) -> "Workspace":
         """A private copy's workspace, under the same rules as this one. Only one of the two can `publish` ports."""
         config = [view.locate(root, path) for path in self.options.protected_config]
         options = replace(self.options, store=store, view=view, protected_config=config, hide=())
-        other = Workspace(root, options if publish else replace(options, publish=()), self.grants, self._ask)
+        other = Workspace(root, options if publish else replace(options, publish=()), grants or self.grants, self._ask)
         other.secrets.hidden.inherit(self.secrets.hidden)
         other.files.guard.read_only.inherit(self.files.guard.read_only)
         return other

@@ -34,8 +34,7 @@ async def run(
     async def work() -> None:
         async with harness:
             for task in tasks:
-                prompt = "\n\n".join(filter(None, [task, piped]))
-                if (await harness.run_turn(prompt, _attachments(task, harness))).status != "done":
+                if (await harness.run_turn(task, _attachments(task, harness), piped=piped)).status != "done":
                     break
 
     running = asyncio.create_task(work())

@@ -50,6 +50,7 @@ class Executor:
             if self._turn.proposed:
                 return self._turn.proposed
         self._agent.inbox.deliver_notes()
+        self._turn.prompt, self._turn.piped = self._turn.whole_prompt, ""
         self._agent.emit(replace(request, text=self._turn.prompt))
         for hook in self._agent.hooks:
             if ending := await hook.take_over(self._turn):

@@ -20,7 +20,7 @@ from treadle_tools.grants import Denied, Grant, GrantKind, Grants, Proposal
 GRANTABLE: tuple[GrantKind, ...] = ("host", "read", "write", "tool", "unconfined", "secret", "env", "publish")
 
 _READ_ONLY = "this session is read-only. Say what you would do instead."
-_PLANNING = 'nothing can change until a plan is accepted. Make it part of the plan, or run it with access "read".'
+_PLANNING = "nothing can change until a plan is accepted. Make this a part of the plan."
 
 
 def grant_of(kind: str, value: str | Path, root: Path) -> Grant:

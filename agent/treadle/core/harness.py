@@ -107,13 +107,15 @@ class Harness:
     async def close(self) -> None:
         await finish(asyncio.create_task(self._closing.aclose()))
 
-    async def run_turn(self, text: str, attachments: Sequence[str] = (), *, hooks: Sequence[Hook] = ()) -> Result:
+    async def run_turn(
+        self, text: str, attachments: Sequence[str] = (), *, hooks: Sequence[Hook] = (), piped: str = ""
+    ) -> Result:
         """Each of `hooks` takes the place of the hook of its class, for this turn."""
         if self._turn:
             raise UsageError("a turn is running already")
         replacements = {type(hook): hook for hook in hooks}
         self.agent.hooks = [replacements.get(type(hook), hook) for hook in self._hooks]
-        state = TurnState(self.agent, self.workspace.secrets.redact_message(text), self._budget())
+        state = TurnState(self.agent, self.workspace.secrets.redact_message(text), self._budget(), piped)
         self._turn = Turn(state, self.session, self._toolbox, self.sandbox_name)
         try:
             state.draft = self.drafting.begin_turn(self.session.id, state.prompt)

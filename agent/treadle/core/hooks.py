@@ -103,11 +103,16 @@ class TurnState:
     agent: AgentState
     prompt: str
     budget: Budget
+    piped: str = ""  # joins the prompt after `before_turn`, so that no command takes it for its arguments
     proposed: Ending | None = field(default=None, init=False)  # set this to try to stop once the step's calls are done
     check: Check | None = field(default=None, init=False)  # the last run of the user's check
     number: int = field(default=0, init=False)  # in its session
     draft: str | None = field(default=None, init=False)  # the id of the one that holds its work
     unsettled_since: int = field(default=0, init=False)  # the number of the turn after the last one that was done
+
+    @property
+    def whole_prompt(self) -> str:
+        return f"{self.prompt}\n\n{self.piped}" if self.piped else self.prompt
 
     @property
     def verified(self) -> bool:

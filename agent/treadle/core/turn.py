@@ -33,7 +33,7 @@ class Turn:
 
     async def run(self, attachments: Sequence[str]) -> Result:
         """Raises UsageError for a prompt that can't be sent. Every other end is a result."""
-        prompt = self._state.prompt
+        prompt = self._state.whole_prompt
         if not prompt.strip():
             raise UsageError("the task is empty")
         if estimate(prompt) > (most := int(self._agent.model.info.window * MAX_PROMPT)):
@@ -65,6 +65,9 @@ class Turn:
             for hook in agent.hooks:
                 await hook.prepare(agent)
         agent.tools = self._toolbox.tools(agent.hooks)
+        if self._state.piped:  # such as a diff, which may show a secret file
+            await agent.workspace.find_secrets()
+            self._state.piped = agent.workspace.secrets.redact(self._state.piped)
         blocks, attached = await agent.inbox.attach(paths)
         for notice in agent.workspace.checkpoints.take_notices(session.id):
             agent.inbox.note(notice)

@@ -5,8 +5,8 @@ from treadle.core.hooks import AgentState, Hook, TurnState
 
 READ_ONLY = 'This session is read-only: nothing can be changed, and commands need access "read".'
 PLANNING = (
-    'This session is in plan mode: change nothing. Explore, and run tests with access "read", which can write only '
-    "to a throwaway $TMPDIR. Then give your plan, through propose_plan if you have it. Just answer a mere question."
+    'This session is in plan mode: change nothing. Explore, and run tests; a command with access "write" runs in a '
+    "throwaway copy. Then give your plan, through propose_plan if you have it. Just answer a mere question."
 )
 WRITABLE = "This session is no longer read-only."
 _NOTES: dict[Mode, str] = {"read-only": READ_ONLY, "plan": PLANNING}

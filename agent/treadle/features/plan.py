@@ -1,11 +1,15 @@
 """Plan mode: the model explores, and changes nothing until the user accepts its plan."""
 
+from dataclasses import replace
+from pathlib import Path
 from typing import Annotated
 
 from treadle.config.modes import Mode
 from treadle.core.frontend import Option, Question
-from treadle.core.hooks import AgentState, Ending, Hook, TurnState
-from treadle.events import Presented
+from treadle.core.hooks import Adjust, AgentState, Ending, Hook, TurnState
+from treadle.events import CallStarted, Presented
+from treadle.features.trial_run import trial_run
+from treadle_tools.builtin.run_shell import run_shell
 from treadle_tools.context import Context
 from treadle_tools.output import Output, ToolError
 from treadle_tools.tool import Tool, tool
@@ -25,8 +29,10 @@ _VERDICT = Question(
 class Plan(Hook):
     """Offers `propose_plan`. Where nobody stays to accept a plan, it is the turn's answer."""
 
-    def __init__(self) -> None:
+    def __init__(self, copies: Path) -> None:
         self.tools = [tool(self.propose_plan)]
+        self._in_a_copy = replace(run_shell, run=tool(self._run_in_a_copy).run)
+        self._copies = copies
         self._agent: AgentState | None = None
 
     def offers(self, tool: Tool, wanted: bool) -> bool:
@@ -40,6 +46,15 @@ class Plan(Hook):
 
     async def before_turn(self, turn: TurnState) -> None:
         self._turn = turn
+
+    async def before_call(self, turn: TurnState, call: CallStarted) -> Adjust | None:
+        """Many tests have to build first, so a command may write where that leaves no trace."""
+        agent = turn.agent
+        writes = call.arguments.get("access") in (None, "write") and not call.arguments.get("background")
+        if agent.gate.mode != "plan" or agent.tools.get(call.name) is not run_shell or not writes:
+            return None
+        await agent.workspace.shell.start()
+        return Adjust(self._in_a_copy) if agent.workspace.shell.confined else None
 
     async def before_stop(self, turn: TurnState, ending: Ending) -> Ending | None:
         return ending if turn.agent.gate.mode == "plan" else None  # there is no work yet for a check to judge
@@ -63,6 +78,11 @@ class Plan(Hook):
         if note and note.strip():
             return Output(f"The user sent the plan back, saying: {note.strip()}{edited}", summary="sent back")
         return self._end_with(final, f"The user has not accepted the plan. Wait for them.{edited}", "not accepted")
+
+    async def _run_in_a_copy(
+        self, context: Context, command: str, access: str = "write", timeout: float = 120, background: bool = False
+    ) -> Output:
+        return await trial_run(context, self._copies, command, timeout)
 
     async def _put_to_the_user(self, plan: str) -> tuple[str | None, str]:
         """Their verdict, and the plan as they left it."""

@@ -19,6 +19,7 @@ from treadle_tools.copies.base import Base
 from treadle_tools.copies.copying import Copier, heavy_trees, is_heavy
 from treadle_tools.copies.versions import FileChange
 from treadle_tools.disk.safe_path import read_start
+from treadle_tools.grants import Grants
 from treadle_tools.output import ToolError
 from treadle_tools.sandbox.shell import SandboxError
 from treadle_tools.secrets import untracked
@@ -112,14 +113,14 @@ class PrivateCopy:
         layers = [self.folder / "layers", *self._beneath]
         return View(self._origin, described["heavy"], layers, [*map(Path, described["readable"])])
 
-    async def open(self, like: Workspace, *, publish: bool = False) -> Workspace:
-        """The copy as a workspace, with the options and grants of another, and at the real path if it can be."""
+    async def open(self, like: Workspace, *, publish: bool = False, grants: Grants | None = None) -> Workspace:
+        """The copy as a workspace, with the options and (by default) grants of another, at the real path if possible."""
         with suppress(SandboxError):  # no namespaces, or a file system that can't hold an overlay
-            return await self._open(like, self.view, publish)
-        return await self._open(like, replace(self.view, at_real_path=False), publish)
+            return await self._open(like, self.view, publish, grants)
+        return await self._open(like, replace(self.view, at_real_path=False), publish, grants)
 
-    async def _open(self, like: Workspace, view: View, publish: bool) -> Workspace:
-        workspace = like.for_copy(self.tree, self.folder / "checkpoints", view, publish=publish)
+    async def _open(self, like: Workspace, view: View, publish: bool, grants: Grants | None) -> Workspace:
+        workspace = like.for_copy(self.tree, self.folder / "checkpoints", view, publish=publish, grants=grants)
         try:
             await workspace.shell.start()
         except BaseException:

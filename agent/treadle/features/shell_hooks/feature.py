@@ -81,7 +81,7 @@ class ShellHooks(Hook):
             self._started = turn.agent
             await self._session_start(turn.agent, source)
         self._prompt_id = str(uuid.uuid4())
-        verdict = await self._fire(turn.agent, "UserPromptSubmit", {"prompt": turn.prompt})
+        verdict = await self._fire(turn.agent, "UserPromptSubmit", {"prompt": turn.whole_prompt})
         if verdict.objections or verdict.stop:
             turn.proposed = Ending("blocked", f"a hook dropped the prompt: {verdict.stop or verdict.objections[0]}")
         else:
