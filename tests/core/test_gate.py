@@ -35,7 +35,7 @@ def gate_for(mode, grants=(), decisions=ALL_YES):
     ("mode", "grants", "expected"),
     [
         ("read-only", [], ["refused", "refused", "refused"]),
-        ("read-only", EVERY_GRANT, ["refused", "refused", "runs"]),
+        ("read-only", EVERY_GRANT, ["refused", "runs", "runs"]),
         ("ask", [], ["asks", "asks", "asks"]),
         ("ask", EVERY_GRANT, ["runs", "runs", "runs"]),
         ("auto", [], ["runs", "asks", "asks"]),

@@ -27,11 +27,13 @@ def first_words(scripted):
 
 
 def test_the_first_message_says_where_the_model_is_and_the_system_prompt_does_not(scripted, git, monkeypatch):
-    monkeypatch.setattr("treadle.features.surroundings._SECRETS_SECONDS", 20)
     monkeypatch.setattr("treadle.features.surroundings._GIT_SECONDS", 20)
     (scripted.root / "a.py").write_text("second\n")
     (scripted.root / ".env").write_text("API_KEY=made-up-0123456789abcdef\n")
-    scripted.run()
+    (scripted.root / "new").mkdir()
+    (scripted.root / "new/.env").write_text("API_KEY=made-up-fedcba9876543210\n")
+    scripted.run(call("list_files"))
+    assert scripted.provider.requests[-1].messages[-1]["content"][-1]["text"].endswith(": new/.env.\n</treadle>")
     words = first_words(scripted)
     for fact in (f"repository: {scripted.root}", "Branch: main", " M a.py", "Start here", ": .env.", "Nobody is here"):
         assert fact in words

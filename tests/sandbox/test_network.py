@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager, suppress
 
 import pytest
 
-from support.shells import every_tier, python
+from support.shells import every_tier, python, until
 from treadle_tools.grants import Grant
 from treadle_tools.sandbox.network import proxy
 from treadle_tools.sandbox.shell import SandboxError
@@ -55,7 +55,7 @@ def names(monkeypatch):
 
 async def serve(shell, port=0):
     job = await shell.start_job(python(SERVE.format(port)), access="write", writing=lambda _: None)
-    await job.wait_for_news(10)
+    await until(lambda: job.unread)
     await job.wait(0.05)
     return int(job.new_output())
 

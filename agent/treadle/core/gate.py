@@ -19,6 +19,7 @@ from treadle_tools.grants import Denied, Grant, GrantKind, Grants, Proposal
 
 GRANTABLE: tuple[GrantKind, ...] = ("host", "read", "write", "tool", "unconfined", "secret", "env", "publish")
 
+_FOR_READING = ("read", "host")  # where nothing can be written, no command has a network: a host is for web_fetch
 _READ_ONLY = "this session is read-only. Say what you would do instead."
 _PLANNING = "nothing can change until a plan is accepted. Make this a part of the plan."
 
@@ -95,7 +96,7 @@ class Gate:
     def allows(self, proposal: Proposal, grants: Grants) -> bool:
         """Whether the mode and these grants let it go ahead with no question."""
         if self._mode_forbids(proposal):
-            return proposal.grant.kind == "read" and grants.cover(proposal.grant)
+            return proposal.grant.kind in _FOR_READING and grants.cover(proposal.grant)
         unasked = not MODES[self.mode].asks_to_write or grants.cover(Grant("tool", proposal.tool))
         return (proposal.risk == "write" and unasked) or grants.cover(proposal.grant)
 
@@ -112,7 +113,7 @@ class Gate:
         return self._budget.paused() if self._budget else nullcontext()
 
     def _mode_forbids(self, proposal: Proposal) -> bool:
-        return self.read_only and not (MODES[self.mode].explores and proposal.grant.kind in ("read", "host"))
+        return self.read_only and not (MODES[self.mode].explores and proposal.grant.kind in _FOR_READING)
 
     def _accept(self, proposal: Proposal, decision: Decision) -> str | None:
         if decision.edited is not None and decision.edited != proposal.editable:
@@ -130,7 +131,7 @@ class Gate:
 
     def _deny(self, proposal: Proposal, verdict: Literal["no", "refused"], why: str) -> Denied:
         flag = proposal.grant.flag
-        by_mode = self._mode_forbids(proposal) and proposal.grant.kind != "read"
+        by_mode = self._mode_forbids(proposal) and proposal.grant.kind not in _FOR_READING
         if by_mode and proposal.risk == "irreversible":
             flag = f"--mode auto {flag}"
         action = f"{proposal.title}: {proposal.detail}" if proposal.syntax == "bash" else proposal.title

@@ -4,93 +4,129 @@ import asyncio
 import os
 import sys
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from treadle.core.hooks import AgentState, Hook, TurnState
+from treadle.events import CallFinished, Event
 from treadle_tools.git.index import repository_of
-from treadle_tools.git.status import status
+from treadle_tools.git.status import Status, status
 from treadle_tools.output import ToolError
 from treadle_tools.text import escape_newlines, listed
+from treadle_tools.workspace import Workspace
 
 SOMEONE = "The user is here, and is asked about whatever needs approval."
 NOBODY = "Nobody is here to approve anything."
 _GIT_SECONDS = 1.0  # that the first request waits for git's status
-_SECRETS_SECONDS = 0.1  # and for the search for secret files, whose result is otherwise told at a later step
+_FRESH_SECONDS = 3.0
 _MAX_CHANGES = 15
+_MAX_CANDIDATES = 500
 _MAX_TWINS = 8
 _MAX_LINE = 100
 _COMMITS = 3
 
 
 class Surroundings(Hook):
-    """Opens a conversation with the place, the date, git's state, the secret files, and whether anyone is there."""
+    """Opens a conversation with the place, the date, git's state, the secret files, and whether anyone is there.
+
+    A search of a large workspace for secrets would hold up the first request. So that names the secret files among
+    those that git reports, and any others follow once the first call has had to find them.
+    """
+
+    def __init__(self) -> None:
+        self._early: dict[Path, asyncio.Task[Status | None]] = {}
+        self._stale_at = time.monotonic() + _FRESH_SECONDS
+
+    async def open(self, agent: AgentState) -> None:
+        """Ask git while the SDK loads, unless a person has yet to write the first message."""
+        if not agent.gate.frontend.interactive and (top := repository_of(agent.workspace.root)):
+            self._early[top] = asyncio.create_task(status(top, _COMMITS))
+
+    async def close(self) -> None:
+        for asking in self._early.values():
+            asking.cancel()
+        await asyncio.gather(*self._early.values(), return_exceptions=True)
 
     async def start(self, agent: AgentState) -> None:
         self._told = False
-        self._twins: asyncio.Task[str] | None = None
+        self._named: list[str] | None = None  # the twins told so far, while there may be more
+        self._has_called = False
 
     def for_subagent(self) -> Hook:
         return Surroundings()
 
+    async def for_attempt(self, turn: TurnState) -> Hook:
+        own = Surroundings()
+        await own.start(turn.agent)
+        return own
+
+    def on_event(self, event: Event) -> None:
+        self._has_called |= isinstance(event, CallFinished)
+
     async def before_step(self, turn: TurnState) -> None:
         if not self._told:
             await self._tell(turn.agent)
-        elif twins := self._take_twins():
-            turn.agent.inbox.note(twins)
+        elif self._has_called and (named := self._named) is not None:
+            self._named = None
+            with suppress(OSError, ToolError):  # the call has said why
+                if others := [name for name in await turn.agent.workspace.twins() if name not in named]:
+                    turn.agent.inbox.note(_about_twins(others, turn.agent.workspace))
 
     async def after_compaction(self, agent: AgentState) -> None:
         await self._tell(agent)
 
     async def _tell(self, agent: AgentState) -> None:
-        root = agent.workspace.root
-        self._twins = asyncio.create_task(_twins(agent))
-        git, _ = await asyncio.gather(_git(root), asyncio.wait([self._twins], timeout=_SECRETS_SECONDS))
-        place = escape_newlines(str(agent.workspace.shown_at))
+        workspace = agent.workspace
         lines = [
-            f"Workspace: {place} ({sys.platform}). Today is {time.strftime('%Y-%m-%d')}.",
-            SOMEONE if agent.gate.frontend.can_approve else NOBODY,
-            self._take_twins(),
-            *git,
+            f"Workspace: {escape_newlines(str(workspace.shown_at))} ({sys.platform}).",
+            f"Today is {time.strftime('%Y-%m-%d')}. {SOMEONE if agent.gate.frontend.can_approve else NOBODY}",
         ]
-        agent.inbox.note("\n".join(filter(None, lines)))
+        top = repository_of(workspace.root)
+        state = await self._status(top) if top else None
+        candidates = [top / name for name in state.unsaved] if top and state else None
+        self._named = await asyncio.to_thread(_twins_among, candidates, workspace)
+        lines += [_about_twins(self._named, workspace)] if self._named else []
+        if top:
+            shown = workspace.shown_at if top == workspace.root else top
+            lines += [f"Git repository: {escape_newlines(str(shown))}", *(_about_git(state) if state else ())]
+        else:
+            lines.append("This is not a git repository.")
+        agent.inbox.note("\n".join(lines))
         self._told = True
 
-    def _take_twins(self) -> str:
-        if not (self._twins and self._twins.done()):
-            return ""
-        found, self._twins = self._twins, None
-        return "" if found.cancelled() else found.result()
+    async def _status(self, top: Path) -> Status | None:
+        early = self._early.pop(top, None) if time.monotonic() < self._stale_at else None
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_GIT_SECONDS):
+                return await (early or status(top, _COMMITS))
+        return None
 
 
-async def _git(root: Path) -> list[str]:
-    if not (top := repository_of(root)):
-        return ["This is not a git repository."]
-    where = f"Git repository: {escape_newlines(str(top))}"
-    state = None
-    with suppress(TimeoutError):
-        async with asyncio.timeout(_GIT_SECONDS):
-            state = await status(top, _COMMITS)
-    if not state:
-        return [where]
-    left_out = len(state.changes) - _MAX_CHANGES
-    rows = [
-        f"Branch: {state.branch}",
-        "Uncommitted at the start:" if state.changes else "Nothing is uncommitted.",
-        *state.changes[:_MAX_CHANGES],
-        f"… and {left_out:,} more" if left_out > 0 else "",
-        "Latest commits:" if state.commits else "",
-        *state.commits,
-    ]
-    return [where, *(escape_newlines(row)[:_MAX_LINE] for row in rows)]
+def _about_git(state: Status) -> list[str]:
+    rows = [f"Branch: {state.branch}", "Uncommitted at the start:" if state.changes else "Nothing is uncommitted."]
+    rows += state.changes[:_MAX_CHANGES]
+    if (left_out := len(state.changes) - _MAX_CHANGES) > 0:
+        rows.append(f"… and {left_out:,} more")
+    if state.commits:
+        rows += ["Latest commits:", *state.commits]
+    return [escape_newlines(row)[:_MAX_LINE] for row in rows]
 
 
-async def _twins(agent: AgentState) -> str:
-    workspace = agent.workspace
-    try:
-        await workspace.find_secrets()
-        secret = sorted((await workspace.checkpoints.protected_paths()).hidden)
-    except (OSError, ToolError):
-        return ""  # the first call tries again, and says why
-    names = (escape_newlines(os.path.relpath(path, workspace.root)) for path in secret[:_MAX_TWINS])
-    return f"Secret files, of which commands see stand-ins: {listed(names, len(secret))}." if secret else ""
+def _twins_among(paths: Iterable[Path] | None, workspace: Workspace) -> list[str]:
+    """With no `paths`, among the files at the top of the workspace. Blocks."""
+    root = workspace.root
+    real = workspace.grants.values("secret")
+    with suppress(OSError):
+        inside = [path for path in (root.iterdir() if paths is None else paths) if root in path.parents]
+        inside.sort(key=lambda path: (not path.name.startswith("."), path))
+        secret = (path for path in inside[:_MAX_CANDIDATES] if path.is_file() and workspace.files.guard.is_secret(path))
+        return [os.path.relpath(path, root) for path in secret if str(path) not in real]
+    return []
+
+
+def _about_twins(names: list[str], workspace: Workspace) -> str:
+    shown = listed(map(escape_newlines, names[:_MAX_TWINS]), len(names))
+    if workspace.options.sandbox == "none":
+        return f"Secret files, whose secrets are hidden from you: {shown}."
+    return f"Secret files, of which commands see a twin with placeholders for the secrets: {shown}."

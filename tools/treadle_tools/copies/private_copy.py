@@ -114,7 +114,7 @@ class PrivateCopy:
         return View(self._origin, described["heavy"], layers, [*map(Path, described["readable"])])
 
     async def open(self, like: Workspace, *, publish: bool = False, grants: Grants | None = None) -> Workspace:
-        """The copy as a workspace, with the options and (by default) grants of another, at the real path if possible."""
+        """The copy as a workspace `like` another, or with other `grants`, and at the real path if it can be."""
         with suppress(SandboxError):  # no namespaces, or a file system that can't hold an overlay
             return await self._open(like, self.view, publish, grants)
         return await self._open(like, replace(self.view, at_real_path=False), publish, grants)
