@@ -86,8 +86,8 @@ class Updates:
 
     def say(self, markdown: str) -> None:
         """Treadle's own words, as a paragraph apart from the model's."""
-        self._words("treadle", markdown)
-        self._last_words = "ended"
+        self._words("treadle", f"{markdown}\n\n")
+        self.end_message()
 
     def lines(self, *lines: str) -> None:
         """Lines that were drawn for a terminal, whose columns need a fixed-width font."""
