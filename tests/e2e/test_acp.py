@@ -383,3 +383,21 @@ def test_each_attempt_is_one_call_and_the_answer_is_shown(treadle, server, start
     assert [call["status"] for call in editor.calls()] == ["failed", "completed"]
     assert "attempt 2" in editor.calls()[1]["title"] and editor.words().startswith("Made b.")
     assert (treadle.workspace / "b").exists()
+
+
+def test_stray_output_is_diverted_and_hanging_up_ends_the_turn(treadle, server, start):
+    (treadle.home / "sitecustomize.py").write_text(
+        "import signal; signal.signal(signal.SIGUSR1, lambda *_: print('noise', flush=True))"
+    )
+    treadle.env["PYTHONPATH"] = str(treadle.home)
+    editor = start("--mode", "auto")
+    editor.new_session()
+    editor.process.send_signal(signal.SIGUSR1)
+    wait_for(lambda: "noise" in editor.stderr.read_text())
+    server.script(shell("touch begun; sleep 100"))
+    editor.begin_prompt("Wait.")
+    editor.until(editor.calls)
+    wait_for((treadle.workspace / "begun").exists)
+    editor.close()
+    result = json.loads(treadle.logs()[0].read_text().splitlines()[-1])
+    assert (result["status"], result["changed"]) == ("interrupted", ["begun"]) and not list(treadle.tmp.iterdir())

@@ -27,8 +27,8 @@ class Editor:
         self._responses = {}
         self._ids = count()
         self._lines = queue.Queue()
-        self._stderr = treadle.tmp.parent / "stderr"
-        with self._stderr.open("a") as stderr:
+        self.stderr = treadle.tmp.parent / "stderr"
+        with self.stderr.open("a") as stderr:
             self.process = treadle.start("acp", *options, stdin=subprocess.PIPE, stderr=stderr)
         threading.Thread(target=lambda: [*map(self._lines.put, self.process.stdout)], daemon=True).start()
         self.hello = self.request("initialize", protocolVersion=1, clientCapabilities=capabilities or {})
@@ -39,7 +39,7 @@ class Editor:
             assert self.process.wait(30) == 0
         finally:
             self.process.kill()
-        assert "Traceback" not in self._stderr.read_text(), self._stderr.read_text()
+        assert "Traceback" not in self.stderr.read_text(), self.stderr.read_text()
 
     def write(self, line):
         self.process.stdin.buffer.write((line if isinstance(line, bytes) else json.dumps(line).encode()) + b"\n")
