@@ -125,22 +125,6 @@ def test_what_git_or_treadle_would_obey_changes_only_outside_the_sandbox(machine
     assert "fsmonitor" in config.read_text()
 
 
-@every_tier
-def test_what_undo_cannot_save_is_protected_or_asked_about(machine, tier):
-    with open(big := machine.root / "big", "wb") as file:
-        file.truncate(5 << 30)
-    machine.allow = False
-    machine.grants.add(Grant("commands"))
-    if tier == "landlock":
-        with pytest.raises(Denied, match="big"):
-            call(machine, "rm big", tier)
-    else:
-        assert call(machine, "rm big", tier).is_error
-    assert big.exists()
-    machine.grants.add(Grant("write", str(big)))
-    assert not call(machine, "rm big", tier).is_error
-
-
 def test_only_commands_that_read_overlap():
     calls = [{"access": "read"}, {"access": "read", "background": True}, {}]
     assert list(map(run_shell.reads_only, calls)) == [True, False, False]

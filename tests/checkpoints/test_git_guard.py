@@ -4,9 +4,7 @@ import asyncio
 
 import pytest
 
-from support.shells import Machine
-from support.undo import REPOSITORY, picture, sh
-from treadle_tools.builtin.run_shell import run_shell
+from support.undo import REPOSITORY, assert_restored, picture, sh
 from treadle_tools.git.config import format_settings, parse_settings
 from treadle_tools.grants import Grant
 from treadle_tools.sandbox.protected import ProtectedPaths
@@ -92,7 +90,7 @@ def test_ordinary_git_work_stands_and_can_be_undone(bench, tmp_path, command):
     bench.begin()
     assert "\n".join(bench.step(command).notes) == ""
     bench.undo()
-    assert bench.picture() == before
+    assert_restored(bench.picture(), before)
 
 
 def test_a_new_repository_loses_only_its_dangerous_settings(bench):
@@ -130,8 +128,8 @@ def test_a_background_command_is_guarded_between_steps(start):
 
     hook.write_text("perhaps the user's")
     bench.run(asyncio.wait_for(until_reverted(), 20))
-    kept = bench.store / "kept/1"
-    assert f"The reverted version is in {kept}." in "\n".join(bench.step("true").notes)
+    assert "`treadle recover 1`" in "\n".join(bench.step("true").notes)
+    bench.run(bench.checkpoints.recover(1, [], kept := bench.store.with_name("recovered")))
     assert (kept / ".git/hooks/pre-commit").read_text() == "perhaps the user's"
     hook.write_text("last words")
     bench.close()
@@ -195,19 +193,3 @@ def test_config_is_read_as_git_reads_it(tmp_path):
         (tmp_path / "config").write_text(written, newline="")
         listed = [entry.partition("\n") for entry in sh(tmp_path, "git config -f config -lz").split("\0")[:-1]]
         assert parse_settings(text) == [(name, value if has else "true") for name, has, value in listed]
-
-
-@pytest.mark.parametrize("tier", ["bubblewrap", "namespaces"])
-def test_branch_work_stands_and_the_settings_that_it_could_not_save_are_explained(tmp_path, tier):
-    machine = Machine(tmp_path)
-    sh(machine.root, f"{REPOSITORY}; git remote add origin ../none; git update-ref refs/remotes/origin/x HEAD")
-    config = (machine.root / ".git/config").read_text()
-    machine.allow = True
-
-    async def session(*commands):
-        async with machine.tools(tier) as call:
-            return [(await call(run_shell, command=command)).text for command in commands]
-
-    texts = asyncio.run(session("git checkout -b x origin/x", "git branch -m y", "git branch -D main", "git tag v1"))
-    assert ["keeps .git/config read-only" in text for text in texts] == [True, True, True, False]
-    assert (sh(machine.root, "git branch"), (machine.root / ".git/config").read_text()) == ("* y\n", config)

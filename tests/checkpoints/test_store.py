@@ -89,7 +89,7 @@ def test_what_a_background_command_may_have_done_is_recoverable_but_never_forced
     bench.user("rm deleted; echo whose > edited")
     assert bench.end().paths == ["deleted"]
     done = bench.undo()
-    assert done.left == {"edited": "it changed outside any step, so the change may be yours"}
+    assert done.left == {"edited": "it changed outside any step, so it may be yours"}
     assert bench.user(f"cat deleted edited {done.kept_in}/edited") == "0\nwhose\n0\n"
 
 
@@ -108,7 +108,8 @@ def test_a_session_is_diffed_exported_and_told(bench, start, tmp_path):
         "Changed .env: a secret file, not shown",
         "Changed a.txt: mode 644 to 755",
         "Created d: a folder",
-        "Changed .git: git's own files",
+        f"Changed .git: branch x created at {(commit := bench.user('git log --oneline'))[:7]}",
+        f"  at {commit.strip()}",
     ]
     assert "--- a/a.txt\n+++ b/a.txt\n@@ -1 +1 @@\n-one\n+two\n" in run(mine.diff("s"))
     assert run(mine.changed("s")) == [".env", ".git", "a.txt", "d", "k.pem"]
@@ -228,7 +229,7 @@ def test_a_damaged_or_newer_store_is_named_and_a_deleted_one_begins_again(start)
     with closing(sqlite3.connect(bench.store / "store.db", isolation_level=None)) as database:
         database.execute("UPDATE chunks SET data = x'00'")
         assert bench.undo().left == {"f": "its saved copy is damaged"}
-        database.execute("PRAGMA user_version = 2")
+        database.execute("PRAGMA user_version = 3")
     with pytest.raises(ToolError, match="newer Treadle"):
         start().undo()
     shutil.rmtree(bench.store)

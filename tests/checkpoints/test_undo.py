@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from support.undo import DIRTY, REPOSITORY, picture, sh
+from support.undo import DIRTY, REPOSITORY, assert_restored, picture, sh
 from treadle_tools.output import ToolError
 
 
@@ -28,13 +28,13 @@ def test_a_dirty_repository_comes_back_exactly(bench, command):
     assert bench.turn(command).paths
     after = bench.picture()
     assert bench.undo().left == {}
-    assert bench.picture() == before
+    assert_restored(bench.picture(), before)
     assert bench.undo() is None
     bench.redo()
-    assert bench.picture() == after
+    assert_restored(bench.picture(), after)
     assert bench.redo() is None
     bench.undo()
-    assert bench.picture() == before
+    assert_restored(bench.picture(), before)
     bench.user("git fsck")
 
 
@@ -131,14 +131,56 @@ def test_git_status_does_not_stand_in_the_way_of_undoing_a_commit(bench, version
     assert bench.user("git log --format=%s; git status --short") == "first\n"
 
 
-@pytest.mark.parametrize("work", ["git branch keep", "touch b; git add b", "git commit -q --allow-empty -m mine"])
-def test_a_git_folder_goes_back_whole_or_not_at_all(bench, work):
-    bench.user(REPOSITORY)
-    bench.turn("echo two > a.txt; git commit -qam second")
-    bench.user(work)
-    git = picture(bench.root / ".git")
-    assert bench.undo().left == {".git": "you changed it since"}
-    assert (picture(bench.root / ".git"), bench.read("a.txt")) == (git, "one\n")
+STATE = "git branch --show-current; git log --all --format=%s%d --decorate-refs=refs/ | sort; git status -s; git fsck"
+COMMIT = "echo two > a.txt; git commit -qam second"
+SWITCH = "git switch -q other"
+
+
+@pytest.mark.parametrize(
+    ("agent", "user", "state", "left"),
+    [
+        (COMMIT, "git branch keep", "main|first (main)|other (other)|second (keep)", []),
+        (COMMIT, "touch b; git add b", "main|first (main)|other (other)|A  b", []),
+        (COMMIT, "git gc -q", "main|first (main)|other (other)", []),
+        (f"{COMMIT}; git gc -q", "git branch -qD other", "main|first (main)", []),
+        (
+            "git branch x; git tag -am t t",
+            "git tag u; git pack-refs --all",
+            "main|first (tag: u, main)|other (other)",
+            [],
+        ),
+        (SWITCH, "git fetch -q . main:refs/remotes/o/m", "main|first (o/m, main)|other (other)", []),
+        (
+            COMMIT,
+            "git commit -q --allow-empty -m mine",
+            "main|first|mine (main)|other (other)|second| M a.txt",
+            [".git/index", ".git/refs/heads/main"],
+        ),
+        (
+            SWITCH,
+            "git commit -q --allow-empty -m mine",
+            "other|first (main)|mine (other)|other",
+            [".git/HEAD", "a.txt"],
+        ),
+        ("git branch x", "git switch -q x", "x|first (x, main)|other (other)", [".git/refs/heads/x"]),
+        ("git branch x", "git worktree add -q ../w x", "main|first (x, main)|other (other)", [".git/refs/heads/x"]),
+    ],
+)
+def test_only_what_the_agent_did_in_git_goes_back(start, agent, user, state, left):
+    bench = start()
+    bench.user(f"{REPOSITORY}; git switch -qc other; echo o > a.txt; git commit -qam other; git switch -q main")
+    bench.turn(agent)
+    bench.user(user)
+    assert sorted(bench.undo().left) == left
+    assert bench.user(f"{{ {STATE} --no-dangling; }} 2>&1").splitlines() == state.split("|")
+
+
+def test_undo_says_that_a_remote_still_has_a_push(start):
+    bench = start()
+    bench.user(f"{REPOSITORY}; git init -q --bare ../far; git remote add origin ../far; git push -q origin main")
+    bench.turn(f"{COMMIT}; git push -q origin main")
+    assert bench.undo().remarks()[0] == "The remote still has what was pushed to origin/main."
+    assert bench.user("git log -1 --format=%s main; git log -1 --format=%s origin/main") == "first\nsecond\n"
 
 
 def test_a_commit_of_the_users_between_steps_is_what_a_deleted_git_folder_comes_back_as(bench):
@@ -275,5 +317,5 @@ def test_a_repository_outside_the_workspace_is_covered(start, tmp_path, where):
     assert os.path.relpath(tmp_path / "main/.git", bench.root) in effect.paths
     bench.close()
     assert start(tmp_path / where).undo().left == {}
-    assert picture(tmp_path / "main") == before
+    assert_restored(picture(tmp_path / "main"), before)
     assert bench.user("git log --format=%s; git status --short") == "first\n"

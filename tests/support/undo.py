@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 from treadle_tools.checkpoints.checkpoints import Checkpoints
+from treadle_tools.checkpoints.git_dirs import is_object
 from treadle_tools.grants import Grants
 from treadle_tools.secrets.secrets import Secrets
 
@@ -48,6 +49,13 @@ def picture(root):
                 content = Path(entry).read_bytes()
             found[entry.path[len(str(root)) + 1 :]] = mode, content
     return found
+
+
+def assert_restored(now, before):
+    """Undo deletes no git object."""
+    changed = {path for path in now.keys() | before.keys() if now.get(path) != before.get(path)}
+    wrong = sorted(path for path in changed if path in before or not is_object(path))
+    assert not wrong, wrong
 
 
 class Bench:
@@ -103,7 +111,10 @@ class Bench:
         return self.run(self.checkpoints.protected_paths())
 
     def unsaved(self):
-        return self.run(self.checkpoints.unsaved())
+        """What a sandbox with no write log keeps read-only, as undo couldn't bring it back."""
+        self.step("true")
+        logged = self.run(self.checkpoints.protected_paths(logged=True))
+        return sorted(set(self.guards().read_only) - set(logged.read_only))
 
     def protection(self, path):
         return self.run(self.checkpoints.protection(self.root / path))

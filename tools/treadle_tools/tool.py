@@ -84,7 +84,7 @@ def with_approval(name: str, risk: Literal["write", "irreversible"] | None, run:
             detail = json.dumps(arguments, indent=2, ensure_ascii=False)
             await context.ask(Proposal(name, risk, f"Call {name}", Grant("tool", name), detail, "json"))
         await context.workspace.find_secrets(thorough=True)
-        async with context.workspace.checkpoints.track() as effect:
+        async with context.workspace.checkpoints.track(opaque=True) as effect:
             output = await run(arguments, context)
         return replace(output, summary=output.summary or effect.summary())
 

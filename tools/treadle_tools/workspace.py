@@ -187,7 +187,7 @@ class Workspace:
             upper, *between = view.uppers(heavy)
             if (view.origin / heavy).is_dir() and (place := self.root / heavy).resolve() == place:  # no link leads off
                 overlays.append(Overlay(view.origin / heavy, upper.parent, place, tuple(between)))
-        return Shell(
+        shell = Shell(
             self.root,
             self.grants,
             self.secrets,
@@ -201,11 +201,13 @@ class Workspace:
             shown_at=view.origin if view and view.at_real_path else None,
             overlays=overlays,
         )
+        shell.observer = self.checkpoints.monitor if self._protect else None
+        return shell
 
     async def _protected_paths(self) -> ProtectedPaths:
         if not self._protect:
             return ProtectedPaths()
-        protected = await self.checkpoints.protected_paths()
+        protected = await self.checkpoints.protected_paths(logged=self.shell.logs_writes)
         if protected.hidden:
             protected = replace(protected, hidden=self.secrets.covered(self.shell.root, protected.hidden))
         if self.secrets.hidden or self.files.guard.read_only:

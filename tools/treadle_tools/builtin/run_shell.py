@@ -1,6 +1,5 @@
 """Runs a shell command with the access that the model declares, and that the sandbox then holds it to."""
 
-import os
 from contextlib import AsyncExitStack, nullcontext
 from dataclasses import replace
 from typing import Annotated
@@ -49,8 +48,6 @@ async def run_shell(
         access = "write" if shell.name == "none" else "unconfined"
     edited = None if access == "read" else await context.ask(_proposal(command, access, shell.name))
     command = command if edited is None else edited
-    if access == "write" and shell.confined and not shell.protects:
-        await _ask_about_unsaved(context, command)
 
     async with AsyncExitStack() as stack:
         effect = None
@@ -134,10 +131,3 @@ def _proposal(command: str, access: ShellAccess, sandbox: str) -> Proposal:
         grant = Grant("command", command) if sandbox == "none" else Grant("commands")
     risk: Risk = "irreversible" if access == "unconfined" else "write"
     return Proposal("run_shell", risk, title, grant, command, "bash", editable=command)
-
-
-async def _ask_about_unsaved(context: Context, command: str) -> None:
-    for path in await context.workspace.checkpoints.unsaved():
-        name = os.path.relpath(path, context.workspace.shell.root)
-        title = f"Run, though undo can't save {name} and the sandbox can't guard it"
-        await context.ask(Proposal("run_shell", "irreversible", title, Grant("write", str(path)), command, "bash"))

@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from treadle_tools.checkpoints.claims import How, TurnRef
-from treadle_tools.checkpoints.state import State, pack, unpack
+from treadle_tools.checkpoints.claims import TurnRef
+from treadle_tools.checkpoints.state import How, State, pack, unpack
 from treadle_tools.checkpoints.store import Store
 
 
@@ -21,6 +21,7 @@ class LogEntry(NamedTuple):
     started: int
     ended: int
     first: int  # no change of its own comes before this `seq`
+    key: str
 
 
 @dataclass(slots=True)
@@ -31,11 +32,17 @@ class Change:
     after: State | None
     turn: int | None = None
     how: How | None = None
+    seq: int = 0  # its place in the log
+
+    @property
+    def unclaimed(self) -> bool:
+        """It is as likely the user's, and taking it back would destroy something. Bringing a file back never does."""
+        return self.how in ("job", "late") and self.after is not None
 
     @property
     def doubtful(self) -> bool:
-        """It may be the user's, and taking it back would destroy something. Bringing a file back never does."""
-        return self.how in ("job", "late") and self.after is not None
+        """Taking it back could take some of the user's work along."""
+        return self.unclaimed or self.how == "shared"
 
 
 class ChangeLog:
@@ -58,7 +65,8 @@ class ChangeLog:
             return found[0].id
         prompt = turn.prompt.encode(errors="replace").decode()
         values = (turn.key, turn.kind, turn.session, turn.number, prompt, turn.started, time.time_ns(), self.last() + 1)
-        return self._db.execute("INSERT INTO turns VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, NULL)", values).lastrowid or 0
+        query = "INSERT INTO turns VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, NULL, ?, ?)"
+        return self._db.execute(query, (*values, turn.part_of, turn.finished)).lastrowid or 0
 
     def extend(self, turn: TurnRef) -> None:
         self._db.execute("UPDATE turns SET ended = ? WHERE key = ? AND undone_by IS NULL", (time.time_ns(), turn.key))
@@ -75,6 +83,24 @@ class ChangeLog:
             self._db.execute("UPDATE turns SET undone_by = NULL WHERE undone_by = ?", (entry.id,))
             self._db.execute("UPDATE turns SET undone_by = ? WHERE id = ?", (by, entry.id))
 
+    def finish(self, entry: int) -> None:
+        """An undo or redo has taken back all of its entries, so it is no longer a part of them."""
+        self._db.execute("UPDATE turns SET finished = 1, part_of = NULL WHERE id = ?", (entry,))
+
+    def unfinished(self, entries: list[LogEntry]) -> LogEntry | None:
+        """An undo or redo of these that was killed, or ran out of room."""
+        return next(iter(self.entries("part_of = ? AND NOT finished", entries[-1].id)), None)
+
+    def ids_of(self, entries: list[LogEntry]) -> set[int]:
+        """With those of the undos that have taken back a part of them."""
+        ids = {entry.id for entry in entries}
+        parts = self._db.execute("SELECT id, part_of FROM turns WHERE id > ? AND undone_by IS NULL", (entries[0].id,))
+        return ids | {part for part, whole in parts if whole in ids}
+
+    def was_made_by_a_turn(self, path: str) -> bool:
+        query = "SELECT 1 FROM changes JOIN turns ON turn = id WHERE path = ? AND kind = 'turn' AND after NOT NULL"
+        return self._db.execute(query, (os.fsencode(path),)).fetchone() is not None
+
     def add(self, change: Change) -> None:
         git_dir = change.git_dir and os.fsencode(change.git_dir)
         values = (change.turn, change.how, os.fsencode(change.path), git_dir, pack(change.before), pack(change.after))
@@ -86,20 +112,36 @@ class ChangeLog:
             query = f"UPDATE changes SET {column} = ? WHERE path = ? AND {column} = ?"
             self._db.execute(query, (pack(saved), os.fsencode(path), pack(unsaved)))
 
-    def since(self, first: int, turns: Collection[int] | None = None) -> Iterator[Change]:
-        query = "SELECT turn, how, path, git_dir, before, after FROM changes WHERE seq >= ? ORDER BY seq"
-        for turn, how, path, git_dir, before, after in self._db.execute(query, (first,)):
+    def since(self, first: int, turns: Collection[int | None] | None = None) -> Iterator[Change]:
+        query = "SELECT seq, turn, how, path, git_dir, before, after FROM changes WHERE seq >= ? ORDER BY seq"
+        for seq, turn, how, path, git_dir, before, after in self._db.execute(query, (first,)):
             if turns is None or turn in turns:
                 folder = git_dir and os.fsdecode(git_dir)
-                yield Change(os.fsdecode(path), folder, unpack(before), unpack(after), turn, how)
+                yield Change(os.fsdecode(path), folder, unpack(before), unpack(after), turn, how, seq)
 
     def of(self, entries: list[LogEntry], since: int = 0) -> Iterator[Change]:
         if entries:
-            yield from self.since(max(since, entries[0].first), {entry.id for entry in entries})
+            yield from self.since(max(since, entries[0].first), self.ids_of(entries))
 
-    def outer_git_dirs(self) -> list[str]:
-        query = "SELECT DISTINCT git_dir FROM changes WHERE substr(git_dir, 1, 1) = CAST('/' AS BLOB)"
-        return [os.fsdecode(git_dir) for (git_dir,) in self._db.execute(query)]
+    def outside(self) -> list[str]:
+        """The folders outside the workspace in which turns have changed something."""
+        query = """
+            SELECT DISTINCT git_dir FROM changes WHERE substr(git_dir, 1, 1) = CAST('/' AS BLOB) AND turn NOT NULL
+            UNION SELECT folder FROM added WHERE EXISTS (
+                SELECT 1 FROM changes WHERE turn NOT NULL AND substr(path, 1, length(folder)) = folder)"""
+        return [os.fsdecode(folder) for (folder,) in self._db.execute(query)]
+
+    def note_added(self, folders: Iterable[str]) -> None:
+        self._db.executemany("INSERT OR IGNORE INTO added VALUES (?)", zip(map(os.fsencode, folders)))
+
+    def note_uncovered(self, entry: int, folders: Iterable[str]) -> None:
+        rows = ((entry, os.fsencode(folder)) for folder in folders)
+        self._db.executemany("INSERT OR IGNORE INTO uncovered VALUES (?, ?)", rows)
+
+    def uncovered(self, entries: list[LogEntry]) -> list[str]:
+        """The granted paths outside undo's reach that these turns wrote in."""
+        ids = {entry.id for entry in entries}
+        return sorted({os.fsdecode(path) for turn, path in self._db.execute("SELECT * FROM uncovered") if turn in ids})
 
     def pruned_through(self, session: str) -> int | None:
         """The last of a session's turns that has been dropped to make room."""
@@ -111,5 +153,6 @@ def net(changes: Iterable[Change]) -> dict[str, Change]:
     """From each path's first state to its last, without the paths that ended as they began."""
     merged: dict[str, Change] = {}
     for change in changes:
-        merged.setdefault(change.path, change).after = change.after
+        first = merged.setdefault(change.path, change)
+        first.after = change.after
     return {path: change for path, change in merged.items() if change.before != change.after}

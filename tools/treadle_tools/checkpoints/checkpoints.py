@@ -4,31 +4,40 @@ Blocking work runs on one worker thread. A step that changed no files skips it.
 """
 
 import asyncio
+import json
 import os
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 from treadle_tools.checkpoints import notices
 from treadle_tools.checkpoints.claims import HEARTBEAT_SECONDS, Claim, TurnRef, after_step
 from treadle_tools.checkpoints.effect import Effect
+from treadle_tools.checkpoints.hunks import Piece
 from treadle_tools.checkpoints.keys import key_of, lineage, within
 from treadle_tools.checkpoints.layout import Layout
+from treadle_tools.checkpoints.monitor import WriteMonitor
 from treadle_tools.checkpoints.plan import UndoPlan
 from treadle_tools.checkpoints.recorder import Recorder
-from treadle_tools.checkpoints.rules import protected_paths_for, unsaved_paths
+from treadle_tools.checkpoints.recovery import Recovery
+from treadle_tools.checkpoints.rules import protected_paths_for
+from treadle_tools.checkpoints.state import How
 from treadle_tools.checkpoints.store import DATABASE
 from treadle_tools.checkpoints.undo import UndoHistory
+from treadle_tools.git.index import repository_of
 from treadle_tools.grants import Grant, Grants
 from treadle_tools.output import ToolError
 from treadle_tools.sandbox.protected import ProtectedPaths
+from treadle_tools.sandbox.writes import WriteLog
 from treadle_tools.secrets.secrets import Secrets
 from treadle_tools.tasks import finish
 
 MAX_STORE_BYTES = 2 * 2**30
 _PROGRESS_SECONDS = 0.5
+_LATEST = "latest"
 
 T = TypeVar("T")
 
@@ -46,15 +55,26 @@ class Checkpoints:
         grants: Grants,
         secrets: Secrets,
         *,
+        cwd: Path | None = None,
+        added: Sequence[Path] = (),
         skip: Sequence[Path] = (),
         protected_config: Sequence[Path] = (),
         progress: Callable[[str], None] = lambda text: None,
         max_bytes: int = MAX_STORE_BYTES,
     ) -> None:
-        """`skip` names Treadle's own folders. `protected_config` is files such as --mcp-config, which commands must not
-        change. `progress` hears of a slow first snapshot, and "" when it is over.
+        """Paths are shown as from `cwd`. `added` is other folders to cover, and `skip` names Treadle's own.
+
+        `protected_config` is files such as --mcp-config, which commands must not change. `progress` hears of a slow
+        first snapshot, and "" when it is over.
         """
         self._recorder = Recorder(root.resolve(), store.absolute(), secrets, skip, max_bytes, protected_config)
+        self.monitor = WriteMonitor(self._recorder, grants, self._command_began, self._command_ended)
+        self._cwd = (cwd or root).resolve()
+        self._history = UndoHistory(self._recorder, self.name)
+        self._looked_at: set[str] = set()  # write grants
+        self._awaiting_command: list[Claim] = []
+        for folder in added:
+            self._recorder.tree.add_folder(folder.resolve())
         self._store = store
         self._grants = grants
         self._progress = progress
@@ -68,8 +88,7 @@ class Checkpoints:
         self._job: Claim | None = None
         self._last_command: Claim | None = None
         self._protected = ProtectedPaths()
-        self._unsaved: list[Path] = []
-        self._basis: object = None  # what those two were worked out from
+        self._basis: object = None  # what that was worked out from
         self._closed = False
         self.failure: str | None = None  # why this turn's latest write was stopped, if it was
 
@@ -103,6 +122,17 @@ class Checkpoints:
         self._turn = TurnRef(session, turn, prompt[:200])
         self._tracked = False
         self._last_command = None
+        with suppress(OSError):  # with no store yet, there is no earlier turn to mistake for this one
+            (self._store / _LATEST).write_text(json.dumps([session, turn, self._turn.started]))
+        if self._job and self._baseline:  # from here on, a background command's changes are this turn's
+            self._tracked = True
+            self._job = self._job_claim()
+            self._submit(self._recorder.settle, [self._job])
+
+    def name(self, key: str) -> str:
+        """A path of the workspace as the user and the model know it: from the folder that Treadle started in."""
+        root = self._recorder.root
+        return key if self._cwd == root and key[0] != "/" else os.path.relpath(root / key, self._cwd)
 
     async def end_turn(self) -> Effect:
         """The turn's net effect. The model gets the notes that nobody took with the session's next turn."""
@@ -113,6 +143,7 @@ class Checkpoints:
             notices.post(self._store, self._turn.session, note)
         effect = await finish(self._submit(self._recorder.end_turn, self._turn, self._last_command))
         effect.notes[:0] = untold
+        effect.rename(self.name)
         return effect
 
     def take_notes(self) -> list[str]:
@@ -126,14 +157,16 @@ class Checkpoints:
         return self._recorder.tree.is_watched()
 
     @asynccontextmanager
-    async def track(self, *paths: Path, trusted: bool = False) -> AsyncIterator[Effect]:
+    async def track(self, *paths: Path, trusted: bool = False, opaque: bool = False) -> AsyncIterator[Effect]:
         """Wrap anything that can change the workspace. The effect is filled in on the way out, however that comes.
 
         A file tool gives the paths that it writes, and a command none. Whatever a command does to git's hooks and
-        config, or to Treadle's, is reverted, unless it is `trusted`.
+        config, or to Treadle's, is reverted, unless it is `trusted`. With no paths, only what the kernel saw a command
+        write counts as the agent's. If no command has a write log, or the work is `opaque`, every change does.
         """
         recorder = self._recorder
         effect = Effect()
+        self._cover_grants()
         self.start()
         keys = None
         if paths:
@@ -142,7 +175,8 @@ class Checkpoints:
             keys = [above for key in written for above in lineage(key) if recorder.tree.covers(above)]
             if not all(map(recorder.tree.covers, written)):
                 effect.notes.append("Undo doesn't cover files outside the workspace.")
-        claim = Claim(self._turn, "tool" if paths or trusted else "command", keys, self._grants.values("write"))
+        how: How = "tool" if paths else "approved" if trusted else "command"
+        claim = Claim(self._turn, how, keys, self._grants.values("write"), journal=None if paths else recorder.journal)
         try:
             since = await self._enter(claim)
             self.failure = None
@@ -152,39 +186,41 @@ class Checkpoints:
         self._tracked = True
         self._last_command = self._last_command if paths else claim
         self._keep_beating()
+        self._awaiting_command += [] if paths or opaque else [claim]
         try:
             yield effect
         finally:
+            self._awaiting_command = [other for other in self._awaiting_command if other is not claim]
             job = self._job = self._job and self._job_claim()
             if paths or self._work or recorder.claim_if_settled(after_step(recorder.held(), claim, job), since) is None:
                 try:
                     await finish(self._submit(recorder.leave, claim, since, effect, job))
                 finally:
                     self._notes += effect.notes
+                    effect.rename(self.name)
 
-    async def protected_paths(self) -> ProtectedPaths:
-        """What the sandbox must enforce. For a command that can write, ask inside `track`."""
+    async def protected_paths(self, *, logged: bool = False) -> ProtectedPaths:
+        """What a sandbox with or without a write log must enforce. For a command that writes, ask in `track`."""
         recorder = self._recorder
+        self._cover_grants()
         layout = await self._layout()
-        basis = layout, recorder.unsaved, recorder.expendable, recorder.made, list(self._grants)
+        basis = layout, recorder.unsaved, recorder.expendable, recorder.made, list(self._grants), logged
         if basis != self._basis:
-            keys = (layout.large | recorder.unsaved) - recorder.expendable
-            self._unsaved = unsaved_paths(recorder.root, keys, self._grants)
-            self._basis, self._protected = (
-                basis,
-                protected_paths_for(layout, self._unsaved, recorder.made, self._grants),
-            )
+            unsaved = (layout.large | recorder.unsaved) - recorder.expendable
+            self._protected = protected_paths_for(layout, unsaved, recorder.made, self._grants, logged=logged)
+            self._basis = basis
         return self._protected
 
     async def protection(self, path: Path) -> str | None:
         """Why a file tool needs a grant to write here, if it does. The path need not exist."""
         recorder = self._recorder
+        self._cover_grants()
         layout = await self._layout()
-        if self._grants.cover(Grant("write", str(path))):
-            return None
         key = key_of(recorder.root, path)
         if why := layout.why_protected(key):
-            return why
+            return None if layout.is_lifted(key, self._grants.values("write")) else why
+        if self._grants.cover(Grant("write", str(path))):
+            return None
         if self._baseline:  # only then is it known what found no room
             await asyncio.wait([self._baseline])
         if key in recorder.expendable:
@@ -192,15 +228,6 @@ class Checkpoints:
         if key in layout.large:
             return "too large to save"
         return "undo couldn't save it" if within(key, recorder.unsaved) else None
-
-    async def unsaved(self) -> list[Path]:
-        """The paths that undo could not bring back, less those with a grant."""
-        recorder = self._recorder
-        self.start()
-        if self._work or recorder.claim_if_settled(recorder.held()) is None:
-            await self._run(recorder.settle)
-        await self.protected_paths()
-        return list(self._unsaved)
 
     def jobs_running(self, running: bool) -> None:
         """Say whether a background command may be writing between steps."""
@@ -211,32 +238,68 @@ class Checkpoints:
             self._submit(self._recorder.set_job, self._job)
             self._keep_beating()
 
-    async def plan_undo(self, session: str | None = None, back_to: int | None = None) -> UndoPlan | None:
-        """For the last turn that changed anything, or for all of a session's turns from `back_to` on."""
-        return await self._run(UndoHistory(self._recorder).plan_undo, session, back_to) if self._has_store() else None
+    async def plan_undo(
+        self, session: str | None = None, back_to: int | None = None, paths: Iterable[Path] | None = None
+    ) -> UndoPlan | None:
+        """For the last turn that changed anything, or any of `paths`; or for a session's turns from `back_to` on."""
+        only = None if paths is None else self._keys(paths)
+        return await self._run(self._history.plan_undo, session, back_to, only) if self._has_store() else None
 
     async def plan_redo(self) -> UndoPlan | None:
-        return await self._run(UndoHistory(self._recorder).plan_redo) if self._has_store() else None
+        return await self._run(self._history.plan_redo) if self._has_store() else None
 
-    async def apply(self, plan: UndoPlan) -> UndoPlan:
+    def idle_turn_after(self, plan: UndoPlan, session: str | None = None) -> int | None:
+        """The number of the latest turn, if it came after the plan's and so left nothing to undo.
+
+        A whole plan is told once, so that asking again goes further back.
+        """
+        with suppress(OSError, ValueError):
+            latest, number, started = json.loads((self._store / _LATEST).read_bytes())
+            if session in (None, latest):
+                if plan.only is None:
+                    (self._store / _LATEST).unlink()
+                return int(number) if started > plan.entries[-1].ended else None
+        return None
+
+    async def pieces(self, plan: UndoPlan) -> list[Piece]:
+        """A plan's hunks, and whole paths where it has none, for a person to choose from."""
+        return await self._run(self._history.pieces, plan)
+
+    async def apply(self, plan: UndoPlan, chosen: Iterable[Piece] | None = None) -> UndoPlan:
         """Check each path again, and return what was really done. Once begun, it finishes."""
-        return await finish(self._submit(UndoHistory(self._recorder).apply, plan))
+        if chosen is not None:
+            numbers: dict[str, set[int | None]] = {}
+            for piece in chosen:
+                numbers.setdefault(piece.path, set()).add(piece.number)
+            in_part = {path: {n for n in some if n is not None} for path, some in numbers.items() if None not in some}
+            plan = replace(plan, only=set(numbers), hunks={**in_part})
+        return await finish(self._submit(self._history.apply, plan))
 
-    async def diff(self, session: str | None = None) -> str:
-        """Of the last turn that changed anything, or of a whole session."""
-        return await self._run(UndoHistory(self._recorder).diff, session) if self._has_store() else ""
+    async def recoveries(self) -> list[Recovery]:
+        """What undo and the git guard have overwritten in the last 30 days, newest first."""
+        return await self._run(self._history.recoveries) if self._has_store() else []
+
+    async def recover(self, id: int, paths: Iterable[Path], destination: Path) -> list[str]:
+        """Write those files, or only the ones in `paths`, into a folder."""
+        if not self._has_store():
+            return []
+        return await finish(self._submit(self._history.recover, id, self._keys(paths), destination))
+
+    async def diff(self, session: str | None = None, *, whole: bool = True) -> str:
+        """Of the last turn that changed anything, or of a session: all of it, or its last such turn."""
+        return await self._run(self._history.diff, session, whole and bool(session)) if self._has_store() else ""
 
     async def changed(self, session: str) -> list[str]:
-        return await self._run(UndoHistory(self._recorder).changed, session) if self._has_store() else []
+        """From the workspace's root."""
+        return await self._run(self._history.changed, session) if self._has_store() else []
 
     async def export_start(self, session: str, destination: Path) -> None:
         """Write out the workspace as it was before a session's first change, less secrets and what isn't saved."""
-        await finish(self._submit(UndoHistory(self._recorder).export_start, session, destination))
+        await finish(self._submit(self._history.export_start, session, destination))
 
     async def export_originals(self, session: str, since: int, wanted: Callable[[str], bool], to: Path) -> list[str]:
         """The `wanted` files that a session has changed from turn `since` on. Those that existed are written out."""
-        history = UndoHistory(self._recorder)
-        return await finish(self._submit(history.export_originals, session, since, wanted, to))
+        return await finish(self._submit(self._history.export_originals, session, since, wanted, to))
 
     def take_notices(self, session: str) -> list[str]:
         """Words for the model about what any process has undone or redone in a session since the last call."""
@@ -262,7 +325,39 @@ class Checkpoints:
         return await asyncio.to_thread(recorder.survey)  # not on the worker, which may be saving content
 
     def _job_claim(self) -> Claim:
-        return Claim(self._turn, "job", None, self._grants.values("write"))
+        recorder = self._recorder
+        blind = recorder.commands.has_blind_job()
+        return Claim(self._turn, "job", None, self._grants.values("write"), blind=blind, journal=recorder.journal)
+
+    def _command_began(self, log: WriteLog) -> None:
+        """A step whose commands all have a write log claims only what is in the logs."""
+        for claim in self._awaiting_command:
+            claim.blind = not log.complete
+        if not log.complete:
+            self._awaiting_command = []
+            if self._job and log.background:
+                self._job.blind = True
+        if self._recorder.is_open:
+            with suppress(OSError):
+                self._recorder.claims.publish()
+
+    def _command_ended(self, log: WriteLog) -> None:
+        if not log.complete:  # it may have been so only from some moment on
+            for claim in self._recorder.held():
+                claim.blind |= (claim.how == "job") == log.background
+
+    def _cover_grants(self) -> None:
+        """A granted folder in a repository is someone's project, so it gets the workspace's guards and undo."""
+        for granted in set(self._grants.values("write")) - self._looked_at:
+            self._looked_at.add(granted)
+            top = repository_of(folder := Path(granted))
+            if top and folder.is_dir() and not Path.home().resolve().is_relative_to(top):
+                self._recorder.tree.add_folder(folder)
+
+    def _keys(self, paths: Iterable[Path]) -> set[str]:
+        """The last part of a path is taken as it is, since a link can be undone too."""
+        full = (Path(os.path.normpath(self._cwd / path)) for path in paths)
+        return {key_of(self._recorder.root, path.parent.resolve() / path.name) for path in full}
 
     def _keep_beating(self) -> None:
         if self._heartbeat is None or self._heartbeat.done():
@@ -279,8 +374,9 @@ class Checkpoints:
                 with suppress(OSError):
                     recorder.claims.beat()
             rest -= 1
-            if rest <= 0 and not self._work and [claim.how for claim in held] == ["job"] and not recorder.tree.quiet():
-                rest = 4 if recorder.tree.is_watched() else 100
+            busy = not recorder.tree.quiet() or recorder.journal.has_recent()
+            if rest <= 0 and not self._work and [claim.how for claim in held] == ["job"] and busy:
+                rest = 100 if not recorder.tree.is_watched() else 4 if held[0].blind else 10
                 self._submit(recorder.patrol)
 
     def _show_progress(self, first: bool) -> None:

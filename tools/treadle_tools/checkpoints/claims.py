@@ -6,20 +6,19 @@ Whichever process notices a change next records it under the claim that it finds
 import fcntl
 import json
 import os
+import shutil
+import threading
 import time
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from treadle_tools.checkpoints.journal import Journal
+from treadle_tools.checkpoints.state import How
+
 HEARTBEAT_SECONDS = 0.05
 _GRACE_NS = 150_000_000  # how long after its last heartbeat a killed process may still have been at work
-
-# tool: a file tool, or something else that the user approved as it stands
-# command: anything else in a step, which the git guard checks
-# job: between steps, while a background command ran; it may be the user's, and the git guard checks it
-# late: after Treadle was killed in a step; it may be the user's
-How = Literal["tool", "command", "job", "late"]
 
 
 @dataclass(frozen=True)
@@ -30,33 +29,48 @@ class TurnRef:
     kind: Literal["turn", "undo", "redo"] = "turn"
     key: str = field(default_factory=lambda: os.urandom(12).hex())
     started: int = field(default_factory=time.time_ns)
+    part_of: int | None = None  # for an undo or redo that takes back only some of an entry, or has so far
+    finished: bool = True
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Claim:
+    """Says that changes are a turn's: those to its `paths`, those in its `journal`, or if it is `blind` all of them."""
+
     turn: TurnRef
     how: How
-    paths: Collection[str] | None = None  # None claims every path
+    paths: Collection[str] | None = None
     granted: Collection[str] = ()  # the write grants, for a process that has to run the git guard in our place
     died: int | None = None  # for a killed process, the latest time at which it can have changed anything
+    blind: bool = True  # something is at work that keeps no write log
+    journal: Journal | None = None
 
 
 class Claims:
     """This process's claims and everyone else's. Use it with the store locked."""
 
-    def __init__(self, store: Path) -> None:
+    def __init__(self, store: Path, name: str) -> None:
         self.mine: list[Claim] = []
+        self._writing = threading.Lock()
+        self._journals = store / "journals"
         self._folder = store / "claims"
         self._folder.mkdir(exist_ok=True)
-        self._name = os.urandom(12).hex()
+        self._name = name
         self._file = os.open(self._folder / self._name, os.O_RDWR | os.O_CREAT, 0o600)
         fcntl.flock(self._file, fcntl.LOCK_EX)  # held for as long as we live
         self._dead: list[Path] = []
 
     def set(self, claims: list[Claim]) -> None:
-        rows = [[vars(claim.turn), claim.how, claim.paths, claim.granted] for claim in claims]
-        os.pwrite(self._file, json.dumps(rows).encode() + b"\n", 0)
         self.mine = claims
+        self.publish()
+
+    def publish(self) -> None:
+        """Write out this process's claims as they now are. This alone needs no lock on the store."""
+        with self._writing:
+            rows = [
+                [vars(c.turn), c.how, None if c.paths is None else list(c.paths), c.granted, c.blind] for c in self.mine
+            ]
+            os.pwrite(self._file, json.dumps(rows).encode() + b"\n", 0)
 
     def beat(self) -> None:
         os.utime(self._file)
@@ -75,13 +89,19 @@ class Claims:
                         died = None
                     line = file.readline()
                 rows = json.loads(line) if line.endswith(b"]\n") else []
-                claims += [Claim(TurnRef(**turn), how, paths, granted, died) for turn, how, paths, granted in rows]
+                journal = Journal.read(self._journals / name) if rows else None
+                for turn, how, paths, granted, *blind in rows:  # format 1 has no `blind`
+                    named = None if paths is None else set(paths)
+                    own = journal if paths is None else None
+                    claims.append(Claim(TurnRef(**turn), how, named, granted, died, all(blind), own))
         return claims
 
     def bury(self) -> None:
         """Drop the killed processes' claims that `others` found, once their changes are recorded."""
         while self._dead:
-            self._dead.pop().unlink(missing_ok=True)
+            file = self._dead.pop()
+            shutil.rmtree(self._journals / file.name, ignore_errors=True)
+            file.unlink(missing_ok=True)
 
     def close(self) -> None:
         """The next process to come by settles what is still claimed, and removes the file."""
@@ -89,13 +109,27 @@ class Claims:
 
 
 def claimant(claims: list[Claim], key: str, changed_at: int | None) -> tuple[TurnRef, How] | None:
-    """Whose a change is: the claim that names the path, or else a step's, or else a background command's."""
-    fitting = [claim for claim in claims if claim.paths is None or key in claim.paths]
-    if not fitting:
-        return None
-    claim = min(fitting, key=lambda claim: (claim.paths is None, claim.how == "job"))
-    late = claim.died is not None and changed_at is not None and changed_at > claim.died
-    return claim.turn, "late" if late else claim.how
+    """Whose a change is: a file tool's, or a command's that was seen to make it, or else a blind one's.
+
+    `changed_at` is None for a deletion.
+    """
+    for claim in claims:
+        if claim.paths and key in claim.paths:
+            return claim.turn, _unless_late(claim, changed_at)
+    commands = sorted((claim for claim in claims if claim.paths is None), key=lambda claim: claim.how == "job")
+    for claim in commands:
+        if claim.journal and claim.journal.has(key):
+            shared = claim.journal.is_shared(key, deleted=changed_at is None) or _is_late(claim, changed_at)
+            return claim.turn, "shared" if shared else "logged"
+    return next(((claim.turn, _unless_late(claim, changed_at)) for claim in commands if claim.blind), None)
+
+
+def _is_late(claim: Claim, changed_at: int | None) -> bool:
+    return claim.died is not None and changed_at is not None and changed_at > claim.died
+
+
+def _unless_late(claim: Claim, changed_at: int | None) -> How:
+    return "late" if _is_late(claim, changed_at) else claim.how
 
 
 def after_step(held: list[Claim], step: Claim, job: Claim | None) -> list[Claim]:

@@ -1,14 +1,14 @@
 """What a step or a turn did to the workspace, in the words that the trace, the result and the model get."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from treadle_tools.checkpoints.changes import Change
-from treadle_tools.checkpoints.keys import split
-from treadle_tools.checkpoints.rebuildable import CACHES
-from treadle_tools.checkpoints.state import is_dir, is_rebuildable, is_unsaved
+from treadle_tools.checkpoints.keys import split, within
+from treadle_tools.checkpoints.rebuildable import CACHES, is_installed
+from treadle_tools.checkpoints.state import REPLACED, is_dir, is_rebuildable, is_unsaved
 from treadle_tools.checkpoints.store import Store
 from treadle_tools.git import index
 from treadle_tools.text import counted, escape_newlines, listed
@@ -38,17 +38,26 @@ class Effect:
             parts.append(f"deleted {len(self.deleted) if self.changed else counted(len(self.deleted), 'file')}")
         return ", ".join(parts)
 
-    def add(self, root: Path, changes: Sequence[Change]) -> None:
+    def rename(self, name: Callable[[str], str]) -> None:
+        for paths in (self.changed, self.deleted, self.git_dirs):
+            paths[:] = map(name, paths)
+
+    def add(self, store: Store, root: Path, changes: Sequence[Change]) -> None:
         """Take in net changes."""
         git_dirs = {change.git_dir for change in changes if change.git_dir}
         self.git_dirs += sorted(os.path.relpath(root / folder, root) for folder in git_dirs)
-        plain = [
-            change for change in changes if not change.git_dir and not is_rebuildable(change.before or change.after)
-        ]
+        trees = {change.path: change for change in changes if is_rebuildable(change.before or change.after)}
+        plain = [change for change in changes if not change.git_dir and not within(change.path, trees)]
+        plain += [change for change in trees.values() if is_installed(change.path) and not _only_closed(change)]
         for change in leaves(plain):
             (self.changed if change.after else self.deleted).append(change.path)
-        if lost := [change.path for change in changes if is_lost(change)]:
+        if lost := [change.path for change in changes if is_lost(store, change)]:
             self.notes.append(f"Undo can't bring back what was in {some(lost)}: it was too large, or can be rebuilt.")
+
+
+def _only_closed(change: Change) -> bool:
+    """Whether a rebuildable folder merely lost the evidence for it."""
+    return change.after is not None and not is_rebuildable(change.after)
 
 
 def leaves(changes: Sequence[Change]) -> list[Change]:
@@ -79,13 +88,15 @@ def is_refresh(store: Store, change: Change) -> bool:
     return before is not None and after is not None and index.same_staging(before, after)
 
 
-def is_lost(change: Change) -> bool:
+def is_lost(store: Store, change: Change) -> bool:
     """Whether the content of its `before` is gone for good."""
     before = change.before
     after = change.after
     if before is None or not (is_unsaved(before) or is_rebuildable(before)):
         return False
-    return not is_dir(after) if is_dir(before) else after is None or after.ref != before.ref
+    if is_dir(before):
+        return not is_dir(after) or before.ref == REPLACED
+    return (after is None or after.ref != before.ref) and not store.has(before)
 
 
 def some(paths: Sequence[str], limit: int = 10) -> str:

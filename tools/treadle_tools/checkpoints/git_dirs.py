@@ -1,6 +1,7 @@
 """Finds git's folders by reading files, never by running git, which would run whatever their config names."""
 
 import os
+import re
 from collections.abc import Container
 from pathlib import Path
 
@@ -9,6 +10,12 @@ from treadle_tools.git.config import read_settings, read_small
 from treadle_tools.git.index import repository_of
 
 GIT_DIR_PARTS = frozenset({"HEAD", "objects", "refs", "commondir", "worktrees"})
+_OBJECT = re.compile(r"/objects/([0-9a-f]{2}|pack|info)(/|$)")
+
+
+def is_object(key: str) -> bool:
+    """Whether a path in a git folder is an object, a pack or an LFS file, or a folder of them."""
+    return _OBJECT.search(key) is not None and "/refs/" not in key
 
 
 def is_git_dir(path: str, adding: str = "") -> bool:
@@ -37,6 +44,12 @@ def pointer_target(pointer: Path) -> Path | None:
     """Where a `.git` file says that its repository is, with no link resolved."""
     text = read_small(pointer)
     return pointer.parent / text.removeprefix("gitdir: ").rstrip("\r\n") if text.startswith("gitdir: ") else None
+
+
+def git_folder_of(top: Path) -> Path:
+    """The folder with the objects and refs of the working tree at `top`."""
+    own = pointer_target(top / ".git") or top / ".git"
+    return Path(os.path.realpath(own / read_small(own / "commondir").rstrip("\r\n")))
 
 
 def outer_git_dirs(root: Path) -> list[str]:

@@ -5,19 +5,20 @@ Read-only mounts stop most of these beforehand, but not on every tier, and never
 
 import os
 import re
+import stat
 from collections.abc import Collection
 from dataclasses import replace
 
-from treadle_tools.checkpoints.changes import Change
-from treadle_tools.checkpoints.git_dirs import GIT_DIR_PARTS, pointer_target
+from treadle_tools.checkpoints.changes import Change, ChangeLog
+from treadle_tools.checkpoints.git_dirs import GIT_DIR_PARTS, git_folder_of, pointer_target
 from treadle_tools.checkpoints.keys import join, key_of, lineage, split, within
 from treadle_tools.checkpoints.layout import CONFIGS, TREADLE_OBEYS, Layout
 from treadle_tools.checkpoints.rebuildable import may_be_rebuildable
 from treadle_tools.checkpoints.snapshot import Snapshot
-from treadle_tools.checkpoints.state import CHUNKS, State, is_dir, is_file, is_link, is_unsaved
-from treadle_tools.checkpoints.store import CHUNK_BYTES, Store
+from treadle_tools.checkpoints.state import State, is_dir, is_file, is_link, is_unsaved
+from treadle_tools.checkpoints.store import Store
 from treadle_tools.checkpoints.tree import Pending
-from treadle_tools.git import config, index
+from treadle_tools.git import config, history, index, lfs
 
 _EXEC_LINE = re.compile(r"\s*(x|exec)\s")
 
@@ -55,14 +56,15 @@ class GitGuard:
             if is_dir(step.before) and not is_dir(step.after):
                 for inner, state in Snapshot(self._store).below(path).items():
                     steps[inner] = Change(inner, step.git_dir, state, None)
-        root = self._now.root
-        return [step for path, step in steps.items() if not any((root / path).is_relative_to(g) for g in granted)]
+        return [step for path, step in steps.items() if not self._earlier.is_lifted(path, granted)]
 
     def _safe_state(self, change: Change) -> State | None:
         path = change.path
         before = change.before
         after = change.after
         folder, name = split(path)
+        if after and self._earlier.is_tracked_hook(path) and self._was_checked_out(path, after):
+            return after
         if self._earlier.why_sealed(path):
             # Without a hook git runs less, but without its settings Treadle allows more.
             return before if after or self._earlier.why_sealed(path) == TREADLE_OBEYS else None
@@ -78,6 +80,24 @@ class GitGuard:
             return after
         return self._safe_in_git_dir(change, after)
 
+    def _was_checked_out(self, path: str, state: State) -> bool:
+        """Whether a hook is just as some commit has it, and no turn made or fetched that commit."""
+        if is_dir(state):
+            return True  # what is in it is judged by itself
+        root = self._now.root
+        content = self._store.content(state, config.MAX_CONFIG_BYTES)
+        top = index.repository_of((root / path).parent)
+        if content is None or top is None:
+            return False
+        git_dir = git_folder_of(top)
+        name = str((root / path).relative_to(top))
+        log = ChangeLog(self._store)
+        return any(
+            self._now.covers(key := key_of(root, file)) and not log.was_made_by_a_turn(key)
+            for commit in history.commits_with(root, git_dir, name, content, executable=bool(state.mode & stat.S_IXUSR))
+            for file in history.files_holding(git_dir, commit)
+        )
+
     def _safe_in_git_dir(self, change: Change, after: State) -> State | None:
         path = change.path
         before = change.before
@@ -85,7 +105,8 @@ class GitGuard:
         name = name.lower()
         for above, part in map(split, lineage(path)):
             if part.lower() == "hooks" and above in self._now.git_dirs:
-                return after if name.endswith(".sample") and is_file(after) else before
+                for_lfs = name in lfs.HOOKS and self._store.content(after, config.MAX_CONFIG_BYTES) == lfs.hook(name)
+                return after if for_lfs or (name.endswith(".sample") and is_file(after)) else before
         if is_link(after):
             return before
         if name == "git-rebase-todo":
@@ -131,17 +152,10 @@ class GitGuard:
         known = set(self._settings(before) or ())
         if settings is None:
             return before
-        safe = [setting for setting in settings if setting in known or self._is_harmless(git_dir, setting)]
+        safe = [setting for setting in settings if setting in known or self._now.is_harmless(git_dir, setting)]
         if safe == settings:
             return after
         return before or self._with_text(after, config.format_settings(safe))
-
-    def _is_harmless(self, git_dir: str, setting: config.Setting) -> bool:
-        if setting[0] != "core.worktree":
-            return config.is_harmless(setting)
-        # A submodule's working tree. Anywhere else, a checkout would write there.
-        key = key_of(self._now.root, os.path.realpath(self._now.root / git_dir / setting[1]))
-        return not key.startswith("/") and not within(key, self._now.git_dirs) and not self._now.why_sealed(key)
 
     def _without_new_commands(self, before: State | None, after: State) -> State | None:
         if (text := self._text(after)) is None:
@@ -171,6 +185,4 @@ class GitGuard:
         return None if content is None else os.fsdecode(content)
 
     def _with_text(self, state: State, text: str) -> State:
-        data = os.fsencode(text)
-        digests = (self._store.put(data[start : start + CHUNK_BYTES]) for start in range(0, len(data), CHUNK_BYTES))
-        return replace(state, ref=CHUNKS + b"".join(digests))
+        return replace(state, ref=self._store.put_bytes(os.fsencode(text)))

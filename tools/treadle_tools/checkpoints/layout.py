@@ -6,13 +6,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from treadle_tools.checkpoints.git_dirs import GIT_DIR_PARTS, git_dir_around, is_git_dir, pointer_target
-from treadle_tools.checkpoints.keys import join, key_of, lineage, split
+from treadle_tools.checkpoints.keys import join, key_of, lineage, split, within
 from treadle_tools.checkpoints.tree import FileTree
-from treadle_tools.git.config import read_settings
+from treadle_tools.git.config import Setting, is_harmless, read_settings
 
 SETTINGS = ".treadle"
 CONFIGS = ("config", "config.worktree")
 GIT_RUNS = "git runs or obeys this file"
+GIT_HOOK = "git runs this file"
 TREADLE_OBEYS = "it holds Treadle's own settings"
 
 
@@ -22,6 +23,8 @@ class Layout:
     def __init__(self, tree: FileTree, protected_config: Iterable[Path]) -> None:
         self.root = tree.root
         self.version = tree.version
+        self.tops = (tree.root, *map(Path, tree.added))
+        self.covers = tree.covers
         self.git_dirs = frozenset({*tree.git_dirs, *tree.outer})
         self.pointers = frozenset(tree.pointers)
         self.secrets = frozenset(tree.secrets)
@@ -29,12 +32,12 @@ class Layout:
         # Hooks and config in git's folders, whose changes are judged by what they say.
         self.controls = {join(folder, name) for folder in self.git_dirs for name in (*CONFIGS, "hooks", "commondir")}
         # Paths that no command may write at all, and why.
-        self.sealed = dict.fromkeys(self._both_names(self.root / SETTINGS), TREADLE_OBEYS)
+        self.sealed = {key: TREADLE_OBEYS for top in self.tops for key in self._both_names(top / SETTINGS)}
         self.sealed |= {key: TREADLE_OBEYS for path in protected_config if tree.covers(key := key_of(self.root, path))}
-        for path in self._named_by_git():
+        for path, why in self._named_by_git():
             for key in self._both_names(path):
                 if tree.covers(key) and key not in self.controls and not self.root.is_relative_to(self.root / key):
-                    self.sealed.setdefault(key, GIT_RUNS)
+                    self.sealed.setdefault(key, why)
         targets = {key_of(self.root, target) for key in self.pointers if (target := pointer_target(self.root / key))}
         heeded = {*self.controls, *self.sealed, *self.pointers}
         # A symbolic link in place of one of these would lead git somewhere unguarded.
@@ -46,6 +49,23 @@ class Layout:
             if why := self.sealed.get(above) or self.sealed.get(above.lower()):
                 return why
         return None
+
+    def is_tracked_hook(self, key: str) -> bool:
+        """Whether it is a hook in a working tree, which a checkout may have to change."""
+        reasons = {self.sealed[above] for above in lineage(key) if above in self.sealed}
+        return reasons == {GIT_HOOK} and not git_dir_around(key, self.git_dirs)
+
+    def is_lifted(self, key: str, granted: Iterable[str]) -> bool:
+        """Whether a write grant opens a guarded path. It must name the path or its git folder, not a folder above."""
+        names = (key_of(self.root, grant) for grant in granted if (self.root / key).is_relative_to(grant))
+        return any(name == key or self.why_sealed(name) or git_dir_around(name, self.git_dirs) for name in names)
+
+    def is_harmless(self, git_dir: str, setting: Setting) -> bool:
+        if setting[0] != "core.worktree":
+            return is_harmless(setting)
+        # A submodule's working tree. Anywhere else, a checkout would write there.
+        key = key_of(self.root, os.path.realpath(self.root / git_dir / setting[1]))
+        return self.covers(key) and not within(key, self.git_dirs) and not self.why_sealed(key)
 
     def why_protected(self, key: str) -> str | None:
         """For a path that a file tool is about to write, which may not exist yet."""
@@ -63,7 +83,7 @@ class Layout:
     def _both_names(self, path: Path) -> set[str]:
         return {key_of(self.root, path), key_of(self.root, os.path.realpath(path))}
 
-    def _named_by_git(self) -> Iterator[Path]:
+    def _named_by_git(self) -> Iterator[tuple[Path, str]]:
         """Hooks and config that live outside git's folders."""
         home = Path(os.path.expanduser("~"))
         personal = [home / ".gitconfig", Path(os.environ.get("XDG_CONFIG_HOME") or home / ".config") / "git/config"]
@@ -76,7 +96,7 @@ class Layout:
             if (real := os.path.realpath(config)) in seen:
                 continue
             seen.add(real)
-            yield config
+            yield config, GIT_RUNS
             own = [config.parents[1]] if config.parent.name == ".git" else tops
             worktrees = [(self.root / key).parent for key in self.pointers]
             for name, value in read_settings(config):
@@ -85,6 +105,7 @@ class Layout:
                 elif name == "core.hookspath" or (name == "core.fsmonitor" and "/" in value):
                     hooks += [top / os.path.expanduser(value) for top in (*own, *worktrees)]
         for folder in hooks:
-            yield folder.parent if folder.parts[-2:] == (".husky", "_") else folder  # husky's stubs run their parent's
+            # Husky's stubs run their parent's.
+            yield folder.parent if folder.parts[-2:] == (".husky", "_") else folder, GIT_HOOK
             with suppress(OSError), os.scandir(folder) as entries:
-                yield from [Path(os.path.realpath(entry)) for entry in entries if entry.is_symlink()]
+                yield from [(Path(os.path.realpath(entry)), GIT_HOOK) for entry in entries if entry.is_symlink()]

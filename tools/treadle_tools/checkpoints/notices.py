@@ -1,6 +1,7 @@
 """What the model is told of the guarding. Words that no result can carry wait in files, which any process can leave."""
 
 import hashlib
+import shlex
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -8,15 +9,52 @@ from pathlib import Path
 from treadle_tools.checkpoints.effect import some
 from treadle_tools.text import escape_newlines
 
+_ASK = 'If it is needed, run it with access "unconfined", which asks the user.'
 
-def reverted(paths: list[str], between_steps: bool, kept_in: Path | None, failed: list[str]) -> str:
+
+def reverted(paths: list[str], recovery: int | None, failed: list[str]) -> str:
     note = (
-        f"Reverted the change to {some(paths)}{', made while a background command ran' if between_steps else ''}: "
-        "git or Treadle would take orders from there, outside the sandbox. If it is needed, make it with "
-        "write_file or edit_file, which ask the user."
+        f"Reverted the change to {some(paths)}: git or Treadle would take orders from there, outside the sandbox. "
+        "If it is needed, make it with write_file or edit_file, which ask the user."
     )
-    note += f" The reverted version is in {kept_in}." if kept_in else ""
+    note += f" The user can get it back with `treadle recover {recovery}`." if recovery else ""
     return note + (f" Tell the user: reverting failed for {some(failed)}." if failed else "")
+
+
+def changed_by_others(paths: list[str]) -> str:
+    return (
+        f"{some(paths)} changed while a command ran, and git or Treadle takes orders from there. No command was seen "
+        "to write it, so it stays. The user should check it, unless the change is theirs."
+    )
+
+
+def setting_refused(config: str, settings: list[str]) -> str:
+    if not settings:
+        return f"The sandbox keeps {escape_newlines(config)} read-only. `git config` can save harmless settings there."
+    return f"The sandbox refused to save {some(settings)} in {escape_newlines(config)}: git might run it. {_ASK}"
+
+
+def git_stopped(path: str, left: list[str]) -> str:
+    note = (
+        f"The sandbox doesn't let git change {escape_newlines(path)}, so git stopped halfway, whatever it printed. "
+        f"All that this command changed has been taken back{f', except {some(left)}' if left else ''}."
+    )
+    return f"{note} {_ASK}"
+
+
+def worktree_kept() -> str:
+    return "Git takes a worktree that the sandbox hides for a missing one. It does exist, so it stays registered."
+
+
+def unsaved_refused(key: str, path: str) -> str:
+    return (
+        f"The sandbox refused a write to {escape_newlines(key)}: there is no room to keep a copy for undo. "
+        f"The user can allow it with --allow-write {escape_newlines(shlex.quote(path))}"
+    )
+
+
+def uncovered(path: str) -> str:
+    return f"Undo doesn't cover what changes in {escape_newlines(path)}. With --add-dir, it would."
 
 
 def config_refused(config: str) -> str:

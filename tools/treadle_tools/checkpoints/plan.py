@@ -1,12 +1,15 @@
 """What an undo or a redo will do, or did, as a person reads it."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
 from treadle_tools.checkpoints.changes import Change, LogEntry
 from treadle_tools.checkpoints.effect import is_cache, leaves, some
-from treadle_tools.checkpoints.state import State, is_dir, is_unsaved
+from treadle_tools.checkpoints.keys import within
+from treadle_tools.checkpoints.state import State, is_dir
+from treadle_tools.disk.open_files import main_file
 from treadle_tools.text import counted, escape_newlines
 
 
@@ -16,20 +19,59 @@ class UndoPlan:
 
     kind: Literal["undo", "redo"]
     entries: list[LogEntry]  # oldest first
+    name: Callable[[str], str] = str  # gives a path as the reader knows it
+    only: Collection[str] | None = None  # the paths that were chosen, if not all
+    hunks: dict[str, Collection[int]] = field(default_factory=dict)  # of those, the ones that go back in part
     steps: dict[str, Change] = field(default_factory=dict)  # each from how a path is now to how it will be
     left: dict[str, str] = field(default_factory=dict)  # the paths left alone, and why
     partly: set[str] = field(default_factory=set)  # these go back only as far as an edit of the user's
     withheld: dict[str, State] = field(default_factory=dict)  # what the paths left alone would have become
     kept_in: Path | None = None  # where those versions were put instead
+    pushed: list[str] = field(default_factory=list)  # the remote branches that the turns pushed to
+    uncovered: list[str] = field(default_factory=list)  # where they wrote beyond undo's reach
+    recovery: int | None = None  # under which id what it overwrote is kept
     done: bool = False
     failed: bool = False  # the machine got in the way of some of it
+
+    @property
+    def uncertain(self) -> list[str]:
+        """The paths that changed while the agent worked, with nothing to say that it was the agent."""
+        steps = [step for step in self.steps.values() if step.how in ("command", "approved", "job", "late")]
+        return sorted({self.name(step.git_dir or step.path) for step in leaves(steps) if not is_cache(step)})
+
+    def take_back(self, change: Change, *, partly: bool = False) -> None:
+        self.steps[change.path] = replace(change, before=change.after, after=change.before)
+        self.partly.update([change.git_dir or change.path] if partly else [])
+
+    def leave(self, name: str, why: str, changes: Iterable[Change]) -> None:
+        """Let these changes of the turns stand."""
+        self.left[name] = why
+        self.withheld |= {change.path: change.before for change in changes if change.before}
+
+    def withhold(self, step: Change, why: str) -> None:
+        """A step can't be taken after all."""
+        self.leave(step.path, why, [replace(step, before=step.after)])
+
+    def remarks(self) -> list[str]:
+        """What else a person should know, after the `lines`."""
+        remarks = [f"The remote still has what was pushed to {some(self.pushed)}."] if self.pushed else []
+        if self.uncovered:
+            remarks.append(f"Not covered: what changed in {some(self.uncovered)}.")
+        if uncertain := self.uncertain:
+            remarks.append(
+                f"Uncertain: {some(uncertain)} changed while the agent worked, but Treadle couldn't see who wrote."
+            )
+        if self.recovery and (uncertain or self.kind == "redo"):
+            remarks.append(f"`treadle recover {self.recovery}` gets back what was overwritten.")
+        return remarks
 
     def lines(self, limit: int = 40) -> list[str]:
         """Control characters are left for the caller to spell out. At most `limit` paths of each kind are named."""
         restored, removed = self._paths()
         verbs = ("restored", "removed", "left") if self.done else ("restore", "remove", "leave")
-        groups = restored, removed, [f"{escape_newlines(path)}: {why}" for path, why in sorted(self.left.items())]
-        lines = [f"{self.kind.capitalize()} {self._turns()}"]
+        left = [f"{escape_newlines(self.name(path))}: {why}" for path, why in sorted(self.left.items())]
+        groups = restored, removed, left
+        lines = [self.title()]
         for verb, paths in zip(verbs, groups, strict=True):
             lines += [f"  {verb:<9}{path}" for path in paths[:limit]]
             if len(paths) > limit:
@@ -37,6 +79,9 @@ class UndoPlan:
         if self.kept_in:
             lines.append(f"The other versions of the files left alone are in {escape_newlines(str(self.kept_in))}")
         return lines
+
+    def title(self) -> str:
+        return f"{self.kind.capitalize()} {'' if self.only is None else 'part of '}{self._turns()}"
 
     def summary(self) -> str:
         restored, removed = self._paths()
@@ -54,9 +99,9 @@ class UndoPlan:
     def notice(self) -> str:
         """For the model, whose picture of the files is now out of date."""
         did = "undid" if self.kind == "undo" else "brought back (redo)"
-        parts = [f"The user {did} the file changes of {self._turns()}."]
+        parts = [f"The user {did} {'the' if self.only is None else 'some'} file changes of {self._turns()}."]
         for verb, paths in zip(
-            ("Restored", "Removed", "Left as it was"), (*self._paths(), list(self.left)), strict=True
+            ("Restored", "Removed", "Left as it was"), (*self._paths(), [*map(self.name, self.left)]), strict=True
         ):
             if paths:
                 parts.append(f"{verb}: {some(paths, 20)}.")
@@ -77,11 +122,16 @@ class UndoPlan:
         removed: list[str] = []
         for path, step in sorted(shown.items()):
             if not is_cache(step):
-                words = escape_newlines(path) + ("/" if is_dir(step.after or step.before) else "")
+                words = escape_newlines(self.name(path)) + ("/" if is_dir(step.after or step.before) else "")
                 words += " (as far back as your own edit)" if path in self.partly else ""
-                words += " (too large for redo to bring back)" if is_unsaved(step.before) and not step.after else ""
+                words += " (in part)" if path in self.hunks else ""
                 (restored if step.after else removed).append(words)
         return restored, removed
+
+
+def is_chosen(path: str, only: Collection[str]) -> bool:
+    """Whether a path is in one of these, or is a part of the same database."""
+    return within(path, only) or main_file(path) in map(main_file, only)
 
 
 _FOLDER = State(0o040755)

@@ -1,31 +1,30 @@
 """Works out how to take some turns back without touching what anyone else has done."""
 
 import os
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection
 from pathlib import Path
 
-from treadle_tools.checkpoints.changes import Change, ChangeLog
-from treadle_tools.checkpoints.effect import is_cache, is_lost, is_refresh
-from treadle_tools.checkpoints.keys import join, lineage, parents_first, split
-from treadle_tools.checkpoints.plan import UndoPlan
+from treadle_tools.checkpoints.changes import Change, ChangeLog, net
+from treadle_tools.checkpoints.effect import is_cache, is_lost
+from treadle_tools.checkpoints.git_planner import GitPlanner, repositories
+from treadle_tools.checkpoints.keys import join, lineage, parents_first, split, within
+from treadle_tools.checkpoints.plan import UndoPlan, is_chosen
 from treadle_tools.checkpoints.snapshot import Snapshot
-from treadle_tools.checkpoints.state import State, is_dir, is_file, is_rebuildable, is_unsaved, unpack
+from treadle_tools.checkpoints.state import is_dir, is_file, is_rebuildable, unpack
 from treadle_tools.checkpoints.store import Store
+from treadle_tools.checkpoints.units import Unit, read_units
+from treadle_tools.disk.open_files import holders, is_locked, main_file
 
 _CLOCK_SLACK_NS = 20_000_000  # file times lag the clock
+_DATABASES = (".db", ".sqlite", ".sqlite3", ".duckdb", ".mdb")
 
 
-@dataclass(slots=True)
-class _Unit:
-    """What goes back as one: a single path, or a whole git folder."""
+def fill(plan: UndoPlan, store: Store, root: Path, git_dirs: Collection[str], since: int = 0) -> UndoPlan:
+    """Add the steps to a plan that so far only names its turns. The log must be up to date.
 
-    ours: dict[str, Change] = field(default_factory=dict)  # the turns' net changes
-    theirs: dict[str, Change] | None = None  # everyone else's, since the turns last touched the unit
-
-
-def fill(plan: UndoPlan, store: Store, root: Path) -> UndoPlan:
-    """Add the steps to a plan that so far only names its turns. The log must be up to date."""
-    _Planner(plan, store, root).run()
+    With `since`, only the changes from that place in the log on go back.
+    """
+    _Planner(plan, store, root).run(git_dirs, max(since, plan.entries[0].first))
     return plan
 
 
@@ -36,95 +35,103 @@ class _Planner:
         self._plan = plan
         self._store = store
         self._root = root
+        self._log = ChangeLog(store)
         self._snapshot = Snapshot(store)
-        self._doubtful: set[str] = set()
-        self._lost_inodes: set[bytes] = set()
+        self._made: set[str] = set()  # the repositories that the turns made
 
-    def run(self) -> None:
-        units = self._read_log()
-        for unit in units.values():
-            self._lost_inodes.update(_inode(c.before) for c in unit.ours.values() if c.before and is_lost(c))
-        while units:
-            self._decide(*units.popitem())
+    def run(self, git_dirs: Collection[str], since: int) -> None:
+        plan = self._plan
+        ours = net(self._log.of(plan.entries, since))
+        folders = repositories(ours.values(), git_dirs)
+        self._made = {path for path in folders if path in ours and not is_dir(ours[path].before)}
+        units = read_units(self._store, self._log.since(since), self._log.ids_of(plan.entries), self._unit_of)
+        in_git = {name: units.pop(name) for name, unit in list(units.items()) if self._is_gits(name, unit)}
+        git = GitPlanner(plan, self._store, self._root, in_git, folders)
+        git.run()
+
+        trees = {path for path, change in ours.items() if is_rebuildable(change.before or change.after)}
+        trees -= {path for path in trees if ours[path].after and not is_rebuildable(ours[path].after)}
+        units = {name: unit for name, unit in units.items() if not (trees and within(split(name)[0], trees))}
+        obstacles = git.staying | self._in_use(units) | self._only_copies(ours)
+        for name, unit in units.items():
+            self._decide(name, unit, obstacles.get(name))
+        plan.uncovered = self._log.uncovered(plan.entries)
+        if plan.only is not None:
+            self._narrow(plan.only)
         self._keep_occupied_folders()
         self._keep_off_files_in_the_way()
 
-    def _read_log(self) -> dict[str, _Unit]:
-        turns = {entry.id for entry in self._plan.entries}
-        units: dict[str, _Unit] = {}
-        for change in ChangeLog(self._store).since(self._plan.entries[0].first):
-            name = change.git_dir or change.path
-            if change.turn in turns and name not in units:
-                units[name] = _Unit()
-            if (unit := units.get(name)) is None:
-                continue
-            if change.turn in turns and not change.doubtful:
-                if self._was_edited(name, unit):  # so this is as far back as it can go
-                    self._plan.partly.update([name] if unit.ours else [])
-                    unit.ours = {}
-                unit.theirs = None
-                self._doubtful.discard(name)
-                unit.ours.setdefault(change.path, change).after = change.after
-            else:
-                self._doubtful.update([name] if change.turn in turns else [])
-                unit.theirs = unit.theirs or {}
-                unit.theirs.setdefault(change.path, change).after = change.after
-        return units
+    def _unit_of(self, change: Change) -> str:
+        if not change.git_dir:
+            return main_file(change.path)
+        made = [above for above in lineage(change.path) if above in self._made] if self._made else []
+        return made[-1] if made else change.path
 
-    def _was_edited(self, name: str, unit: _Unit) -> bool:
-        """Whether others' changes to a unit matter. Those that don't become part of what the turns left."""
-        theirs = [change for change in (unit.theirs or {}).values() if change.before != change.after]
-        if not all(self._is_incidental(name, unit, change) for change in theirs):
-            return True
-        for change in theirs:
-            if change.path in unit.ours:
-                unit.ours[change.path].after = change.after
-        return False
+    def _is_gits(self, name: str, unit: Unit) -> bool:
+        return name not in self._made and any(c.git_dir for c in (*unit.ours.values(), *unit.theirs.values()))
 
-    def _is_incidental(self, name: str, unit: _Unit, change: Change) -> bool:
-        ours = unit.ours.get(change.path)
-        if ours and ours.before == change.after:
-            return True  # already back, by hand or by an undo that was cut short
-        # Editors write these in the background, and no commit depends on them.
-        if change.git_dir and not ours and name not in unit.ours and split(change.path)[1] in ("FETCH_HEAD", "config"):
-            return True
-        return is_refresh(self._store, change)
+    def _in_use(self, units: dict[str, Unit]) -> dict[str, str]:
+        """A process would go on writing to the file that was replaced, or mix a new journal with an old database."""
+        names: dict[str, str] = {}
+        databases = set()
+        for name, unit in units.items():
+            if name not in self._made and any(is_file(change.after) for change in unit.changes):
+                names |= {str(self._root / path): name for path in (name, *unit.ours)}
+                databases.update([name] if name.endswith(_DATABASES) or unit.ours.keys() - {name} else [])
+        in_use = {name: "another process has it open" for name in databases if is_locked(self._root / name)}
+        for holder in holders(names):
+            if holder.writing or names[holder.path] in databases:
+                in_use[names[holder.path]] = f"process {holder.pid} has it open"
+        return in_use
 
-    def _decide(self, name: str, unit: _Unit) -> None:
-        edited = self._was_edited(name, unit)
-        changes = [change for change in unit.ours.values() if change.before != change.after]
+    def _only_copies(self, ours: dict[str, Change]) -> dict[str, str]:
+        lost = {change.before.ref for change in ours.values() if is_lost(self._store, change) and change.before}
+        moved = (
+            path for path, change in ours.items() if change.after and is_file(change.after) and change.after.ref in lost
+        )
+        return dict.fromkeys(moved, "it was moved here, and there is no other copy")
+
+    def _decide(self, name: str, unit: Unit, obstacle: str | None) -> None:
+        changes = unit.changes
         why = None
-        if edited and name in self._doubtful:
-            why = "it changed outside any step, so the change may be yours"
-            changes = list(((unit.theirs or {}) | unit.ours).values())
-        elif edited and changes:
+        if unit.edited and unit.doubt:
+            shared = unit.doubt.how == "shared"
+            why = (
+                "someone else wrote it at the same time"
+                if shared
+                else "it changed outside any step, so it may be yours"
+            )
+            changes = list((unit.theirs | unit.ours).values())
+        elif (unit.edited and changes) or (unit.partly and not changes):
             why = "you changed it since"
+            changes = changes or unit.earlier[::-1]
         elif len(changes) == 1 and is_cache(changes[0]):
             changes = [change for change in changes if change.before is None]
-        else:
-            why = next(filter(None, map(self._obstacle, changes)), None)
+        elif changes:
+            why = obstacle or next(filter(None, map(self._obstacle, changes)), None)
         if why is None:
-            self._plan.steps.update({c.path: replace(c, before=c.after, after=c.before) for c in changes})
+            for change in changes:
+                self._plan.take_back(change, partly=unit.partly)
         elif not all(map(is_cache, changes)):
-            self._leave(name, why, {change.path: change.before for change in changes})
+            self._plan.leave(name, why, changes)
+            if name not in unit.ours | unit.theirs and (database := self._snapshot.state(name)):
+                self._plan.withheld[name] = database  # its journal is of no use without it
 
     def _obstacle(self, change: Change) -> str | None:
         target = change.before
         now = change.after
-        if is_lost(change):
+        if is_lost(self._store, change):
             return "it wasn't saved, as it can be rebuilt" if is_rebuildable(target) else "it couldn't be saved"
         if target and is_file(target) and not (now and now.ref == target.ref) and not self._store.has(target):
             return "its saved copy is damaged"
         if now and is_dir(now) and now.ref and not is_dir(target):
             fresh = is_rebuildable(now) and self._dates_from_the_turns(self._root / change.path)
             return None if fresh else "undo doesn't know what is in it"
-        if now and is_unsaved(now) and is_file(now) and _inode(now) in self._lost_inodes:
-            return "it was moved here, and there is no other copy"
         return None
 
     def _dates_from_the_turns(self, tree: Path) -> bool:
-        start = self._plan.entries[0].started - _CLOCK_SLACK_NS
-        end = max(entry.ended for entry in self._plan.entries)
+        """What a later undo wrote there counts too, so that turns can go back one after another."""
+        spans = [*self._plan.entries, *self._log.entries("kind != 'turn' AND id > ?", self._plan.entries[0].id)]
         folders = [str(tree)]
         try:
             while folders:
@@ -132,24 +139,44 @@ class _Planner:
                     for entry in entries:
                         if entry.is_dir(follow_symlinks=False):
                             folders += [] if entry.name == "__pycache__" else [entry.path]
-                        elif not start <= entry.stat(follow_symlinks=False).st_ctime_ns <= end:
+                            continue
+                        changed = entry.stat(follow_symlinks=False).st_ctime_ns
+                        if not any(span.started - _CLOCK_SLACK_NS <= changed <= span.ended for span in spans):
                             return False
         except OSError:
             return False
         return True
 
+    def _narrow(self, only: Collection[str]) -> None:
+        """To the chosen paths, with their journals and the folders above them. A git folder is chosen whole."""
+        plan = self._plan
+        chosen = {path for path, step in plan.steps.items() if is_chosen(step.git_dir or path, only)}
+        above = {folder for path in chosen for folder in lineage(path)}
+        made_or_removed = {path for path, step in plan.steps.items() if is_dir(step.before) != is_dir(step.after)}
+        plan.steps = {path: plan.steps[path] for path in chosen | (above & made_or_removed)}
+        plan.left = {path: why for path, why in plan.left.items() if is_chosen(path, only)}
+        plan.withheld = {path: state for path, state in plan.withheld.items() if is_chosen(path, only)}
+        plan.pushed = plan.pushed if any(step.git_dir for step in plan.steps.values()) else []
+
     def _keep_occupied_folders(self) -> None:
-        steps = self._plan.steps
-        explained = set(self._plan.left)
-        emptied = [path for path, step in steps.items() if is_dir(step.before) and not is_dir(step.after)]
+        plan = self._plan
+        steps = plan.steps
+        explained = set(plan.left)
+        emptied = [
+            path
+            for path, step in steps.items()
+            if is_dir(step.before) and not is_dir(step.after) and not is_rebuildable(step.before)
+        ]
         for path in sorted(emptied, key=parents_first, reverse=True):
             inside = ((join(path, name), unpack(row[1])) for name, row in self._snapshot.rows(path).items())
             staying = [Change(key, None, state, None) for key, state in inside if key not in steps or steps[key].after]
             if all(map(is_cache, staying)):
                 steps.update({cache.path: cache for cache in staying})
                 continue
-            if (step := steps.pop(path)).after or any(change.path not in explained for change in staying):
-                self._leave(path, "it holds files that stay", {path: step.after})
+            step = steps.pop(path)
+            expected = step.git_dir or plan.only is not None or all(change.path in explained for change in staying)
+            if step.after or not expected:
+                plan.withhold(step, "it holds files that stay")
             explained.add(path)
 
     def _keep_off_files_in_the_way(self) -> None:
@@ -161,15 +188,7 @@ class _Planner:
                     break
                 state = steps[folder].after if folder in steps else self._snapshot.state(folder)
                 if state and not is_dir(state):
-                    self._leave(path, "its folder is now a file", {path: steps.pop(path).after})
+                    self._plan.withhold(steps.pop(path), "its folder is now a file")
                     break
             if path in steps:
                 clear.add(split(path)[0])
-
-    def _leave(self, name: str, why: str, targets: dict[str, State | None]) -> None:
-        self._plan.left[name] = why
-        self._plan.withheld.update({path: state for path, state in targets.items() if state})
-
-
-def _inode(unsaved: State) -> bytes:
-    return unsaved.ref.partition(b"-")[0]

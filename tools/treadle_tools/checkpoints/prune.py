@@ -3,35 +3,51 @@
 import os
 import shutil
 import time
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from treadle_tools.checkpoints.changes import ChangeLog, LogEntry
-from treadle_tools.checkpoints.state import CHUNKS, LINKED, is_file, unpack
+from treadle_tools.checkpoints.state import CHUNKS, is_file, unpack
 from treadle_tools.checkpoints.store import Store, digests
 
 MAX_TURNS = 1000
 MAX_DAYS = 30
 _DAY_NS = 86_400 * 10**9
+_HISTORY = "SELECT before FROM changes UNION ALL SELECT after FROM changes"
+_PRESENT = "SELECT state FROM files"
+_RECOVERABLE = "SELECT state FROM overwritten"
 
 
 def tidy(store: Store, max_bytes: int) -> None:
     """Cheap when there is nothing to do. It drops more than it must, so that it seldom has to."""
     count, oldest = store.db.execute("SELECT count(*), min(ended) FROM turns").fetchone()
+    (first_recovery,) = store.db.execute("SELECT min(at) FROM recoveries").fetchone()
     now = time.time_ns()
-    if count > MAX_TURNS or (count > 1 and oldest < now - MAX_DAYS * _DAY_NS):
+    expired = now - MAX_DAYS * _DAY_NS
+    if count > MAX_TURNS or (count > 1 and oldest < expired):
         entries = _droppable(store)
         old = sum(entry.ended < now - MAX_DAYS * _DAY_NS * 3 // 4 for entry in entries)
         with store.transaction():
             _drop(store, entries[: max(old, count - MAX_TURNS * 3 // 4)])
+    elif first_recovery and first_recovery < expired - _DAY_NS:
+        with store.transaction():
+            _drop(store, [])
     if _size(store) > max_bytes:
         with store.transaction():
-            make_room(store, max_bytes * 3 // 4)
+            make_room(store, max_bytes * 3 // 4, max_bytes)
+    _limit_large_files(store, max_bytes)
 
 
-def make_room(store: Store, target: int) -> None:
-    """Shrink to `target` bytes if that can be done while keeping the latest turn."""
+def make_room(store: Store, target: int, max_bytes: int) -> None:
+    """Shrink to `target` bytes if that can be done while keeping the latest turn.
+
+    History keeps an eighth of the store however heavy the rest is, as dropping all of it would gain next to nothing.
+    """
     _drop(store, [])
-    while _size(store) > target and (entries := _droppable(store)):
+    _mark_needed(store, f"{_PRESENT} UNION ALL {_RECOVERABLE}")
+    (fixed,) = store.db.execute("SELECT total(length(data)) FROM chunks WHERE digest IN needed").fetchone()
+    while _size(store) > max(target, fixed + max_bytes // 8) and (entries := _droppable(store)):
         _drop(store, entries[: (len(entries) + 2) // 3])
 
 
@@ -41,14 +57,33 @@ def _droppable(store: Store) -> list[LogEntry]:
 
 
 def _size(store: Store) -> int:
-    beside = (
-        Path(folder, name)
-        for top in ("links", "kept")
-        for folder, _, names in os.walk(store.folder / top)
-        for name in names
-    )
-    # A link costs nothing while the workspace has the file too.
-    return store.used() + sum(status.st_size for status in map(os.lstat, beside) if status.st_nlink == 1)
+    return store.used() + sum(status.st_size for path, status in _only_copies(store) if not _is_large_file(path))
+
+
+def _only_copies(store: Store) -> Iterator[tuple[Path, os.stat_result]]:
+    """A link costs nothing while the workspace has the file too."""
+    for path in store.links.glob("*"):
+        if (status := os.lstat(path)).st_nlink == 1:
+            yield path, status
+
+
+def _is_large_file(link: Path) -> bool:
+    """Rather than a git pack, whose name has no time in it."""
+    return link.name.count("-") > 1
+
+
+def _limit_large_files(store: Store, max_bytes: int) -> None:
+    """They have a limit of their own, so that deleting one doesn't cost the turns before it. The oldest go first."""
+    files = [(path, status) for path, status in _only_copies(store) if _is_large_file(path)]
+    total = sum(status.st_blocks * 512 for _, status in files)
+    if total <= max_bytes or total <= (limit := (shutil.disk_usage(store.folder).free + total) // 4):
+        return
+    latest = "WHERE seq >= (SELECT max(first) FROM turns WHERE kind = 'turn')"
+    staying = _mark_needed(store, f"{_RECOVERABLE} UNION ALL SELECT before FROM changes {latest}")
+    for path, status in sorted(files, key=lambda file: file[1].st_ctime_ns):
+        if total > limit and path not in staying:
+            path.unlink()
+            total -= status.st_blocks * 512
 
 
 def _drop(store: Store, entries: list[LogEntry]) -> None:
@@ -59,19 +94,33 @@ def _drop(store: Store, entries: list[LogEntry]) -> None:
             (entry.id,),
         )
         db.execute("DELETE FROM turns WHERE id = ?", (entry.id,))
-        shutil.rmtree(store.folder / "kept" / str(entry.id), ignore_errors=True)
     db.execute("DELETE FROM changes WHERE seq < (SELECT min(first) FROM turns)")
+    db.execute("DELETE FROM uncovered WHERE turn NOT IN (SELECT id FROM turns)")
 
-    links = set()
+    expired = time.time_ns() - MAX_DAYS * _DAY_NS
+    db.execute("DELETE FROM recoveries WHERE at < ?", (expired,))
+    db.execute("DELETE FROM overwritten WHERE recovery NOT IN (SELECT id FROM recoveries)")
+    for kept in (store.folder / "kept").glob("*"):
+        with suppress(OSError):
+            if kept.stat().st_mtime_ns < expired:
+                shutil.rmtree(kept)
+
+    links = _mark_needed(store, f"{_PRESENT} UNION ALL {_HISTORY} UNION ALL {_RECOVERABLE}")
+    db.execute("DELETE FROM chunks WHERE digest NOT IN needed")
+    for link in set(store.links.glob("*")) - links:
+        link.unlink()
+
+
+def _mark_needed(store: Store, states: str) -> set[Path]:
+    """Fill the table `needed` with the chunks of the states that this query gives, and return their links."""
+    db = store.db
     db.execute("CREATE TEMP TABLE IF NOT EXISTS needed (digest BLOB PRIMARY KEY) WITHOUT ROWID")
-    states = "SELECT state FROM files UNION ALL SELECT before FROM changes UNION ALL SELECT after FROM changes"
+    db.execute("DELETE FROM needed")
+    links = set()
     for (packed,) in db.execute(states):
         if (state := unpack(packed)) and is_file(state):
             if state.ref.startswith(CHUNKS):
                 db.executemany("INSERT OR IGNORE INTO needed VALUES (?)", zip(digests(state.ref)))
-            elif state.ref.startswith(LINKED):
+            else:
                 links.add(store.link_path(state.ref))
-    db.execute("DELETE FROM chunks WHERE digest NOT IN needed")
-    db.execute("DELETE FROM needed")
-    for link in set(store.links.glob("*")) - links:
-        link.unlink()
+    return links

@@ -1,9 +1,11 @@
-"""Recognises the folders that a package manager or compiler can make again, which undo doesn't save."""
+"""Recognises the folders that a package manager or compiler can make again, which no checkpoint saves."""
 
 import os
 import re
 
 CACHES = frozenset({"__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache"})
+
+_SCRATCH = frozenset({".cache", ".vite", ".vite-temp", ".tmp"})
 
 # A folder's name is not enough: it must hold one of these, or ("../") stand beside one.
 _EVIDENCE = {
@@ -25,6 +27,18 @@ TELLTALES = frozenset({"pyvenv.cfg", *(name for names in _EVIDENCE.values() for 
 
 def may_be_rebuildable(name: str) -> bool:
     return name in CACHES or name in _EVIDENCE or _VENV_NAME.fullmatch(name) is not None
+
+
+def is_installed(path: str) -> bool:
+    """Whether a rebuildable tree holds packages, which people do edit, rather than a build's output."""
+    name = os.path.basename(path)
+    return name == "node_modules" or _VENV_NAME.fullmatch(name) is not None
+
+
+def is_scratch(inner: str) -> bool:
+    """Whether a path in an installed tree is inside a cache that some tool keeps there."""
+    *folders, name = inner.split("/")
+    return not CACHES.isdisjoint(folders) or not _SCRATCH.isdisjoint((*folders, name))
 
 
 def is_rebuildable_folder(path: str) -> bool:

@@ -1,9 +1,11 @@
-"""Keeps the store in step with the workspace, and takes back what a command must not leave behind."""
+"""Keeps the store in step with the workspace, and knows whose each change is."""
 
+import os
+import shutil
 import sqlite3
 import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -11,13 +13,19 @@ from pathlib import Path
 from treadle_tools.checkpoints import notices
 from treadle_tools.checkpoints.changes import Change, ChangeLog, net
 from treadle_tools.checkpoints.claims import Claim, Claims, TurnRef, after_step
+from treadle_tools.checkpoints.commands import Commands
 from treadle_tools.checkpoints.effect import Effect, significant
 from treadle_tools.checkpoints.git_guard import GitGuard, refused_configs
+from treadle_tools.checkpoints.journal import Journal
+from treadle_tools.checkpoints.keys import join, lineage, split, within
 from treadle_tools.checkpoints.layout import Layout
+from treadle_tools.checkpoints.plan import UndoPlan
+from treadle_tools.checkpoints.planner import fill
 from treadle_tools.checkpoints.prune import tidy
-from treadle_tools.checkpoints.restore import copy_out, let_owner_read, restore
-from treadle_tools.checkpoints.snapshot import Snapshot, Update
-from treadle_tools.checkpoints.state import LOCKED, State, is_dir, is_file, is_unsaved
+from treadle_tools.checkpoints.recovery import keep_overwritten
+from treadle_tools.checkpoints.restore import TEMPORARY, copy_out, let_owner_read, restore
+from treadle_tools.checkpoints.snapshot import Snapshot, Trace, Update
+from treadle_tools.checkpoints.state import LOCKED, REBUILDABLE, State, is_dir, is_file, is_unsaved
 from treadle_tools.checkpoints.store import Store, explain_failure, is_disk_full
 from treadle_tools.checkpoints.tree import FileTree, Pending
 from treadle_tools.output import ToolError
@@ -46,6 +54,12 @@ class Recorder:
         self.secrets = secrets
         self.stop = threading.Event()
         self.tree = FileTree(root, [*skip, folder], self.stop, secrets)
+        self._name = os.urandom(12).hex()  # of this process's claims and journal
+        self.journal = Journal(folder / "journals" / self._name)
+        self.commands = Commands(root, self.journal)
+        self.closed: frozenset[str] = frozenset()  # the rebuildable trees
+        self.synced_at = 0  # when the store was last known to be up to date
+        self.passes = 0  # how often it has been brought up to date
         self._max_bytes = max_bytes
         self._protected_config = protected_config
         self.layout: Layout | None = None
@@ -57,7 +71,7 @@ class Recorder:
         self.settled: Layout | None = None  # the layout when the last changes were judged
         self._judged = 0  # log position up to which GitGuard has checked changes
         self._git_dirs: set[str] = set()  # deleted ones too
-        self._notes = notices.PendingNotices(folder)
+        self.notes = notices.PendingNotices(folder)
         self._untracked = Untracked(root, folder)
 
     def survey(self) -> Layout:
@@ -87,7 +101,7 @@ class Recorder:
             with self.store.locked():
                 self.log = ChangeLog(self.store)
                 self._judged, self.unsaved = self.log.last(), Snapshot(self.store).unsaved()
-                self.claims = Claims(self.folder)
+                self.claims = Claims(self.folder, self._name)
         except BaseException:
             self.store.close()
             raise
@@ -95,8 +109,9 @@ class Recorder:
         self.recheck(self.unsaved)  # there may be room for them by now
 
     def close(self, turn: TurnRef) -> None:
-        self._notes.post(turn.session)
+        self.notes.post(turn.session)
         self._untracked.release()
+        self.journal.close()
         self._close_store()
         self.tree.close()
 
@@ -109,18 +124,17 @@ class Recorder:
 
     def claim_if_settled(self, claims: list[Claim], since: int | None = None) -> int | None:
         """The quick way into or out of a step, for when nothing has changed: a few system calls, no database."""
-        if (
-            self.settled is None
-            or self._notes.waiting
-            or since not in (None, self._judged)
-            or not self.store.try_lock()
-        ):
+        if self.settled is None or self.notes.waiting or since not in (None, self._judged) or not self.store.try_lock():
             return None
         try:
             unfinished = any(claim.died for claim in self.claims.mine)
-            if unfinished or not self.tree.quiet() or self.tree.pending or self.store.was_deleted():
+            now = time.time_ns()
+            if unfinished or self.journal.fresh or self.commands.has_news():
+                return None
+            if not self.tree.quiet() or self.tree.pending or self.store.was_deleted():
                 return None
             self.claims.set(claims)
+            self.synced_at = now
         except OSError:
             return None
         finally:
@@ -141,16 +155,17 @@ class Recorder:
             if time.monotonic() - began > 0.05:  # long enough for the user to have saved a file meanwhile
                 self.sync()
             self.store.keep_spare()
+            self.log.note_added(self.tree.added)
             self.claims.set([*self.claims.mine, claim])
             return self._judged
 
     def leave(self, claim: Claim, since: int, effect: Effect, job: Claim | None) -> None:
         try:
             with self.using_store():
-                self.sync(at_any_cost=True)
+                self.sync(at_any_cost=True, step=(claim, since))
                 self.claims.set(after_step(self.claims.mine, claim, job))
                 changes = self.net_changes(claim.turn, since + 1)
-                effect.add(self.root, changes)
+                effect.add(self.store, self.root, changes)
         except ToolError as error:
             # The claim stays, so these changes are recorded and judged as soon as that can be done.
             if self.is_open:
@@ -159,7 +174,7 @@ class Recorder:
         else:
             self.made |= {c.path for c in changes if c.before is None and c.path in self._git_dirs}
             self.expendable |= {c.path for c in changes if is_unsaved(c.after) and not is_unsaved(c.before)}
-        effect.notes += self._notes.take()
+        effect.notes += self.notes.take()
 
     def settle(self, keep: Iterable[Claim] | None = None) -> None:
         """Bring everything up to date, and then hold only the claims in `keep`, if given."""
@@ -182,67 +197,117 @@ class Recorder:
             self.claims.set([*steps, job] if job else steps)
 
     def patrol(self) -> None:
-        """Judge a background command's changes now if they are near anything guarded. The rest can wait."""
-        if self.survey() is not self.settled:
+        """Record a background command's changes now if the user's could get mixed up with them, or they are near
+        anything guarded. The rest can wait.
+        """
+        if self.survey() is not self.settled or self.journal.has_recent():
             self.settle()
 
     def end_turn(self, turn: TurnRef, last_command: Claim | None) -> Effect:
         effect = Effect()
         try:
             with self.using_store():
-                if last_command and self.tree.is_watched() and self.tree.is_small():
+                if last_command and last_command.blind and self.tree.is_watched() and self.tree.is_small():
                     # A write through a hard link that is removed again raises no event for the name that stays.
                     self.sync(at_any_cost=True)
                     self.tree.distrust()
                     self.sync(at_any_cost=True, extra=[last_command])
                 elif self.claims.mine:
                     self.sync(at_any_cost=True)
-                effect.add(self.root, self.net_changes(turn))
+                effect.add(self.store, self.root, self.net_changes(turn))
                 self.log.extend(turn)
                 tidy(self.store, self._max_bytes)
         except ToolError as error:
             effect.notes.append(str(error))
         self.expendable = frozenset()
-        effect.notes += self._notes.post(turn.session)
+        effect.notes += self.notes.post(turn.session)
         return effect
 
     def net_changes(self, turn: TurnRef, since: int = 0) -> list[Change]:
         changes = self.log.of(self.log.entries("key = ?", turn.key), since)
-        return significant(self.store, net(change for change in changes if not change.doubtful).values())
+        return significant(self.store, net(change for change in changes if not change.unclaimed).values())
 
     def recheck(self, keys: Iterable[str]) -> None:
         with self.tree.lock:
             self.tree.pending.name(*keys)
 
-    def sync(self, at_any_cost: bool = False, extra: Iterable[Claim] = ()) -> None:
-        """Record every change under its claim. `at_any_cost` gives up on saving content if the disk is full."""
+    def has_room_to_copy(self, size: int) -> bool:
+        return size <= self._max_bytes and 2 * size < shutil.disk_usage(self.folder).free
+
+    def sync(
+        self, at_any_cost: bool = False, extra: Iterable[Claim] = (), step: tuple[Claim, int] | None = None
+    ) -> None:
+        """Record every change under its claim. `at_any_cost` gives up on saving content if the disk is full.
+
+        `step` is a step that is ending, and its place in the log.
+        """
+        started = time.time_ns()
+        began = time.monotonic()
+        running = self.commands.running()
         mine = [*self.claims.mine, *extra]
         claims = [*mine, *self.claims.others()]
+        traces = self._traces(claims)
         self.recheck(key for claim in claims for key in claim.paths or ())
+        self.recheck([*self.journal.unwatched, *(key for _, versions in traces for key in versions)])
         layout = self.survey()
-        if any(claim.how == "command" for claim in self.claims.mine):
+        if steps := [claim for claim in self.claims.mine if claim.how == "command"]:
             while self._unlock_folders():
                 layout = self.survey()
             with self.tree.lock:
-                self._notes.waiting += map(notices.config_refused, refused_configs(layout, self.tree.pending))
+                refused = refused_configs(layout, self.tree.pending) if steps[0].blind else []
+            self.notes.waiting += map(notices.config_refused, refused)
+        with self.tree.lock:
+            self.journal.reconcile(self.tree.take_events())
+        self.commands.find_shared_databases()
         self._untracked.note(layout.secrets)
-        self._record(None, claims, at_any_cost)
+        self._record(None, claims, at_any_cost, traces)
+        self.journal.retire(began, self.commands.held_files() if running else None)
+        self.synced_at = started
+        self.passes += 1
         for claim in {claim.turn: claim for claim in claims if claim.how in ("command", "job")}.values():
             if claim.died or claim in mine:  # a live process judges its own, once the command is over
                 self._guard(claim, layout)
+        if step:
+            self._finish_step(*step)
         self.claims.bury()
         if any(claim.died for claim in self.claims.mine):
             self.claims.set([claim for claim in self.claims.mine if not claim.died])
         self._judged, self.settled = self.log.last(), self.layout
 
-    def write(self, steps: list[Change], claim: Claim | None, checked_at: int | None = None) -> dict[str, OSError]:
-        """Change the workspace ourselves, and record that under `claim`."""
-        failures = restore(self.store, self.root, steps, checked_at)
-        self.survey()
-        pending = Pending()
-        pending.name(*(step.path for step in steps))
-        self._record(pending, [claim] if claim else [], at_any_cost=True)
-        return failures
+    def write(
+        self, steps: Collection[Change], turn: TurnRef | None, title: str, checked_at: int | None = None
+    ) -> tuple[int | None, dict[str, OSError]]:
+        """Change the workspace ourselves, and record that under `turn`.
+
+        Returns the id under which what it overwrote is kept, and the failures.
+        """
+        paths = {step.path for step in steps}
+        # These are claimed beforehand, so that what a kill leaves half done is not taken for the user's.
+        folders = {above for path in paths for above in lineage(split(path)[0]) if self.tree.covers(above)}
+        claims = [Claim(turn, "tool", {*paths, *folders, *(join(key, TEMPORARY) for key in folders)})] if turn else []
+        with self.store.transaction():
+            recovery = keep_overwritten(self.store, title, steps)
+        held = self.claims.mine
+        self.claims.set([*claims, *held])
+        try:
+            failures = restore(self.store, self.root, steps, checked_at, self.claims.beat)
+            self.survey()
+            with self.tree.lock:
+                self.journal.reconcile(self.tree.take_events(), ignored=paths)
+            pending = Pending()
+            pending.name(*paths)
+            self._record(pending, claims, at_any_cost=True)
+        finally:
+            self.claims.set(held)
+        snapshot = Snapshot(self.store)
+        for step in steps:  # an unsaved file that had to be copied back has a new inode
+            if is_file(step.after) and is_unsaved(step.after) and step.after and step.path not in failures:
+                self.log.fill_in(step.path, step.after, snapshot.state(step.path) or step.after)
+        return recovery, failures
+
+    def plan(self, plan: UndoPlan, since: int = 0) -> UndoPlan:
+        """Fill in a plan, from a log that is up to date."""
+        return fill(plan, self.store, self.root, self._git_dirs, since)
 
     def keep(self, entry: int, states: dict[str, State]) -> Path | None:
         """Put versions that can't go in the workspace where the user can fetch them."""
@@ -253,19 +318,22 @@ class Recorder:
                 return folder
         return None
 
-    def _record(self, pending: Pending | None, claims: list[Claim], at_any_cost: bool) -> None:
+    def _record(
+        self, pending: Pending | None, claims: list[Claim], at_any_cost: bool, traces: Sequence[Trace] = ()
+    ) -> None:
         with self.tree.lock:
             if pending is None:
                 pending, self.tree.pending = self.tree.pending, Pending()
             self._git_dirs |= self.tree.git_dirs
             closed = dict(self.tree.closed)
+        self.closed = frozenset(key for key, why in closed.items() if why == REBUILDABLE)
         if not pending:
             return
 
         def run(max_bytes: int) -> None:
             self.update = Update(self.store, self.tree, self._git_dirs, closed, self.stop)
             with self.store.transaction():
-                self.update.run(pending, claims, max_bytes)
+                self.update.run(pending, claims, traces, max_bytes)
             if self.store.others_wrote() or self.update.met_unsaved:
                 self.unsaved = self.update.unsaved()
 
@@ -285,28 +353,57 @@ class Recorder:
         finally:
             self.update = None
 
+    def _traces(self, claims: list[Claim]) -> list[Trace]:
+        """The versions in this process's journal, and in those of killed ones. A step outranks a job."""
+        traces: dict[int, Trace] = {}
+        for claim in sorted(claims, key=lambda claim: claim.how == "job"):
+            journal = claim.journal
+            if journal is not None and id(journal) not in traces and (claim.died or journal is self.journal):
+                traces[id(journal)] = claim, journal.take_versions()
+        if id(self.journal) not in traces:
+            self.journal.take_versions()  # nothing claims them
+        return list(traces.values())
+
     def _unlock_folders(self) -> bool:
         """A folder that its owner can't read would hide its changes from undo and from the git guard."""
         with self.tree.lock:
             locked = [key for key, why in self.tree.closed.items() if why == LOCKED and key not in self.unsaved]
         opened = [key for key in locked if let_owner_read(self.root / key)]
         if opened:
-            self._notes.waiting.append(notices.unlocked(opened))
+            self.notes.waiting.append(notices.unlocked(opened))
         return bool(opened)
 
     def _guard(self, claim: Claim, layout: Layout) -> None:
+        earlier = self.settled or layout
         entries = self.log.entries("key = ?", claim.turn.key)
-        changes = net(c for c in self.log.of(entries, self._judged + 1) if c.how in ("command", "job"))
-        steps = GitGuard(self.store, self.settled or layout, layout, changes).repairs(claim.granted)
-        if not steps:
-            return
-        # Between steps the change may have been the user's, so a copy is kept, and undo stays out of it.
-        unsure = {step.path: step.before for step in steps if step.how == "job" and step.before}
-        kept_in = self.keep(entries[-1].id, unsure)
-        failures = self.write(steps, None if unsure else Claim(claim.turn, "tool"))
-        paths = sorted(step.path for step in steps if not is_dir(step.before or step.after)) or [steps[0].path]
-        note = notices.reverted(paths, bool(unsure), kept_in, sorted(failures))
-        if claim in self.claims.mine:
-            self._notes.waiting.append(note)
-        else:
-            notices.post(self.folder, claim.turn.session, note)
+        changes = net(c for c in self.log.of(entries, self._judged + 1) if c.how not in ("tool", "approved", "late"))
+        steps = GitGuard(self.store, earlier, layout, changes).repairs(claim.granted)
+        notes = []
+        if not claim.died and not claim.blind:
+            # The log can be fooled, and not every tier has a wall behind it.
+            others = (c for c in self.log.since(self._judged + 1, [None]) if c.after and not is_dir(c.after))
+            guarded = net(c for c in others if within(c.path, earlier.controls) or earlier.why_sealed(c.path))
+            if suspects := GitGuard(self.store, earlier, layout, guarded).repairs(claim.granted):
+                notes.append(notices.changed_by_others(sorted(step.path for step in suspects)))
+        if steps:
+            # Between steps the change may have been the user's, so undo stays out of it.
+            turn = None if any(step.how == "job" and step.before for step in steps) else claim.turn
+            recovery, failures = self.write(steps, turn, "Revert of what git or Treadle would obey")
+            paths = sorted(step.path for step in steps if not is_dir(step.before or step.after)) or [steps[0].path]
+            self.commands.note_reverted(paths)
+            notes.append(notices.reverted(paths, recovery, sorted(failures)))
+        for note in notes:
+            if claim in self.claims.mine:
+                self.notes.waiting.append(note)
+            else:
+                notices.post(self.folder, claim.turn.session, note)
+
+    def _finish_step(self, claim: Claim, since: int) -> None:
+        """Note where it wrote beyond undo's reach, and take it back if git was stopped halfway."""
+        stopped_at, uncovered = self.commands.take_news()
+        if uncovered:
+            self.log.note_uncovered(self.log.entry_for(claim.turn), uncovered)
+        if stopped_at and self.net_changes(claim.turn, since + 1):
+            plan = self.plan(UndoPlan("undo", self.log.entries("key = ?", claim.turn.key)), since + 1)
+            _, failures = self.write(plan.steps.values(), claim.turn, "Revert of a step that git left half done")
+            self.notes.waiting.append(notices.git_stopped(stopped_at, sorted({*plan.left, *failures})))

@@ -10,18 +10,25 @@ from pathlib import Path
 
 from treadle_tools.checkpoints.changes import Change
 from treadle_tools.checkpoints.keys import lineage, parent_of, parents_first, split
-from treadle_tools.checkpoints.state import LINKED, State, is_dir, is_file, is_link, is_rebuildable
+from treadle_tools.checkpoints.state import CHUNKS, State, is_dir, is_file, is_link, is_rebuildable, is_unsaved
 from treadle_tools.checkpoints.store import Store
+from treadle_tools.disk.copying import link_or_copy
 
-_TEMPORARY = ".treadle-restoring"  # one name, so that the next attempt clears what a killed one left
+TEMPORARY = ".treadle-restoring"  # one name, so that the next attempt clears what a killed one left
 
 
-def restore(store: Store, root: Path, steps: Iterable[Change], checked_at: int | None = None) -> dict[str, OSError]:
+def restore(
+    store: Store,
+    root: Path,
+    steps: Iterable[Change],
+    checked_at: int | None = None,
+    beat: Callable[[], None] = lambda: None,
+) -> dict[str, OSError]:
     """Take each path from its `before` to its `after`, and return the failures.
 
-    With `checked_at`, a file that was written after that time is left alone.
+    With `checked_at`, a file that was written after that time is left alone. `beat` is called after each write.
     """
-    return _Restore(store, root, checked_at, share=True).run(steps)
+    return _Restore(store, root, checked_at, share=True, beat=beat).run(steps)
 
 
 def copy_out(store: Store, destination: Path, states: dict[str, State]) -> dict[str, OSError]:
@@ -43,7 +50,10 @@ def let_owner_read(folder: Path) -> bool:
 class _Restore:
     """One pass that writes a list of changes to disk."""
 
-    def __init__(self, store: Store, root: Path, checked_at: int | None, share: bool) -> None:
+    def __init__(
+        self, store: Store, root: Path, checked_at: int | None, share: bool, beat: Callable[[], None] = lambda: None
+    ) -> None:
+        self._beat = beat
         self._store = store
         self._root = root
         self._checked_at = checked_at
@@ -64,6 +74,7 @@ class _Restore:
             with suppress(OSError), parent_of(self._root, key) as (folder, name):
                 if stat.S_ISDIR(os.lstat(name, dir_fd=folder).st_mode):
                     os.chmod(name, stat.S_IMODE(self._modes[key]), dir_fd=folder)
+            self._beat()
         return self._failures
 
     def _attempt(self, action: Callable[[Change, int | None, str], None], step: Change) -> None:
@@ -71,10 +82,14 @@ class _Restore:
             self._open_up(split(step.path)[0])
             with parent_of(self._root, step.path, create=step.after is not None) as (folder, name):
                 self._refuse_if_newer(folder, name)
+                if step.before and is_file(step.before) and is_unsaved(step.before):
+                    with suppress(FileNotFoundError):
+                        self._store.hold(step.before.ref, folder, name)  # or undo would destroy the only copy
                 action(step, folder, name)
         except OSError as error:
             if step.after or not isinstance(error, FileNotFoundError):
                 self._failures[step.path] = error
+        self._beat()
 
     def _open_up(self, innermost: str) -> None:
         """Make our own folders writable for the time being."""
@@ -122,31 +137,33 @@ class _Restore:
                 try:
                     self._write(after, folder)
                 except FileExistsError:
-                    os.unlink(_TEMPORARY, dir_fd=folder)
+                    os.unlink(TEMPORARY, dir_fd=folder)
                     self._write(after, folder)
-                os.rename(_TEMPORARY, name, src_dir_fd=folder, dst_dir_fd=folder)
+                os.rename(TEMPORARY, name, src_dir_fd=folder, dst_dir_fd=folder)
             except BaseException:
                 with suppress(OSError):
-                    os.unlink(_TEMPORARY, dir_fd=folder)
+                    os.unlink(TEMPORARY, dir_fd=folder)
                 raise
 
     def _write(self, state: State, folder: int | None) -> None:
         if is_link(state):
-            os.symlink(state.ref, _TEMPORARY, dir_fd=folder)
+            os.symlink(state.ref, TEMPORARY, dir_fd=folder)
         elif not is_file(state):
-            os.mkfifo(_TEMPORARY, 0o600, dir_fd=folder)
-        elif self._share and state.ref.startswith(LINKED):
-            os.link(self._store.link_path(state.ref), _TEMPORARY, dst_dir_fd=folder)
+            os.mkfifo(TEMPORARY, 0o600, dir_fd=folder)
+        elif self._share and not state.ref.startswith(CHUNKS):
+            link_or_copy(None, str(self._store.link_path(state.ref)), TEMPORARY, folder)
         else:
-            with open(os.open(_TEMPORARY, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder), "wb") as file:
-                file.writelines(self._store.chunks(state.ref))
+            with open(os.open(TEMPORARY, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder), "wb") as file:
+                for chunk in self._store.chunks(state.ref):
+                    file.write(chunk)
+                    self._beat()
                 file.flush()
-                _give_back(state, folder, _TEMPORARY)
+                _give_back(state, folder, TEMPORARY)
                 os.fchmod(file.fileno(), stat.S_IMODE(state.mode))
             return
-        _give_back(state, folder, _TEMPORARY)
+        _give_back(state, folder, TEMPORARY)
         if not is_link(state):
-            os.chmod(_TEMPORARY, stat.S_IMODE(state.mode), dir_fd=folder)
+            os.chmod(TEMPORARY, stat.S_IMODE(state.mode), dir_fd=folder)
 
 
 def _give_back(state: State, folder: int | None, name: str) -> None:

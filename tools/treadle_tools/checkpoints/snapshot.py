@@ -1,18 +1,37 @@
 """The store's copy of the workspace. Bringing it up to date saves new content and logs each difference."""
 
+import errno
 import os
 import stat
 import threading
 import time
-from contextlib import ExitStack
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import replace
 
 from treadle_tools.checkpoints.changes import Change, ChangeLog
 from treadle_tools.checkpoints.claims import Claim, TurnRef, claimant
 from treadle_tools.checkpoints.git_dirs import git_dir_around
-from treadle_tools.checkpoints.keys import ROOT, join, parent_of, parents_first, split, within
+from treadle_tools.checkpoints.journal import Version
+from treadle_tools.checkpoints.keys import ROOT, join, lineage, parent_of, parents_first, split, within
 from treadle_tools.checkpoints.layout import SETTINGS
 from treadle_tools.checkpoints.prune import make_room
-from treadle_tools.checkpoints.state import CHUNKS, UNSAVED, State, is_dir, is_unsaved, pack, stamp, unpack
+from treadle_tools.checkpoints.rebuildable import CACHES
+from treadle_tools.checkpoints.state import (
+    CHUNKS,
+    REBUILDABLE,
+    REPLACED,
+    How,
+    State,
+    identity,
+    is_dir,
+    is_file,
+    is_unsaved,
+    pack,
+    stamp,
+    state_of,
+    unpack,
+)
 from treadle_tools.checkpoints.store import CHUNK_BYTES, Store
 from treadle_tools.checkpoints.tree import MAX_FILE_BYTES, FileTree, Pending, Stopped
 
@@ -22,6 +41,7 @@ _COMMIT_BYTES = 8 * 2**20
 _SMALL_BYTES = 16 * 2**10  # the spare room on a full disk takes a few such files
 _UNREACHABLE = (FileNotFoundError, NotADirectoryError, PermissionError)
 
+Trace = tuple[Claim, dict[str, list[Version]]]  # the versions in a claim's journal
 _Row = tuple[int, bytes]  # stamp and packed state
 
 
@@ -74,15 +94,19 @@ class Update(Snapshot):
         self._closed = closed
         self._entries: dict[TurnRef, int] = {}
         self._adopted: set[str] = set()  # folders seen into for the first time, whose content nobody just made
+        self._traced: dict[str, How | None] = {}  # paths with versions in a journal, and whose the last one was
         self._pruned = False
         self._deadline = time.monotonic() + MAX_SAVING_SECONDS
 
-    def run(self, pending: Pending, claims: list[Claim], max_bytes: int) -> None:
+    def run(self, pending: Pending, claims: list[Claim], traces: Sequence[Trace], max_bytes: int) -> None:
         """With `max_bytes` 0, changes are logged but next to no content is saved."""
         self._claims = claims
         self._max_bytes = max_bytes
         self._logging = not self._log.is_empty()
         self._used = self._committed = self._store.used()
+        for claim, traced in traces:
+            for key, versions in traced.items():
+                self._trace(claim, key, versions)
         for folder in self._order(pending):
             names = pending.named.get(folder, set())
             mark = pending.whole.get(folder)
@@ -95,6 +119,35 @@ class Update(Snapshot):
                 self._db.commit()
                 self._db.execute("BEGIN")
                 self._committed = self._used
+
+    def _trace(self, claim: Claim, key: str, versions: list[Version]) -> None:
+        """Log the states that a path is known to have passed through, up to the last of them."""
+        assert claim.journal is not None
+        state = self.state(key)
+        for version in versions:
+            after = version.state
+            if after and after.ref == REPLACED:  # no row says so: the next look at the folder ends this state
+                self._log_change(key, after, replace(after, ref=REBUILDABLE), (claim.turn, "logged"))
+                return
+            if after and is_file(after):
+                after = self._take_in(key, after, state, version.copy and str(claim.journal.folder / version.copy))
+            if after != state:
+                self._log_change(key, state, after, version.how and (claim.turn, version.how))
+            state = after
+        self._traced[key] = versions[-1].how
+        if state:
+            self._put(key, 0, state)
+        else:
+            self._db.execute("DELETE FROM files WHERE folder = ? AND name = ?", _columns(key))
+
+    def _take_in(self, key: str, found: State, known: State | None, copy: str | None) -> State | None:
+        """A journal's copy of a file goes in the database if it can, and otherwise beside it."""
+        if copy:
+            with suppress(FileNotFoundError):
+                if found != known and (ref := self._save(key, None, copy, os.lstat(copy), known)):
+                    return replace(found, ref=ref)
+                self._store.hold(found.ref, None, copy)
+        return found if self._store.has(found) or not is_file(known) or is_unsaved(known) else known
 
     def _order(self, pending: Pending) -> list[str]:
         """Parents first, and light trees before heavy ones: if room or time runs out, data is what goes unsaved."""
@@ -128,7 +181,10 @@ class Update(Snapshot):
                 return
             stack.callback(os.close, fd)
             rows = self.rows(folder)
-            for name in {*os.listdir(fd), *rows}:
+            listed = set(os.listdir(fd))  # not `lstat`, which finds an old spelling on a disk that ignores case
+            for name in rows.keys() - listed:
+                self._record(join(folder, name), unpack(rows[name][1]), None, None)
+            for name in listed:
                 self._check(join(folder, name), fd, name, rows.get(name), name in named)
         self._db.execute("INSERT OR REPLACE INTO folders VALUES (?, ?)", (os.fsencode(folder), mark))
 
@@ -136,14 +192,36 @@ class Update(Snapshot):
         with ExitStack() as stack:
             try:
                 fd, first = stack.enter_context(parent_of(self._tree.root, join(folder, next(iter(names)))))
-            except _UNREACHABLE:
-                if not os.path.lexists(self._tree.root / folder):
-                    for key in (join(folder, name) for name in names):
-                        self._record(key, self.state(key), None, None)
+                gone = self._misspelled(fd, names) if self._is_spelled_so(folder) else names
+            except PermissionError:
                 return
-            for name in names:
+            except OSError as error:
+                if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+                    raise
+                gone = names
+            for key in (join(folder, name) for name in gone):
+                self._record(key, self.state(key), None, None)
+            for name in names - gone:
                 key = join(folder, name)
                 self._check(key, fd, first if key == ROOT else name, self.row(key), True)
+
+    def _is_spelled_so(self, folder: str) -> bool:
+        for key in lineage(folder):
+            if key == ROOT or self._tree.knows(key) or not self._tree.covers(key):
+                break
+            with parent_of(self._tree.root, key) as (fd, name):
+                if self._misspelled(fd, {name}):
+                    return False
+        return True
+
+    def _misspelled(self, fd: int | None, names: set[str]) -> set[str]:
+        """The names that lead to a file only because the disk ignores case. It is listed only if it seems to."""
+        cased = (name for name in names if name != name.swapcase())
+        if fd is None or not any(
+            os.access(name.swapcase(), os.F_OK, dir_fd=fd, follow_symlinks=False) for name in cased
+        ):
+            return set()
+        return names - set(os.listdir(fd))
 
     def _check(self, key: str, folder: int | None, name: str, row: _Row | None, reread: bool) -> State | None:
         """Compare one path with its row. The result is reliable only for a folder."""
@@ -165,34 +243,34 @@ class Update(Snapshot):
         before = unpack(row[1]) if row else None
         after = self._read(key, folder, name, status, before)
         self.met_unsaved |= is_unsaved(before) or is_unsaved(after)
-        if before and after and is_unsaved(before) and before == State(status.st_mode, _identity(status)) != after:
+        if before and after and is_unsaved(before) and before == State(status.st_mode, identity(status)) != after:
             self._log.fill_in(key, before, after)
         elif before != after:
             self._record(key, before, after, status.st_ctime_ns)
         if after and (row is None or row != (mark, pack(after))):
-            # A locked folder that belongs to someone else is as safe from a command as it is from us.
-            unsaved = is_unsaved(after) and not (is_dir(after) and after.uid != os.geteuid())
-            values = (*_columns(key), mark, pack(after), unsaved)
-            self._db.execute("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?)", values)
-            self._used += 100
+            self._put(key, mark, after)
         return after
+
+    def _put(self, key: str, mark: int, state: State) -> None:
+        # A locked folder that belongs to someone else is as safe from a command as it is from us.
+        unsaved = is_unsaved(state) and not (is_dir(state) and state.uid != os.geteuid())
+        values = (*_columns(key), mark, pack(state), unsaved)
+        self._db.execute("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?)", values)
+        self._used += 100
 
     def _read(
         self, key: str, folder: int | None, name: str, status: os.stat_result, before: State | None
     ) -> State | None:
-        ref = b""
-        if stat.S_ISREG(status.st_mode):
-            ref = self._save(key, folder, name, status, before) or _identity(status)
-        elif stat.S_ISDIR(status.st_mode):
-            ref = self._closed.get(key, b"")
-        elif stat.S_ISLNK(status.st_mode):
-            try:
-                ref = os.fsencode(os.readlink(name, dir_fd=folder))
-            except OSError:
-                return None
-        elif not stat.S_ISFIFO(status.st_mode):
-            return None  # sockets and devices hold nothing
-        return State(status.st_mode, ref, status.st_uid, status.st_gid)
+        try:
+            state = state_of(status, folder, name)
+        except OSError:
+            return None
+        if state and is_file(state):
+            return replace(state, ref=self._save(key, folder, name, status, before) or state.ref)
+        if state and is_dir(state):
+            cache = split(key)[1] in CACHES and not self._tree.knows(key)  # as in a tree that is itself closed
+            return replace(state, ref=self._closed.get(key, REBUILDABLE if cache else b""))
+        return state
 
     def _save(
         self, key: str, folder: int | None, name: str, status: os.stat_result, before: State | None
@@ -202,9 +280,10 @@ class Update(Snapshot):
         if in_git and "/objects/" in f"/{key}" and (linked := self._store.link(folder, name, status)):
             return linked
         as_found = not self._claims
-        if size and as_found and (before is None or is_unsaved(before)) and time.monotonic() > self._deadline:
+        new = before is None or is_unsaved(before)
+        if size and as_found and new and time.monotonic() > self._deadline:
             return None
-        if (size > MAX_FILE_BYTES and not in_git) or not self._has_room(size, as_found and before is None):
+        if (size > MAX_FILE_BYTES and not in_git) or not self._has_room(size, new, as_found):
             return None
         try:
             fd = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
@@ -225,14 +304,14 @@ class Update(Snapshot):
             os.close(fd)
         return ref
 
-    def _has_room(self, size: int, newly_found: bool) -> bool:
-        """The workspace as found may fill three quarters of the store, which leaves room for changes to it."""
+    def _has_room(self, size: int, new: bool, as_found: bool) -> bool:
+        """The workspace as found may fill three quarters of the store. No turn is dropped for a `new` file's sake."""
         if not self._max_bytes:
             return size <= _SMALL_BYTES and self._used - self._committed < 8 * _SMALL_BYTES
-        limit = self._max_bytes * 3 // 4 if newly_found else self._max_bytes
-        if self._used + size > limit and size <= limit and not self._pruned:
+        limit = self._max_bytes * 3 // 4 if new and (as_found or size > _SMALL_BYTES) else self._max_bytes
+        if self._used + size > limit and size <= limit and not new and not self._pruned:
             self._pruned = True
-            make_room(self._store, min(limit - size, self._max_bytes * 5 // 8))
+            make_room(self._store, min(limit - size, self._max_bytes * 5 // 8), self._max_bytes)
             self._used = self._committed = self._store.used()
             self._entries.clear()
         return self._used + size <= limit or not size
@@ -263,12 +342,34 @@ class Update(Snapshot):
             self._db.execute("DELETE FROM folders WHERE folder = ?", (os.fsencode(key),))
 
     def _add(self, key: str, before: State | None, after: State | None, changed_at: int | None) -> None:
-        owner = claimant(self._claims, key, changed_at)
+        owner = self._claimant(key, after, changed_at)
         # The sandbox makes an empty settings folder to mount over.
-        mount_point = key == SETTINGS and (before is None or after is None) and is_dir(before or after)
-        adopted = self._adopted and within(key, self._adopted)
-        if owner and owner[0].kind == "turn" and (adopted or (mount_point and owner[1] != "tool")):
+        mount_point = split(key)[1] == SETTINGS and (before is None or after is None) and is_dir(before or after)
+        adopted = self._adopted and key not in self._traced and within(key, self._adopted)
+        if owner and owner[0].kind == "turn" and (adopted or (mount_point and owner[1] not in ("tool", "logged"))):
             owner = None
+        self._log_change(key, before, after, owner)
+
+    def _claimant(self, key: str, after: State | None, changed_at: int | None) -> tuple[TurnRef, How] | None:
+        if self._traced.get(key):
+            return None  # the agent's last version is known, and this is a later one
+        if owner := claimant(self._claims, key, changed_at):
+            return owner
+        # On a disk that ignores case, a command can write a file under another spelling.
+        for claim in self._claims:
+            written = (path for path in claim.paths or () if path.casefold() == key.casefold())
+            if other := next(written, None) or (claim.journal and claim.journal.spelling(key)):
+                root = self._tree.root
+                if not after and not os.path.lexists(root / other):
+                    return claimant([claim], other, changed_at)
+                with suppress(OSError):
+                    if (root / other).exists() and (root / other).name not in os.listdir((root / other).parent):
+                        return claimant([claim], other, changed_at)
+        return None
+
+    def _log_change(
+        self, key: str, before: State | None, after: State | None, owner: tuple[TurnRef, How] | None
+    ) -> None:
         if owner or self._logging:
             change = Change(key, git_dir_around(key, self._git_dirs), before, after)
             if owner:
@@ -281,7 +382,3 @@ class Update(Snapshot):
 def _columns(key: str) -> tuple[bytes, bytes]:
     folder, name = split(key)
     return os.fsencode(folder), os.fsencode(name)
-
-
-def _identity(status: os.stat_result) -> bytes:
-    return UNSAVED + f"{status.st_ino}-{status.st_size}-{status.st_mtime_ns}".encode()

@@ -5,15 +5,27 @@ import stat
 import struct
 import time
 from dataclasses import dataclass, field
+from typing import Literal
 
 # The first byte of a file's `ref` says where its content is.
 CHUNKS = b"="  # in the store, under the digests that follow
 LINKED = b"@"  # a hard link in the store, under the name that follows
-UNSAVED = b"?"  # nowhere; the inode, size and time that follow only tell versions apart
+UNSAVED = b"?"  # nowhere, unless it was linked under the inode, size and time that follow just before a write
 
 # A folder's `ref` is empty, unless undo doesn't look inside it.
 REBUILDABLE = b"~"
+REPLACED = b"~replaced"  # what a rebuildable folder held before a reinstall
 LOCKED = UNSAVED  # unreadable, or nested too deep
+
+# How a change came to count as the agent's.
+# tool: a file tool made it, or undo
+# logged: the kernel saw a command make it
+# shared: the kernel saw a command write the path, and someone else wrote it too
+# command: it came during a command that has no write log
+# approved: the same, in a command that the user let out of the sandbox, which the git guard leaves alone
+# job: it came between steps, while such a command ran in the background
+# late: it came after Treadle was killed in such a command
+How = Literal["tool", "logged", "shared", "command", "approved", "job", "late"]
 
 _HEAD = struct.Struct("<HII")
 
@@ -42,11 +54,28 @@ def is_link(state: State | None) -> bool:
 
 
 def is_rebuildable(state: State | None) -> bool:
-    return state is not None and is_dir(state) and state.ref == REBUILDABLE
+    return state is not None and is_dir(state) and state.ref.startswith(REBUILDABLE)
 
 
 def is_unsaved(state: State | None) -> bool:
     return state is not None and not is_link(state) and state.ref.startswith(UNSAVED)
+
+
+def identity(status: os.stat_result) -> bytes:
+    """The `ref` of a file whose content is not in the database."""
+    return UNSAVED + f"{status.st_ino}-{status.st_size}-{status.st_mtime_ns}".encode()
+
+
+def state_of(status: os.stat_result, folder: int | None, name: str) -> State | None:
+    """A path's state, without reading a file's content. Sockets and devices hold nothing, and have none."""
+    ref = b""
+    if stat.S_ISREG(status.st_mode):
+        ref = identity(status)
+    elif stat.S_ISLNK(status.st_mode):
+        ref = os.fsencode(os.readlink(name, dir_fd=folder))
+    elif not stat.S_ISDIR(status.st_mode) and not stat.S_ISFIFO(status.st_mode):
+        return None
+    return State(status.st_mode, ref, status.st_uid, status.st_gid)
 
 
 def pack(state: State | None) -> bytes | None:

@@ -1,4 +1,4 @@
-"""The private folder that holds a workspace's checkpoints: one SQLite file, and hard links to git's large packs."""
+"""The private folder that holds a workspace's checkpoints: one SQLite file, and hard links to large files."""
 
 import errno
 import fcntl
@@ -10,17 +10,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from treadle_tools.checkpoints.state import CHUNKS, LINKED, State, is_file
+from treadle_tools.checkpoints.state import CHUNKS, LINKED, UNSAVED, State, identity, is_file
 from treadle_tools.checkpoints.tree import Stopped
+from treadle_tools.disk.copying import link_or_copy
 from treadle_tools.output import ToolError
 
-VERSION = 1
+VERSION = 2
 DATABASE = "store.db"
 CHUNK_BYTES = 2**20
 _DIGEST_BYTES = 20
 _SPARE_BYTES = 2**19
 
-_SCHEMA = f"""
+_SCHEMA = """
 BEGIN;
 CREATE TABLE chunks (digest BLOB NOT NULL UNIQUE, data BLOB NOT NULL);
 CREATE TABLE files (folder BLOB, name BLOB, stamp INTEGER, state BLOB, unsaved INTEGER,
@@ -33,7 +34,18 @@ CREATE INDEX turns_by_key ON turns (key);
 CREATE TABLE changes (seq INTEGER PRIMARY KEY AUTOINCREMENT, turn INTEGER, how TEXT, path BLOB, git_dir BLOB,
                       before BLOB, after BLOB);
 CREATE TABLE pruned (session TEXT PRIMARY KEY, number INTEGER) WITHOUT ROWID;
-PRAGMA user_version = {VERSION};
+PRAGMA user_version = 1;
+COMMIT;
+"""
+_TO_VERSION_2 = """
+BEGIN;
+ALTER TABLE turns ADD COLUMN part_of INTEGER;
+ALTER TABLE turns ADD COLUMN finished INTEGER DEFAULT 1;
+CREATE TABLE recoveries (id INTEGER PRIMARY KEY AUTOINCREMENT, at INTEGER, title TEXT);
+CREATE TABLE overwritten (recovery INTEGER, path BLOB, state BLOB);
+CREATE TABLE added (folder BLOB PRIMARY KEY) WITHOUT ROWID;
+CREATE TABLE uncovered (turn INTEGER, path BLOB, PRIMARY KEY (turn, path)) WITHOUT ROWID;
+PRAGMA user_version = 2;
 COMMIT;
 """
 
@@ -73,6 +85,8 @@ class Store:
             db.executescript("PRAGMA synchronous = OFF; PRAGMA journal_size_limit = 4194304")
             if version == 0:
                 db.executescript("PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL;" + _SCHEMA)
+            if version < 2:
+                db.executescript(_TO_VERSION_2)
         except BaseException:
             db.close()
             raise
@@ -150,18 +164,34 @@ class Store:
             return None
         return LINKED + kept.encode()
 
+    def hold(self, ref: bytes, folder: int | None, name: str) -> None:
+        """Keep an unsaved file that is about to be deleted or replaced."""
+        self.links.mkdir(exist_ok=True)
+        with suppress(FileExistsError):
+            link_or_copy(folder, name, self.link_path(ref))
+
+    def put_bytes(self, data: bytes) -> bytes:
+        """The `ref` of a file with this content."""
+        starts = range(0, len(data), CHUNK_BYTES)
+        return CHUNKS + b"".join(self.put(data[start : start + CHUNK_BYTES]) for start in starts)
+
     def link_path(self, ref: bytes) -> Path:
         return self.links / ref[1:].decode()
 
     def has(self, state: State) -> bool:
         """Whether a file's content is here."""
-        if not state.ref.startswith(LINKED):
-            return state.ref.startswith(CHUNKS)
-        path = self.link_path(state.ref)
-        return path.exists() and path.name.endswith(f"-{path.stat().st_size}")
+        if state.ref.startswith(CHUNKS):
+            return True
+        try:
+            status = os.lstat(path := self.link_path(state.ref))
+        except OSError:
+            return False
+        if state.ref.startswith(UNSAVED):  # it may have been changed through another name
+            return identity(status).partition(b"-")[2] == state.ref.partition(b"-")[2]
+        return path.name.endswith(f"-{status.st_size}")
 
     def chunks(self, ref: bytes) -> Iterator[bytes]:
-        if ref.startswith(LINKED):
+        if not ref.startswith(CHUNKS):
             with self.link_path(ref).open("rb") as file:
                 yield from iter(lambda: file.read(CHUNK_BYTES), b"")
             return

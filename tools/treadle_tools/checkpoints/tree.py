@@ -5,6 +5,7 @@ import os
 import stat
 import sys
 import threading
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,7 +14,7 @@ from treadle_tools.checkpoints.git_dirs import GIT_DIR_PARTS, git_dir_around, is
 from treadle_tools.checkpoints.keys import ROOT, join, key_of, lineage, parents_first, split, within
 from treadle_tools.checkpoints.rebuildable import TELLTALES, is_rebuildable_folder, may_be_rebuildable
 from treadle_tools.checkpoints.state import LOCKED, REBUILDABLE, stamp
-from treadle_tools.checkpoints.watch import Watch
+from treadle_tools.checkpoints.watch import Event, Watch
 from treadle_tools.secrets.secrets import Secrets
 
 MAX_FILE_BYTES = 100 * 2**20
@@ -60,6 +61,7 @@ class FileTree:
         self.root = root
         self.lock = threading.RLock()
         self.outer: list[str] = []  # the git folders outside the workspace that it belongs to
+        self.added: list[str] = []  # the other folders that the agent works in
         self.closed: dict[str, bytes] = {}  # folders not looked into, and why
         self.git_dirs: set[str] = set()
         self.pointers: set[str] = set()  # each `.git` that is not a folder
@@ -76,7 +78,8 @@ class FileTree:
         self._above_heeded: set[str] = set()
         self._watch: Watch | None = None
         self._complete = False
-        self._shared: set[str] = set()  # files with other names, which change along with them and raise no event
+        # Files with other names, which change along with them and raise no event, and their inodes.
+        self._shared: dict[str, int] = {}
         self._met_shared = False
 
     def quiet(self) -> bool:
@@ -96,7 +99,8 @@ class FileTree:
             raise Stopped
         if self._watch is None:
             self._skip |= {key_of(self.root, os.path.realpath(self.root / key)) for key in self._skip} - {ROOT}
-            self._watch, self.outer = Watch(), outer_git_dirs(self.root)
+            self._watch = Watch()
+            self.outer += outer_git_dirs(self.root)
             self.include(self.outer)
         changes = self._watch.changes()
         complete, self._complete = self._complete, False
@@ -109,11 +113,36 @@ class FileTree:
         self._complete = ROOT in self._folders  # nothing would tell of its return
 
     def include(self, outer: Iterable[str]) -> None:
-        """Cover these git folders outside the workspace too."""
+        """Cover these folders outside the workspace too."""
         for key in sorted(outer):
             if not within(key, self._tops):
                 self._tops.append(key)
+                if self.root.is_relative_to(key):
+                    self._skip.add(str(self.root))  # it has keys of its own
                 self._complete = False
+
+    def add_folder(self, folder: Path) -> None:
+        """Cover another folder to work in, with the repository that it is in."""
+        if (key := key_of(self.root, folder)).startswith("/") and key not in self.added:
+            outer = [git_dir for git_dir in outer_git_dirs(folder) if not Path(git_dir).is_relative_to(self.root)]
+            self.added.append(key)
+            self.outer += outer
+            self.include([key, *outer])
+            self.version += 1
+
+    def knows(self, folder: str) -> bool:
+        """Whether a listing has shown this folder, under this very spelling."""
+        return folder in self._folders
+
+    def names_of(self, inode: int) -> list[str]:
+        """The files that had this inode and other names too, when last seen. Needs no lock."""
+        return [key for key, other in list(self._shared.items()) if other == inode]
+
+    def take_events(self) -> Counter[tuple[str, Event]]:
+        if self._watch is None:
+            return Counter()
+        events, self._watch.events = self._watch.events, Counter()
+        return events
 
     def covers(self, key: str) -> bool:
         return within(key, self._tops) and not within(key, self._skip)
@@ -271,7 +300,7 @@ class FileTree:
             self._set(self.large, key, large)
             self._set(self.secrets, key, secret)
         if shared := status.st_nlink > 1 and not git_dir_around(key, self.git_dirs):
-            self._shared.add(key)
+            self._shared[key] = status.st_ino
             self._met_shared = True
         return pointer or large or secret or shared
 
@@ -288,7 +317,7 @@ class FileTree:
             for keys in (self.git_dirs, self.pointers, self.secrets, self.large):
                 self._set(keys, key, False)
             self._met_shared |= key in self._shared
-            self._shared.discard(key)
+            self._shared.pop(key, None)
             self.closed.pop(key, None)
             if (folder := self._folders.pop(key, None)) and self._watch:
                 self._watch.remove(key)

@@ -1,52 +1,52 @@
 """Undo, redo, diffs and exports: everything that reads the log back."""
 
 import errno
-import stat
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import Literal
 
-from treadle_tools.checkpoints import notices
+from treadle_tools.checkpoints import hunks, notices, recovery
 from treadle_tools.checkpoints.changes import Change, LogEntry, net
-from treadle_tools.checkpoints.claims import Claim, TurnRef
-from treadle_tools.checkpoints.effect import Effect, leaves, significant
+from treadle_tools.checkpoints.claims import TurnRef
+from treadle_tools.checkpoints.diffs import Differ
+from treadle_tools.checkpoints.effect import Effect, significant
 from treadle_tools.checkpoints.keys import ROOT, within
-from treadle_tools.checkpoints.plan import UndoPlan
-from treadle_tools.checkpoints.planner import fill
+from treadle_tools.checkpoints.plan import UndoPlan, is_chosen
 from treadle_tools.checkpoints.recorder import Recorder
 from treadle_tools.checkpoints.restore import copy_out
 from treadle_tools.checkpoints.snapshot import Snapshot
 from treadle_tools.checkpoints.state import State, is_dir, is_file, is_link, is_rebuildable
-from treadle_tools.disk.diff import unified
 from treadle_tools.output import ToolError
 from treadle_tools.text import escape_newlines
 
-MAX_DIFF_FILE_BYTES = 16 * 2**20
-MAX_DIFF_CHARACTERS = 8 * 2**20
 _WORTH_RETRYING = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 _EXPECTED = (errno.ENOTEMPTY, errno.EBUSY)  # someone else's file is in the way
 
 
 class UndoHistory:
-    """The recorded turns, as things to show and to take back."""
+    """The recorded turns, as things to show and to take back. `name` gives a path as the user knows it."""
 
-    def __init__(self, recorder: Recorder) -> None:
+    def __init__(self, recorder: Recorder, name: Callable[[str], str]) -> None:
         self._recorder = recorder
         self._root = recorder.root
+        self._name = name
 
-    def plan_undo(self, session: str | None, back_to: int | None) -> UndoPlan | None:
+    def plan_undo(self, session: str | None, back_to: int | None, only: Collection[str] | None) -> UndoPlan | None:
         with self._up_to_date():
+            log = self._recorder.log
             candidates = [[entry] for entry in reversed(self._turns(session))]
             if session is not None and back_to is not None:
                 self._refuse_if_pruned(session, back_to)
                 candidates = [[entry for entry in self._turns(session) if entry.number >= back_to]]
             for entries in filter(None, candidates):
-                changed = bool(self._net(entries))
-                if changed or any(change.doubtful for change in self._recorder.log.of(entries)):
-                    plan = self._plan("undo", entries)
-                    if changed or plan.left:
+                if only is not None and not any(is_chosen(change.path, only) for change in log.of(entries)):
+                    continue
+                due = bool(self._net(entries) or log.unfinished(entries) or log.uncovered(entries))
+                if due or any(change.doubtful for change in log.of(entries)):
+                    plan = self._plan(UndoPlan("undo", entries, self._name, only))
+                    if plan.left or (plan.steps if only is not None else due):
                         return plan
             return None
 
@@ -54,50 +54,78 @@ class UndoHistory:
         with self._up_to_date():
             undos = self._recorder.log.entries("kind = 'undo'")[-1:]
             later = self._recorder.log.entries("kind = 'turn' AND id > ?", undos[0].id) if undos else []
-            return self._plan("redo", undos) if undos and not any(self._net([turn]) for turn in later) else None
+            if not undos or any(self._net([turn]) for turn in later):
+                return None
+            return self._plan(UndoPlan("redo", undos, self._name))
+
+    def pieces(self, plan: UndoPlan) -> list[hunks.Piece]:
+        with self._recorder.using_store():
+            return list(hunks.pieces(self._recorder.store, plan, self._differ().describe, self._is_secret))
 
     def apply(self, preview: UndoPlan) -> UndoPlan:
         recorder = self._recorder
         recorder.tree.distrust()
         with self._up_to_date():
-            entries = [standing for entry in preview.entries for standing in recorder.log.entries("id = ?", entry.id)]
+            log = recorder.log
+            entries = [standing for entry in preview.entries for standing in log.entries("id = ?", entry.id)]
             if len(entries) != len(preview.entries):
                 raise ToolError(f"Another Treadle has changed the history since this {preview.kind} was planned.")
             checked_at = time.time_ns()
-            plan = self._plan(preview.kind, entries)
-            turn = TurnRef(entries[0].session, entries[0].number, entries[0].prompt, plan.kind)
-            failures = recorder.write(list(plan.steps.values()), Claim(turn, "tool"), checked_at)
+            plan = self._plan(UndoPlan(preview.kind, entries, self._name, preview.only, preview.hunks))
+            for path, numbers in plan.hunks.items():
+                if (step := plan.steps.get(path)) and step.before == preview.steps[path].before:
+                    plan.steps[path] = hunks.with_hunks_only(recorder.store, step, numbers)
+                elif step:
+                    plan.withhold(plan.steps.pop(path), "it has changed since you chose")
+
+            # Until it is finished, it counts as a part of what it takes back. So a second try goes on from there.
+            whole = plan.only is None
+            first = entries[0]
+            turn = TurnRef(
+                first.session, first.number, first.prompt, plan.kind, part_of=entries[-1].id, finished=not whole
+            )
+            if whole and (earlier := log.unfinished(entries)):
+                turn = replace(turn, key=earlier.key)
+            own = log.entry_for(turn)
+            plan.recovery, failures = recorder.write(plan.steps.values(), turn, plan.title(), checked_at)
             for path, error in failures.items():
-                step = plan.steps.pop(path)
-                plan.left[path] = (error.strerror or str(error)).lower()
-                plan.withheld.update({path: step.after} if step.after else {})
+                plan.withhold(plan.steps.pop(path), (error.strerror or str(error)).lower())
                 plan.failed |= error.errno not in _EXPECTED
             with recorder.store.transaction():
-                own = recorder.log.entry_for(turn)
-                if not any(error.errno in _WORTH_RETRYING for error in failures.values()):
-                    recorder.log.mark_undone(entries, by=own)
-            plan.done, plan.kept_in = True, recorder.keep(own, plan.withheld)
+                log.extend(turn)
+                if whole and not any(error.errno in _WORTH_RETRYING for error in failures.values()):
+                    log.finish(own)
+                    log.mark_undone(entries, by=own)
+            plan.done = True
+            plan.kept_in = recorder.keep(own, plan.withheld)
             notices.post(recorder.folder, turn.session, plan.notice())
             return plan
+
+    def recoveries(self) -> list[recovery.Recovery]:
+        with self._recorder.using_store():
+            return recovery.recoveries(self._recorder.store)
+
+    def recover(self, id: int, only: Collection[str] | None, destination: Path) -> list[str]:
+        with self._recorder.using_store():
+            store = self._recorder.store
+            states = {
+                key: state for key, state in recovery.overwritten(store, id).items() if not only or within(key, only)
+            }
+            for path, error in copy_out(store, destination, states).items() if states else ():
+                raise ToolError(f"Can't get back {escape_newlines(path)}: {error.strerror}.")
+            return sorted(states)
 
     def changed(self, session: str) -> list[str]:
         with self._recorded():
             effect = Effect()
-            effect.add(self._root, self._net(self._turns(session)))
+            effect.add(self._recorder.store, self._root, self._net(self._turns(session)))
             return effect.paths
 
-    def diff(self, session: str | None) -> str:
+    def diff(self, session: str | None, whole: bool) -> str:
         with self._recorded():
             entries = self._turns(session)
-            candidates = [[entry] for entry in reversed(entries)] if session is None else [entries]
-            changes: list[Change] = next(filter(None, map(self._net, candidates)), [])
-            parts = []
-            size = 0
-            for change in sorted(leaves([change for change in changes if not change.git_dir]), key=lambda c: c.path):
-                parts.append(self._describe(change) if size < MAX_DIFF_CHARACTERS else _remark(change, "not shown"))
-                size += len(parts[-1])
-            git_dirs = sorted({change.git_dir for change in changes if change.git_dir})
-            return "".join([*parts, *(f"Changed {escape_newlines(folder)}: git's own files\n" for folder in git_dirs)])
+            candidates = [entries] if whole else [[entry] for entry in reversed(entries)]
+            return self._differ().describe(next(filter(None, map(self._net, candidates)), []))
 
     def export_start(self, session: str, destination: Path) -> None:
         with self._up_to_date():
@@ -147,7 +175,7 @@ class UndoHistory:
         recorder = self._recorder
         with recorder.using_store():
             with recorder.tree.lock:
-                recorder.tree.include(recorder.log.outer_git_dirs())  # the turn may have deleted the way there
+                recorder.tree.include(recorder.log.outside())  # the turn may have deleted the way there
             recorder.sync(at_any_cost=True)
             yield
 
@@ -160,15 +188,22 @@ class UndoHistory:
                 recorder.sync(at_any_cost=True)
             yield
 
-    def _plan(self, kind: Literal["undo", "redo"], entries: list[LogEntry]) -> UndoPlan:
+    def _plan(self, plan: UndoPlan) -> UndoPlan:
         recorder = self._recorder
         with recorder.tree.lock:
             closed = set(recorder.tree.closed)
-        # A file tool can write inside a rebuildable tree, where nothing else looks.
-        if closed and (unwatched := {c.path for c in recorder.log.of(entries) if within(c.path, closed)}):
+        # Nothing else looks inside a rebuildable tree.
+        if closed and (unwatched := {c.path for c in recorder.log.of(plan.entries) if within(c.path, closed)}):
             recorder.recheck(unwatched)
             recorder.sync(at_any_cost=True)
-        return fill(UndoPlan(kind, entries), recorder.store, self._root)
+        return recorder.plan(plan)
+
+    def _differ(self) -> Differ:
+        return Differ(self._recorder.store, self._root, self._is_secret, self._name)
+
+    def _is_secret(self, key: str) -> bool:
+        top = Path("/") if key.startswith("/") else self._root
+        return self._recorder.secrets.is_secret(top, key.lstrip("/"))
 
     def _turns(self, session: str | None) -> list[LogEntry]:
         log = self._recorder.log
@@ -177,38 +212,9 @@ class UndoHistory:
         )
 
     def _net(self, entries: list[LogEntry]) -> list[Change]:
-        changes = (change for change in self._recorder.log.of(entries) if not change.doubtful)
+        changes = (change for change in self._recorder.log.of(entries) if not change.unclaimed)
         return significant(self._recorder.store, net(changes).values())
 
     def _refuse_if_pruned(self, session: str, back_to: int) -> None:
         if (last := self._recorder.log.pruned_through(session)) is not None and last >= back_to:
             raise ToolError(f"The checkpoints of this session up to turn {last} have been dropped to save space.")
-
-    def _describe(self, change: Change) -> str:
-        before = change.before
-        after = change.after
-        if before and after and before.ref == after.ref and stat.S_IFMT(before.mode) == stat.S_IFMT(after.mode):
-            return _remark(change, _modes(before, after))
-        if all(state is None or is_dir(state) for state in (before, after)):
-            return _remark(change, "a folder")
-        if self._recorder.secrets.is_secret(self._root, change.path):
-            return _remark(change, "a secret file, not shown")
-        contents: list[bytes | None] = []
-        for state in (before, after):
-            content = self._recorder.store.content(state, MAX_DIFF_FILE_BYTES)
-            if content is None and is_file(state):
-                return _remark(change, "too large to show")
-            contents.append(b"link to " + state.ref + b"\n" if state and is_link(state) else content)
-        text = unified(change.path, *contents) or _remark(change, "not a regular file")
-        if before and after and is_file(before) and is_file(after) and before.mode != after.mode:
-            text = _remark(change, _modes(before, after)) + text
-        return text
-
-
-def _modes(before: State, after: State) -> str:
-    return f"mode {stat.S_IMODE(before.mode):o} to {stat.S_IMODE(after.mode):o}"
-
-
-def _remark(change: Change, words: str) -> str:
-    verb = "Created" if change.before is None else "Changed" if change.after else "Deleted"
-    return f"{verb} {escape_newlines(change.path)}: {words}\n"

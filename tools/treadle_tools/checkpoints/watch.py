@@ -4,7 +4,13 @@ import os
 import select
 import sys
 import threading
+from collections import Counter
 from pathlib import Path
+from typing import Literal
+
+from treadle_tools.checkpoints.keys import join
+
+Event = Literal["written", "arrived", "removed"]  # closed after writing; renamed to; deleted or renamed from
 
 # A change made at the other end of one of these raises no event here.
 _REMOTE = ("nfs", "cifs", "smb", "9p", "fuse", "virtiofs", "vboxsf", "ceph", "lustre", "gpfs", "afs", "fakeowner")
@@ -15,6 +21,7 @@ class Watch:
 
     def __init__(self) -> None:
         self.active = False
+        self.events: Counter[tuple[str, Event]] = Counter()  # by key, until someone takes them
         self._folders: dict[int, str] = {}
         self._watches: dict[str, int] = {}
         if sys.platform == "linux":
@@ -26,6 +33,12 @@ class Watch:
                 | (flags.MOVED_FROM | flags.MOVED_TO | flags.MOVE_SELF | flags.DELETE_SELF)
                 | (flags.ONLYDIR | flags.DONT_FOLLOW | flags.EXCL_UNLINK)
             )
+            self._kinds: dict[int, Event] = {
+                flags.CLOSE_WRITE: "written",
+                flags.MOVED_TO: "arrived",
+                flags.MOVED_FROM: "removed",
+                flags.DELETE: "removed",
+            }
             self._lost = int(flags.Q_OVERFLOW | flags.UNMOUNT)
             try:
                 self._remote = _remote_devices()
@@ -74,6 +87,8 @@ class Watch:
                 return None
             if (folder := self._folders.get(event.wd)) is not None:
                 changed.setdefault(folder, set()).add(event.name)
+                if kind := self._kinds.get(event.mask):
+                    self.events[join(folder, event.name), kind] += 1
         return changed
 
     def close(self) -> None:

@@ -45,12 +45,26 @@ def unified(path: str, before: bytes | None, after: bytes | None) -> str:
         return f"Binary files {old_name} and {new_name} differ\n"
     old = io.BytesIO(before).readlines()
     new = io.BytesIO(after).readlines()
-    hunks: list[list[LineChange]] = []
+    return _show(old_name, new_name, hunks(old, new), old, new)
+
+
+def hunks(old: Lines, new: Lines) -> list[list[LineChange]]:
+    """The changes, with those that are close enough to share their context put together."""
+    groups: list[list[LineChange]] = []
     for change in changes(old, new):
-        if not hunks or change.start - hunks[-1][-1].end > 2 * _CONTEXT:
-            hunks.append([])
-        hunks[-1].append(change)
-    body = b"".join(part for hunk in hunks for part in _hunk(hunk, old, new))
+        if not groups or change.start - groups[-1][-1].end > 2 * _CONTEXT:
+            groups.append([])
+        groups[-1].append(change)
+    return groups
+
+
+def one_hunk(path: str, hunk: list[LineChange], old: list[bytes], new: list[bytes]) -> str:
+    name = escape_newlines(path).lstrip("/")
+    return _show(f"a/{name}", f"b/{name}", [hunk], old, new)
+
+
+def _show(old_name: str, new_name: str, groups: list[list[LineChange]], old: list[bytes], new: list[bytes]) -> str:
+    body = b"".join(part for hunk in groups for part in _hunk(hunk, old, new))
     return f"--- {old_name}\n+++ {new_name}\n{body.decode(errors='backslashreplace')}"
 
 

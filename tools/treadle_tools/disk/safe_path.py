@@ -44,7 +44,7 @@ def open_file(root: Path, relative: str) -> BinaryIO:
         return open_in(folder, name)
 
 
-def open_in(folder: int, name: str) -> BinaryIO:
+def open_in(folder: int | None, name: str) -> BinaryIO:
     """Open a regular file in a folder that is already open."""
     descriptor = os.open(name, FILE, dir_fd=folder)
     mode = os.fstat(descriptor).st_mode

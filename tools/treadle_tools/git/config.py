@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from treadle_tools.git import lfs
+
 MAX_CONFIG_BYTES = 4 * 2**20
 
 Setting = tuple[str, str]  # ("remote.origin.url", "https://example.com/x")
@@ -32,7 +34,9 @@ _HARMLESS = re.compile(
     | (advice|color|feature|index|pack|rerere|status)\..+
     | (commit|tag)\.gpgsign | init\.defaultbranch | pull\.(rebase|ff) | push\.(default|autosetupremote|followtags)
     | fetch\.prune | merge\.(ff|conflictstyle) | rebase\.(autostash|autosquash|updaterefs) | diff\.(renames|algorithm)
-    | gc\.(auto|autodetach) | maintenance\.auto | receive\.deny[a-z]+ | lfs\.repositoryformatversion
+    | gc\.(auto|autodetach) | maintenance\.auto | receive\.deny[a-z]+
+    | lfs\.(repositoryformatversion|url|pushurl|fetch(in|ex)clude|(.+\.)?(access|locksverify))
+    | remote\..+\.lfs(push)?url
     """,
     re.VERBOSE,
 )
@@ -81,9 +85,16 @@ def format_settings(settings: Iterable[Setting]) -> str:
 
 def is_harmless(setting: Setting) -> bool:
     name, value = setting
+    if setting in lfs.SETTINGS:
+        return True
     if name == "core.fsmonitor":
         return value.lower() in ("true", "false")
     return bool(_HARMLESS.fullmatch(name)) and (name.endswith(".description") or not _RUNS.match(value))
+
+
+def without_address(name: str) -> str:
+    """A setting's name, less any address in the middle of it, which can hold a token."""
+    return re.sub(r"\..*[:/@].*\.(?=\w+$)", ".*.", name) if "://" in name or "@" in name else name
 
 
 def read_settings(path: Path) -> list[Setting]:

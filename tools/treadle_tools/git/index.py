@@ -32,6 +32,9 @@ class IndexEntry(NamedTuple):
         return hashlib.new(_HASHES[len(self.digest)], blob, usedforsecurity=False).digest() == self.digest
 
 
+_Record = tuple[IndexEntry, bytes]  # with the bytes that come before its path
+
+
 def repository_of(folder: Path) -> Path | None:
     """The top of the work tree that holds this folder."""
     return next((top for top in (folder, *folder.parents) if os.path.lexists(top / ".git")), None)
@@ -67,6 +70,46 @@ def same_staging(one: bytes, other: bytes) -> bool:
     return False
 
 
+def differences(one: bytes, other: bytes) -> set[bytes]:
+    """The paths that two indexes stage differently. Raises ValueError if they can't be read."""
+    old, new = _by_path(one), _by_path(other)
+    return {path for path in old.keys() | new.keys() if _staging(old, path) != _staging(new, path)}
+
+
+def revert(now: bytes, before: bytes, after: bytes) -> bytes:
+    """`now`, less the changes from `before` to `after` that still stand. Raises ValueError as `differences` does."""
+    merged, old, new = _by_path(now), _by_path(before), _by_path(after)
+    for path in old.keys() | new.keys():
+        if _staging(old, path) != _staging(new, path) == _staging(merged, path):
+            merged[path] = old.get(path, [])
+    rows = [row for path in sorted(merged) for row in merged[path]]
+    version = 3 if any(entry.flags & _EXTENDED for entry, _ in rows) else 2
+    body = bytearray(struct.pack(">4sII", b"DIRC", version, len(rows)))
+    for entry, head in rows:
+        # Git trusts a file's times only if they are older than the index. This one is new, so they are left out.
+        record = bytes(24) + head[24:36] + bytes(4) + head[40:] + entry.path
+        body += record + bytes(8 - len(record) % 8)
+    kind = _HASHES[len(rows[0][0].digest)] if rows else "sha1"
+    return bytes(body) + hashlib.new(kind, body, usedforsecurity=False).digest()
+
+
+def _by_path(index: bytes) -> dict[bytes, list[_Record]]:
+    """Each path's entries: one, or up to three in a conflict."""
+    for size in _HASHES if index else ():
+        with suppress(ValueError):
+            found: dict[bytes, list[_Record]] = {}
+            for record in _records(index, size, whole=True):
+                found.setdefault(record[0].path, []).append(record)
+            return found
+    if index:
+        raise ValueError("not an index that can be rewritten")
+    return {}
+
+
+def _staging(index: dict[bytes, list[_Record]], path: bytes) -> list[IndexEntry]:
+    return [entry for entry, _ in index.get(path, ())]
+
+
 def gitlinks(index: bytes) -> set[bytes]:
     """The paths of the nested repositories that git will look into, even if the index is damaged further on."""
     found: set[bytes] = set()
@@ -78,7 +121,14 @@ def gitlinks(index: bytes) -> set[bytes]:
 
 
 def _entries(index: bytes, hash_size: int) -> Iterator[IndexEntry]:
-    """Versions 2 to 4 of the format that gitformat-index(5) describes. Raises ValueError for anything else."""
+    return (entry for entry, _ in _records(index, hash_size))
+
+
+def _records(index: bytes, hash_size: int, *, whole: bool = False) -> Iterator[_Record]:
+    """Versions 2 to 4 of the format that gitformat-index(5) describes. Raises ValueError for anything else.
+
+    With `whole`, also for a split or sparse index, whose entries don't tell all.
+    """
     head = struct.Struct(f">24xI12x{hash_size}sH")
     try:
         magic, version, count = struct.unpack_from(">4sII", index)
@@ -92,6 +142,7 @@ def _entries(index: bytes, hash_size: int) -> Iterator[IndexEntry]:
             if flags & _EXTENDED:
                 flags |= int.from_bytes(index[at : at + 2]) << 16
                 at += 2
+            fields = index[start:at]
             kept = b""
             if version == 4:  # a path is the previous one less its last few bytes, plus a new ending
                 drop = index[at] & 0x7F
@@ -105,6 +156,10 @@ def _entries(index: bytes, hash_size: int) -> Iterator[IndexEntry]:
             if flags & _NAME_LENGTH != min(len(path), _NAME_LENGTH):
                 raise ValueError("not this size of hash")
             start = end + 1 if version == 4 else start + (end - start + 8) // 8 * 8
-            yield IndexEntry(path, mode, digest, flags)
+            yield IndexEntry(path, mode, digest, flags), fields
+        while whole and start < len(index) - hash_size:
+            if not index[start : start + 1].isupper():  # an extension that a reader may not skip
+                raise ValueError("a split or sparse index")
+            start += 8 + int.from_bytes(index[start + 4 : start + 8])
     except (struct.error, IndexError):
         raise ValueError("a damaged git index") from None

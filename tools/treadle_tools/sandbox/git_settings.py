@@ -2,8 +2,10 @@
 
 import os
 import re
+import shlex
+import shutil
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,10 +13,13 @@ from treadle_tools.disk.programs import find_program
 from treadle_tools.git.config import format_settings
 from treadle_tools.git.index import repository_of
 
+# Not those for signing, credentials or addresses, which need what the sandbox hides.
 _KEYS = (
-    r"^((user|author|committer)\.(name|email)|init\.defaultbranch|core\.(autocrlf|eol|excludesfile|attributesfile)"
-    r"|safe\.directory|(pull|rebase|rerere|filter\.lfs)\..*|merge\.(ff|conflictstyle))$"
+    r"^((user|author|committer)\.(name|email)|init\.(defaultbranch|templatedir)|safe\.directory"
+    r"|core\.(autocrlf|eol|excludesfile|attributesfile|hookspath)|(pull|rebase|rerere|filter)\..*"
+    r"|merge\.(ff|conflictstyle|.*\.driver)|diff\..*\.textconv|push\.(default|autosetupremote))$"
 )
+_FOLDERS = ("core.hookspath", "init.templatedir")
 _DEFAULTS = [
     # A detached clean-up would be killed with its command, and leave its locks behind.
     ("gc.autoDetach", "false"),
@@ -26,7 +31,8 @@ _DEFAULTS = [
 _LISTS = {"ignore": ("core.excludesfile", ""), "attributes": ("core.attributesfile", " filter=treadle-secret")}
 
 
-def copy_git_settings(scratch: Path, home: Path, root: Path) -> None:
+def copy_git_settings(scratch: Path, home: Path, root: Path) -> list[Path]:
+    """Returns the user's hooks and filter programs, which commands must be able to read."""
     git = find_program("git", root) or "/usr/bin/git"
     query = [git, "config", "--global", "--includes", "--null", "--get-regexp", _KEYS]
     listing = b""
@@ -34,12 +40,38 @@ def copy_git_settings(scratch: Path, home: Path, root: Path) -> None:
         listing = subprocess.run(query, cwd=root, stdin=subprocess.DEVNULL, capture_output=True, timeout=5).stdout
     entries = (entry.partition("\n") for entry in os.fsdecode(listing).split("\0") if entry)
     settings = [(key, value if has_value else "true") for key, has_value, value in entries]
+    named = [path for key, value in settings for path in _paths_in(key, value)]
     for name, (key, _) in _LISTS.items():
         theirs = Path(os.path.expanduser(dict(settings).get(key) or home / ".config/git" / name))
         with suppress(OSError):
             (scratch / f"git-{name}").write_bytes(theirs.read_bytes())
         settings.append((key, str(scratch / f"output/git-{name}")))
     (scratch / "home/.gitconfig").write_bytes(os.fsencode(format_settings([*_DEFAULTS, *settings])))
+    return [path for path in named if not home.is_relative_to(path) and not path.is_relative_to(root)]
+
+
+def for_reading(variables: dict[str, str]) -> dict[str, str]:
+    """Git LFS and pytest write even when they only look. For a command that can't, they do so in its own folder."""
+    options = f"{variables.get('PYTEST_ADDOPTS', '')} -o cache_dir=$TMPDIR/pytest-cache"
+    variables = variables | {"PYTEST_ADDOPTS": options.lstrip()}
+    if not shutil.which("git-lfs", path=variables["PATH"]):
+        return variables
+    process = 'git -c lfs.storage="$TMPDIR/lfs" lfs filter-process --skip'
+    return variables | {"GIT_CONFIG_PARAMETERS": f"'filter.lfs.process={process}'"}
+
+
+def _paths_in(key: str, value: str) -> Iterator[Path]:
+    words = []
+    if key in _FOLDERS:
+        words = [value]
+    elif key.startswith(("filter.", "merge.", "diff.")):
+        with suppress(ValueError):
+            words = shlex.split(value.replace("$HOME/", "~/"))
+    for path in (Path(os.path.expanduser(word)) for word in words):
+        if path.is_absolute() and (path.is_dir() if key in _FOLDERS else path.is_file()):
+            yield path.resolve()
+            with suppress(OSError):  # hooks are often links into a folder of dot-files
+                yield from (hook.resolve() for hook in path.iterdir() if hook.is_symlink() and hook.is_file())
 
 
 def keep_from_git(scratch: Path, secrets: Iterable[Path]) -> None:

@@ -37,6 +37,7 @@ class PrivateHome:
     def __init__(self, root: Path, scratch: Path, cache: Path) -> None:
         """Blocks, while it looks at the user's home folder."""
         self.user = Home(root)
+        self.user.installs += copy_git_settings(scratch, self.user.path, root)
         self.folder = scratch / "home"
         self.variables: dict[str, str | None] = {}  # None takes one away
         self.view = HomeView(self.user, read=[*self.user.installs, *(cache.path for cache in self.user.caches)])
@@ -46,7 +47,6 @@ class PrivateHome:
         self._kept = cache / "home"  # the caches that outlast the session
         self._claim: int | None = None
         self._kept.mkdir(exist_ok=True)
-        copy_git_settings(scratch, self.user.path, root)
 
     async def furnish(self, backend: Backend, open_paths: list[Path], secrets: list[Path]) -> None:
         """`open_paths` are the workspace and what is granted. `secrets` are the files that commands may have whole."""

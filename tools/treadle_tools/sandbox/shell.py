@@ -18,6 +18,7 @@ from treadle_tools.sandbox.backend import Backend, SandboxError
 from treadle_tools.sandbox.backends.launch import KILLED
 from treadle_tools.sandbox.backends.unconfined import Unconfined
 from treadle_tools.sandbox.capture import Capture
+from treadle_tools.sandbox.git_settings import for_reading
 from treadle_tools.sandbox.jobs import Job
 from treadle_tools.sandbox.network.ports import Network
 from treadle_tools.sandbox.network.proxy import Proxy
@@ -290,7 +291,10 @@ class Shell:
             passed = [*self._grants.values("env"), *self._grants.values("secret")]
             env = environment.sandboxed(passed, self._home.variables)
             stale = self._spares.values()
-            self._spares = {False: Spares(env), True: Spares(environment.through_proxy(env, self._network.proxy_port))}
+            self._spares = {
+                False: Spares(for_reading(env)),
+                True: Spares(environment.through_proxy(env, self._network.proxy_port)),
+            }
             await asyncio.gather(*(spares.close() for spares in stale))
             await self._network.open_granted(self._grants)
 

@@ -14,6 +14,7 @@ from typing import Literal, Protocol
 from treadle_tools.sandbox import mounts
 from treadle_tools.sandbox.policy import TMP, Policy
 
+DISCARD = -1  # an answer to an open: it succeeds, and what is written goes nowhere
 MAX_PATHS = 10_000  # kept for each command. An observer hears of them all.
 
 # open: for writing, which may create it. make: a folder, link or pipe. alter: its mode or length.
@@ -30,6 +31,7 @@ class Write:
     pid: int
     source: str | None = None  # what is being moved or hard-linked there
     source_found: os.stat_result | None = None
+    mode: int | None = None  # the new one, if that is what it alters
     refused: bool = False  # the policy forbids it
 
     def program(self) -> str:
@@ -60,6 +62,7 @@ class WriteLog:
         self.recording = False  # not while the sandbox is being set up
         self.background = False
         self.observer: WriteObserver | None = None
+        self.root = str(policy.root)  # where the command finds the workspace
         self._policy = policy
         self._private_tmp = private_tmp
         self._paths: dict[str, None] = {}
@@ -85,7 +88,7 @@ class WriteLog:
             answer = errno.EROFS
         if len(self._paths) < MAX_PATHS:
             self._paths.update(dict.fromkeys(changed))
-        if answer != 0 and len(self._refused) < MAX_PATHS:
+        if answer not in (0, DISCARD) and len(self._refused) < MAX_PATHS:
             self._refused.update(dict.fromkeys(forbidden or (changed if answer else ())))
         return answer
 
@@ -104,6 +107,10 @@ class WriteLog:
             writable |= dict.fromkeys(map(str, policy.private), policy.writes)
         elif not policy.writes:  # its throwaway folder is in here
             writable[str(policy.scratch)] = True
+        else:  # with no mounts, nothing in a writable folder can be kept read-only
+            folders = tuple(f"{path}/" for path, allowed in writable.items() if allowed)
+            shown = (str(path) for path, level in policy.rules.items() if level != "hidden")
+            writable |= dict.fromkeys((path for path in shown if path.startswith(folders)), True)
         return dict.fromkeys(map(str, policy.reserved), False) | writable
 
     @cached_property

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from treadle_tools.sandbox.backends import seccomp
 from treadle_tools.sandbox.backends.listener import AT_FDCWD, AT_SYMLINK_NOFOLLOW, Handler, Syscall
-from treadle_tools.sandbox.writes import Write, WriteKind, WriteLog
+from treadle_tools.sandbox.writes import DISCARD, Write, WriteKind, WriteLog
 
 _Place = tuple[int | None, int | None]  # the positions of a folder or descriptor, and of a path
 _Found = tuple[str, os.stat_result | None]
@@ -23,6 +23,7 @@ class _Shape(NamedTuple):
     target: _Place
     source: _Place | None = None
     flags: int | None = None
+    mode: int | None = None
 
 
 _SHAPES = {
@@ -41,10 +42,11 @@ _SHAPES = {
     "rename": _Shape("move", (None, 1), (None, 0)),
     "renameat": _Shape("move", (2, 3), (0, 1)),
     "renameat2": _Shape("move", (2, 3), (0, 1), flags=4),
-    **dict.fromkeys(("chmod", "truncate"), _Shape("alter", (None, 0))),
-    "fchmod": _Shape("alter", (0, None)),
-    "fchmodat": _Shape("alter", (0, 1)),
-    "fchmodat2": _Shape("alter", (0, 1), flags=3),
+    "truncate": _Shape("alter", (None, 0)),
+    "chmod": _Shape("alter", (None, 0), mode=1),
+    "fchmod": _Shape("alter", (0, None), mode=1),
+    "fchmodat": _Shape("alter", (0, 1), mode=2),
+    "fchmodat2": _Shape("alter", (0, 1), flags=3, mode=2),
 }
 NAMES = tuple(_SHAPES)
 
@@ -68,10 +70,15 @@ def logging_to(log: WriteLog, then: Handler = proceed) -> Handler:
                 writes = []
             for write in writes:
                 if (answer := log.add(write)) is not None:
-                    return call.answer(answer)
+                    return _discard(call) if answer == DISCARD else call.answer(answer)
         return then(call)
 
     return handle
+
+
+def _discard(call: Syscall) -> None:
+    with open(os.devnull, "wb") as nowhere:
+        call.answer_with(nowhere.fileno(), os.O_CLOEXEC)
 
 
 @cache
@@ -81,7 +88,7 @@ def _names() -> dict[int, str]:
 
 def _read(call: Syscall, name: str) -> list[Write]:
     """What the call would change: nothing if it is bound to fail, and two paths if it swaps them."""
-    kind, target, source, flags_at = _SHAPES[name]
+    kind, target, source, flags_at, mode_at = _SHAPES[name]
     flags = 0 if flags_at is None else call.arguments[flags_at]
     if name == "openat2":  # its flags are in a structure, which the filter can't read
         flags = int.from_bytes(call.memory(2, 8), "little")
@@ -95,6 +102,8 @@ def _read(call: Syscall, name: str) -> list[Write]:
     if kind == "open" and found and not stat.S_ISREG(found.st_mode):
         return []  # a pipe, a device, or the folder of a file with no name
     write = Write(kind, path, found, call.pid)
+    if mode_at is not None:
+        write.mode = stat.S_IMODE(call.arguments[mode_at] & 0xFFFF)
     if source:
         write.source, write.source_found = _resolve(call, source, follow=False)
     if kind == "move" and not (write.source and write.source_found):

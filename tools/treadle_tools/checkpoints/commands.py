@@ -1,0 +1,64 @@
+"""What is known of the agent's running commands, besides the paths in the journal."""
+
+from pathlib import Path
+
+from treadle_tools.checkpoints.journal import Journal
+from treadle_tools.disk.open_files import holders, main_file, sandboxed_processes
+from treadle_tools.sandbox.writes import WriteLog
+
+
+class Commands:
+    """The commands that can write, from their start to their end. The write monitor adds what it sees them do."""
+
+    def __init__(self, root: Path, journal: Journal) -> None:
+        self._root = root
+        self._journal = journal
+        self._running: set[WriteLog] = set()
+        self.stopped_git: str | None = None  # a path that git had to change, and couldn't
+        self.written_by_git: set[str] = set()  # guarded paths that git did change
+        self.uncovered: set[str] = set()  # granted paths that were written, where undo doesn't follow
+
+    def add(self, log: WriteLog) -> None:
+        self._running.add(log)
+
+    def remove(self, log: WriteLog) -> None:
+        self._running.discard(log)
+
+    def running(self) -> bool:
+        return bool(self._running)
+
+    def has_blind_job(self) -> bool:
+        """Whether a background command keeps no write log. One that was never announced keeps none."""
+        jobs = [log for log in list(self._running) if log.background]
+        return not jobs or not all(log.complete for log in jobs)
+
+    def has_news(self) -> bool:
+        return bool(self.stopped_git or self.uncovered)
+
+    def take_news(self) -> tuple[str | None, set[str]]:
+        news = self.stopped_git, self.uncovered
+        self.stopped_git = None
+        self.uncovered = set()
+        self.written_by_git = set()
+        return news
+
+    def note_reverted(self, paths: list[str]) -> None:
+        """Reverting a part of git's work leaves it as half done as refusing would have."""
+        self.stopped_git = self.stopped_git or next((path for path in paths if path in self.written_by_git), None)
+
+    def held_files(self) -> set[str]:
+        """The journal's files that a command still has open. It can write to them with no further call."""
+        keys = {str(self._root / key): key for key in self._journal.opened()}
+        return (
+            {keys[holder.path] for holder in holders(keys, sandboxed_processes()) if holder.writing} if keys else set()
+        )
+
+    def find_shared_databases(self) -> None:
+        """A server writes through descriptors that stay open, so no event tells its writes from a command's."""
+        opened = self._journal.opened()
+        databases = {main_file(key) for key in opened if main_file(key) != key}
+        files = {str(self._root / key): key for key in databases}
+        if found := [holder for holder in holders(files) if holder.writing]:
+            ours = sandboxed_processes()
+            shared = {files[holder.path] for holder in found if holder.pid not in ours}
+            self._journal.share(key for key in opened if main_file(key) in shared)

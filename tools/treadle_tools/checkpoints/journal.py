@@ -1,0 +1,229 @@
+"""The paths that the agent's processes have written since the last checkpoint, kept where `kill -9` can't lose them.
+
+The snapshot says what changed, and this says by whom. Each call is also set against the file system's events: more
+events than calls mean that someone else wrote the same path.
+"""
+
+import itertools
+import json
+import os
+import shutil
+import threading
+import time
+from collections import Counter
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+from treadle_tools.checkpoints.keys import within
+from treadle_tools.checkpoints.state import How, State, pack, unpack
+from treadle_tools.checkpoints.watch import Event
+
+_LOG = "log"
+_SETTLING_SECONDS = 1.0  # a call that was seen this long ago has been carried out
+
+
+@dataclass(slots=True)
+class Version:
+    """A state that a path passed through between two checkpoints."""
+
+    state: State | None
+    how: How | None = None  # None if the agent found it so
+    copy: str | None = None  # the name of its content in the journal's folder
+    taken: bool = False  # a checkpoint is recording it
+
+
+@dataclass(slots=True)
+class _Calls:
+    """The calls on one file, under any of its names."""
+
+    unmatched: dict[Event, int] = field(default_factory=dict)  # less the events that they explain
+    latest: float = 0.0
+    opened: bool = False
+    held: bool = False  # a running command had it open at the last checkpoint
+    forgiven: int = 0  # others' saves that a version already accounts for
+
+
+class Journal:
+    """One process's journal. Hold `lock` to change it."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.lock = threading.RLock()
+        self.versions: dict[str, list[Version]] = {}
+        self.unwatched: set[str] = set()  # paths whose changes raise no event
+        self.fresh = False  # whether a call has come since the last checkpoint
+        self._calls: dict[str, _Calls] = {}
+        self._folded: dict[str, str] = {}
+        self._trees: set[str] = set()  # moved folders, with all that is in them
+        self._shared: set[str] = set()
+        self._deleted_by_others: set[str] = set()
+        self._file: int | None = None
+        self._copies = itertools.count()
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        """Another process's journal."""
+        journal = cls(folder)
+        with suppress(OSError, ValueError), open(folder / _LOG, "rb") as log:
+            for kind, key, *rows in map(json.loads, log):
+                if kind == "versions":
+                    journal.versions[key] = [
+                        Version(unpack(state and bytes.fromhex(state)), how, copy) for state, how, copy in rows
+                    ]
+                elif kind == "tree":
+                    journal._trees.add(key)
+                else:
+                    journal._calls[key] = _Calls()
+                    journal._folded[key.casefold()] = key
+        return journal
+
+    def __bool__(self) -> bool:
+        return bool(self._calls)
+
+    def has(self, key: str) -> bool:
+        return key in self._calls or (bool(self._trees) and within(key, self._trees))
+
+    def spelling(self, key: str) -> str | None:
+        """A written path that differs from this one only in case."""
+        return self._folded.get(key.casefold())
+
+    def is_shared(self, key: str, *, deleted: bool) -> bool:
+        """Whether someone else had a hand in the path's new state."""
+        return key in (self._deleted_by_others if deleted else self._shared)
+
+    def has_recent(self) -> bool:
+        """Whether a checkpoint would retire something, sooner or later."""
+        with self.lock:
+            return self.fresh or not all(calls.held for calls in self._calls.values())
+
+    def add(self, key: str, event: Event | None = None) -> None:
+        """Note a call, which will raise this event."""
+        if (calls := self._calls.get(key)) is None:
+            calls = self._calls[key] = _Calls()
+            self._folded[key.casefold()] = key
+            self._write("path", key)
+        calls.latest = time.monotonic()
+        self.fresh = True
+        if event:
+            calls.unmatched[event] = calls.unmatched.get(event, 0) + 1
+            calls.opened |= event == "written"
+
+    def add_tree(self, key: str) -> None:
+        self._trees.add(key)
+        self._write("tree", key)
+
+    def join(self, source: str, target: str) -> None:
+        """A file is moving, and its events may come under either name."""
+        old, new = self._calls[source], self._calls[target]
+        if old is not new:
+            for event, count in new.unmatched.items():
+                old.unmatched[event] = old.unmatched.get(event, 0) + count
+            old.opened |= new.opened
+            old.forgiven += new.forgiven
+            new.unmatched = {}
+            self._calls[target] = old
+
+    def forgive(self, key: str) -> None:
+        self._calls[key].forgiven += 1
+
+    def share(self, keys: Iterable[str]) -> None:
+        for key in keys:
+            self._shared.add(key)
+            self._deleted_by_others.add(key)
+
+    def new_copy(self) -> Path:
+        self.folder.mkdir(0o700, parents=True, exist_ok=True)
+        return self.folder / str(next(self._copies))
+
+    def set_versions(self, key: str, versions: list[Version]) -> None:
+        """The copies that only the old list needed are deleted."""
+        for copy in {old.copy for old in self.versions.get(key, ())} - {new.copy for new in versions}:
+            if copy:
+                (self.folder / copy).unlink(missing_ok=True)
+        self.versions[key] = versions
+        self._write_versions(key)
+        if not versions:
+            del self.versions[key]
+
+    def take_versions(self) -> dict[str, list[Version]]:
+        with self.lock:
+            self.fresh = False
+            for version in itertools.chain(*self.versions.values()):
+                version.taken = True
+            return {key: list(versions) for key, versions in self.versions.items()}
+
+    def reconcile(self, events: Counter[tuple[str, Event]], ignored: Collection[str] = ()) -> None:
+        """Find the paths that others wrote too."""
+        with self.lock:
+            for (key, event), count in events.items():
+                if (calls := self._calls.get(key)) and key not in ignored:
+                    calls.unmatched[event] = calls.unmatched.get(event, 0) - count
+            for key, calls in self._calls.items():
+                surplus = {event: -count for event, count in calls.unmatched.items() if count < 0}
+                if surplus.pop("removed", 0) > calls.forgiven:
+                    self._deleted_by_others.add(key)
+                if sum(surplus.values()) > calls.forgiven:
+                    self._shared.add(key)
+
+    def opened(self) -> list[str]:
+        with self.lock:
+            return [key for key, calls in self._calls.items() if calls.opened]
+
+    def retire(self, began: float, held: Collection[str] | None) -> None:
+        """Forget what the checkpoint that `began` then has recorded.
+
+        `held` is the files that running commands have open for writing, or None if no command is running.
+        """
+        with self.lock:
+            if not self._calls:
+                return
+            for key, versions in list(self.versions.items()):
+                self.set_versions(key, [version for version in versions if not version.taken])
+            done = began if held is None else began - _SETTLING_SECONDS
+            staying = {}
+            for key, calls in self._calls.items():
+                calls.held = key in (held or ())
+                if calls.held or calls.latest >= done:
+                    calls.unmatched = {event: count for event, count in calls.unmatched.items() if count > 0}
+                    calls.forgiven = 0
+                    staying[key] = calls
+            self._calls = staying
+            self._folded = {key.casefold(): key for key in staying}
+            self._trees &= staying.keys()
+            self.unwatched &= staying.keys()
+            self._shared = set()
+            self._deleted_by_others = set()
+            self._write_anew()
+
+    def close(self) -> None:
+        """What is left is for the next process to settle."""
+        with self.lock:
+            if self._file is not None:
+                os.close(self._file)
+                self._file = None
+            if not self._calls:
+                shutil.rmtree(self.folder, ignore_errors=True)
+
+    def _write_anew(self) -> None:
+        if self._file is not None:
+            os.ftruncate(self._file, 0)
+        for key in self._calls:
+            self._write("tree" if key in self._trees else "path", key)
+        for key in self.versions:
+            self._write_versions(key)
+
+    def _write_versions(self, key: str) -> None:
+        rows = ([(packed := pack(each.state)) and packed.hex(), each.how, each.copy] for each in self.versions[key])
+        self._write("versions", key, *rows)
+
+    def _write(self, *record: Any) -> None:
+        try:
+            if self._file is None:
+                self.folder.mkdir(0o700, parents=True, exist_ok=True)
+                self._file = os.open(self.folder / _LOG, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+            os.write(self._file, json.dumps(record).encode() + b"\n")
+        except OSError:
+            return  # on a full disk it is still known in memory

@@ -1,0 +1,333 @@
+"""Sees each write of a command before it happens, on the thread that answers the call.
+
+It notes the path in the journal, and first saves what no checkpoint holds: a file that is too large, one inside
+`node_modules`, or one that the user saved a moment ago.
+"""
+
+import errno
+import os
+import stat
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from treadle_tools.checkpoints import notices
+from treadle_tools.checkpoints.git_dirs import git_dir_around, is_object
+from treadle_tools.checkpoints.git_writes import GitWrites
+from treadle_tools.checkpoints.journal import Version
+from treadle_tools.checkpoints.keys import join, key_of, lineage, parent_of, split, within
+from treadle_tools.checkpoints.rebuildable import CACHES, is_installed, is_scratch
+from treadle_tools.checkpoints.recorder import Recorder
+from treadle_tools.checkpoints.state import REBUILDABLE, REPLACED, How, State, identity, state_of
+from treadle_tools.checkpoints.tree import MAX_FILE_BYTES
+from treadle_tools.checkpoints.watch import Event
+from treadle_tools.disk.copying import copy_file
+from treadle_tools.grants import Grant, Grants
+from treadle_tools.sandbox.writes import Write, WriteLog
+
+MAX_INSTALLED_CHANGES = 2000  # in one tree between two checkpoints; more is a reinstall, which is named and not saved
+_CLOCK_SLACK_NS = 20_000_000  # file times lag the clock
+_EVENTS: dict[str, Event] = {"open": "written", "move": "arrived", "remove": "removed"}
+
+
+class WriteMonitor:
+    """The `WriteObserver` of a workspace's commands."""
+
+    def __init__(
+        self, recorder: Recorder, grants: Grants, began: Callable[[WriteLog], None], ended: Callable[[WriteLog], None]
+    ) -> None:
+        self._began = began
+        self._ended = ended
+        self._recorder = recorder
+        self._journal = recorder.journal
+        self._tree = recorder.tree
+        self._root = recorder.root
+        self._inside = f"{str(recorder.root).rstrip('/')}/"
+        self._grants = grants
+        self._git = GitWrites(recorder, grants, partial(self._version_now, copy=True), self._tell)
+        self._changes_in: Counter[str] = Counter()  # for each installed tree
+        self._linked: dict[int, set[str]] = {}  # by inode, the names that commands have hard-linked
+        self._told: set[str] = set()
+        self._pass = 0
+
+    def began(self, log: WriteLog) -> None:
+        self._told = set()
+        self._recorder.commands.add(log)
+        self._began(log)
+
+    def ended(self, log: WriteLog) -> None:
+        self._recorder.commands.remove(log)
+        self._ended(log)
+
+    def before(self, log: WriteLog, write: Write) -> int | None:
+        if log.root != self._inside[:-1]:
+            write = replace(
+                write, path=self._real(log, write.path), source=write.source and self._real(log, write.source)
+            )
+        key = self._key(write.path)
+        source = self._key(write.source) if write.source else None
+        with self._journal.lock:
+            if self._pass != self._recorder.passes:
+                self._pass = self._recorder.passes
+                self._changes_in.clear()
+                self._linked.clear()
+            if (answer := self._git.judge(write, key, source)) is not None:
+                return answer
+            if key is None and not write.refused:
+                self._left_the_workspace(write)
+            if write.refused:  # it can get through all the same, if an editor's save has taken a mount away
+                for end in filter(None, (key, source if write.kind == "move" else None)):
+                    self._journal.add(end)
+            elif key or source:
+                try:
+                    self._prepare(write, key, source)
+                except _CannotSave as error:
+                    self._tell(notices.unsaved_refused(error.key, str(self._root / error.key)))
+                    return errno.EROFS
+        return None
+
+    def _real(self, log: WriteLog, path: str) -> str:
+        """A private copy is shown to its commands at the path of the original."""
+        return str(self._root) + path.removeprefix(log.root) if f"{path}/".startswith(f"{log.root}/") else path
+
+    def _key(self, path: str) -> str | None:
+        key = path[len(self._inside) :] if path.startswith(self._inside) else key_of(self._root, path)
+        return key if self._tree.covers(key) else None
+
+    def _prepare(self, write: Write, key: str | None, source: str | None) -> None:
+        found = write.found
+        if write.kind == "move":
+            self._move(write, key, source)
+        elif key:
+            in_place = write.kind in ("open", "alter")
+            self._touch(key, found, _EVENTS.get(write.kind), in_place=in_place)
+            if in_place and found and found.st_nlink > 1 and stat.S_ISREG(found.st_mode):
+                self._mind_other_names(key, found)
+            if source and write.source_found:
+                self._linked.setdefault(write.source_found.st_ino, set()).update((key, source))
+
+    def _move(self, write: Write, key: str | None, source: str | None) -> None:
+        assert write.source and write.source_found
+        exact = key and source and not stat.S_ISDIR(write.source_found.st_mode) and self._is_traced(key)
+        if exact and key:
+            # Git replaces its files whole and under a lock, so both versions are exactly known.
+            self._version_now(key, write.found, None)
+            self._version_now(key, write.source_found, "logged", source)
+            self._journal.add(key, "arrived")
+        elif key:
+            self._touch(key, write.found, "arrived")
+        if source in self._recorder.closed and source:
+            self._replace_tree(source)
+        elif source:
+            self._touch(source, write.source_found, "removed", stays=True)
+        if key and source and not exact:
+            self._join(source, key)
+        if stat.S_ISDIR(write.source_found.st_mode):
+            self._move_contents(write.source if source else f"/proc/{write.pid}/root{write.source}", key, source)
+
+    def _move_contents(self, folder: str, key: str | None, source: str | None) -> None:
+        ends = [end for end in (key, source) if end]
+        if source not in self._recorder.closed and not all(map(self._is_ignored, ends)):
+            for inner, status in _contents(folder):
+                if source:
+                    self._touch(join(source, inner), status, None, stays=True)
+                if key:
+                    self._touch(join(key, inner), None, None)
+                if key and source:
+                    self._join(join(source, inner), join(key, inner))
+        layout = self._recorder.layout
+        for end in ends:  # whatever turns up in a place that git obeys is the command's, and is judged
+            if layout and (end in layout.pinned or git_dir_around(end, layout.git_dirs) or layout.why_sealed(end)):
+                self._journal.add_tree(end)
+
+    def _join(self, source: str, target: str) -> None:
+        with suppress(KeyError):  # one of them is in a tree that isn't followed
+            self._journal.join(source, target)
+
+    def _touch(
+        self, key: str, found: os.stat_result | None, event: Event | None, in_place: bool = False, stays: bool = False
+    ) -> None:
+        """Note a call on a path. If it `stays`, the file lives on under another name."""
+        journal = self._journal
+        recorder = self._recorder
+        top = self._rebuildable_around(key)
+        if top and not self._follows(top, key, event):
+            return
+        first = not journal.has(key)
+        versions = journal.versions.get(key)
+        # A small file that lives on is copied, since a link to it would look like a second name.
+        copy = in_place or (stays and found is not None and found.st_size <= MAX_FILE_BYTES)
+        newer = False
+        plain = found is not None and stat.S_ISREG(found.st_mode)
+        if event == "removed" and plain and not key.endswith(".lock") and self._is_traced(key):
+            self._version_now(key, found, None)
+            self._version_now(key, None, "logged")
+        elif versions and versions[-1].how:
+            self._version_now(key, found, None, copy=copy)
+        elif first and top:
+            self._version_now(key, found, None, copy=copy)
+            journal.unwatched.add(key)
+        elif first and found and not stat.S_ISDIR(found.st_mode):
+            newer = found.st_ctime_ns > recorder.synced_at - _CLOCK_SLACK_NS
+            if newer or found.st_size > MAX_FILE_BYTES or (recorder.unsaved and within(key, recorder.unsaved)):
+                self._version_now(key, found, None, copy=copy)
+        journal.add(key, event)
+        if newer and found and found.st_ctime_ns > recorder.synced_at:
+            journal.forgive(key)
+
+    def _rebuildable_around(self, key: str) -> str | None:
+        closed = self._recorder.closed
+        return next((above for above in lineage(key) if above in closed), None) if closed else None
+
+    def _is_ignored(self, key: str) -> bool:
+        top = self._rebuildable_around(key)
+        return top is not None and (not is_installed(top) or self._changes_in[top] > MAX_INSTALLED_CHANGES)
+
+    def _follows(self, top: str, key: str, event: Event | None) -> bool:
+        """Whether a write in a rebuildable tree is saved like any other: not build output, caches or a reinstall."""
+        if key == top:
+            if event == "removed" and self._changes_in[top] and not self._is_ignored(top):
+                return True  # all that it held has been saved
+            self._journal.add(key, event)
+            return False
+        if self._is_ignored(key) or is_scratch(key[len(top) + 1 :]):
+            return False
+        if split(key)[1] in CACHES:
+            return True
+        if not self._journal.has(key):
+            self._changes_in[top] += 1
+        if self._changes_in[top] > MAX_INSTALLED_CHANGES:
+            self._replace_tree(top)
+            return False
+        return True
+
+    def _replace_tree(self, top: str) -> None:
+        journal = self._journal
+        self._changes_in[top] = MAX_INSTALLED_CHANGES + 1
+        for key in [key for key in journal.versions if key.startswith(f"{top}/")]:
+            journal.set_versions(key, [])
+            journal.unwatched.discard(key)
+        with suppress(OSError):
+            mode = os.lstat(self._root / top).st_mode
+            journal.set_versions(top, [Version(State(mode, REPLACED))])
+            journal.add(top)
+
+    def _is_traced(self, key: str) -> bool:
+        """Whether it is one of git's own files, and no command has written it in any other way."""
+        layout = self._recorder.layout
+        in_git = layout is not None and git_dir_around(key, layout.git_dirs) not in (None, key)
+        return in_git and not is_object(key) and not self._is_open_ended(key)
+
+    def _is_open_ended(self, key: str) -> bool:
+        """Whether a command has written it since its last known version."""
+        versions = self._journal.versions.get(key)
+        return self._journal.has(key) and not (versions and versions[-1].how)
+
+    def _version_now(
+        self, key: str, found: os.stat_result | None, how: How | None, at: str | None = None, copy: bool = False
+    ) -> None:
+        """Add what is now at the path, or `at` another, as the path's next version."""
+        journal = self._journal
+        versions = list(journal.versions.get(key, ()))
+        how = how or ("logged" if self._is_open_ended(key) else None)
+        try:
+            with parent_of(self._root, at or key) as (folder, name):
+                state = found and state_of(found, folder, name)
+                if state and stat.S_ISDIR(state.mode) and split(key)[1] in CACHES:
+                    state = State(state.mode, REBUILDABLE)
+                if versions and versions[-1].state == state and not copy:
+                    version = Version(state, how, versions[-1].copy)
+                else:
+                    version = Version(state, how, self._copy(key, folder, name, found, copy))
+        except (FileNotFoundError, NotADirectoryError):
+            version = Version(None, how)
+        except OSError:
+            return  # it is as unreadable to undo as it was to the checkpoint
+        # Of a run of the agent's own versions, only the last matters.
+        run = versions[-2:]
+        if how and len(run) == 2 and run[0].how == how and not run[1].how and run[0].state == run[1].state:
+            versions = versions if run[0].taken else versions[:-2]
+        journal.set_versions(key, [*versions, version])
+
+    def _copy(self, key: str, folder: int | None, name: str, found: os.stat_result | None, copy: bool) -> str | None:
+        if not found or not stat.S_ISREG(found.st_mode):
+            return None
+        recorder = self._recorder
+        large = found.st_size > MAX_FILE_BYTES
+        if large and key in recorder.expendable:
+            return None
+        with suppress(OSError):
+            kept = os.lstat(recorder.folder / "links" / identity(found)[1:].decode())
+            if not (copy and os.path.samestat(kept, found)):
+                return None  # an earlier step has saved this very version
+        try:
+            target = self._journal.new_copy()
+            if not copy:
+                with suppress(OSError):
+                    os.link(name, target, src_dir_fd=folder, follow_symlinks=False)
+                    return target.name
+            if large and not recorder.has_room_to_copy(found.st_size):
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+            copy_file(folder, name, target)
+        except OSError:
+            unsaved = large or within(key, recorder.unsaved)
+            if unsaved and not self._grants.cover(Grant("write", str(self._root / key))):
+                raise _CannotSave(key) from None
+            return None
+        return target.name
+
+    def _mind_other_names(self, key: str, found: os.stat_result) -> None:
+        """A write in place reaches all of a file's names. If one of them is elsewhere, this one is split off."""
+        names = set()
+        for other in {key, *self._tree.names_of(found.st_ino), *self._linked.get(found.st_ino, ())}:
+            with suppress(OSError):
+                if os.path.samestat(os.lstat(self._root / other), found):
+                    names.add(other)
+        if key not in names or len(names) >= found.st_nlink:  # if not there, it is under an overlay
+            for other in names - {key}:
+                self._touch(other, found, None, in_place=True)
+                self._journal.unwatched.add(other)
+            return
+        draft = f".treadle-{threading.get_native_id()}.tmp"
+        try:
+            with parent_of(self._root, key) as (folder, name):
+                copy_file(folder, name, draft, folder)
+                os.rename(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+        except OSError:
+            raise _CannotSave(key) from None
+        if self._journal.has(key):
+            self._journal.add(key, "arrived")
+
+    def _left_the_workspace(self, write: Write) -> None:
+        if granted := [grant for grant in self._grants.values("write") if Path(write.path).is_relative_to(grant)]:
+            self._recorder.commands.uncovered.add(granted[0])
+            self._tell(notices.uncovered(granted[0]))
+
+    def _tell(self, note: str) -> None:
+        if note not in self._told:
+            self._told.add(note)
+            self._recorder.notes.waiting.append(note)
+
+
+class _CannotSave(Exception):
+    """A write has to be refused, as it would destroy the only copy of something."""
+
+    def __init__(self, key: str) -> None:
+        self.key = key
+
+
+def _contents(top: str) -> Iterator[tuple[str, os.stat_result]]:
+    """Everything below a folder, by its path from there."""
+    folders = [""]
+    while folders:
+        folder = folders.pop()
+        with suppress(OSError), os.scandir(f"{top}/{folder}") as entries:
+            for entry in entries:
+                status = entry.stat(follow_symlinks=False)
+                yield join(folder, entry.name), status
+                if stat.S_ISDIR(status.st_mode):
+                    folders.append(join(folder, entry.name))

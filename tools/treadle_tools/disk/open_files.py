@@ -1,0 +1,95 @@
+"""Finds the processes that have a file open, so that it isn't replaced under them."""
+
+import fcntl
+import os
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+_SQLITE_FILES = ("-wal", "-shm", "-journal")
+_COMPANIONS = (*_SQLITE_FILES, ".wal", "-lock")  # also DuckDB's and LMDB's
+
+
+class Holder(NamedTuple):
+    """A process with a file open."""
+
+    path: str
+    pid: int
+    writing: bool
+
+
+def main_file(path: str) -> str:
+    """The database that a journal belongs to. Any other path is its own."""
+    if path.endswith(_COMPANIONS):
+        return next(path.removesuffix(suffix) for suffix in _COMPANIONS if path.endswith(suffix))
+    return path
+
+
+def holders(paths: Collection[str], pids: Iterable[int] | None = None) -> Iterator[Holder]:
+    """Among the given processes, or all that this user may look into. Only Linux tells."""
+    names = set(map(os.path.basename, paths))
+    inodes: dict[tuple[int, int], str] | None = None
+    for pid in () if not paths else _every_process() if pids is None else pids:
+        for number in _listing(f"/proc/{pid}/fd"):
+            with suppress(OSError):
+                link = f"/proc/{pid}/fd/{number}"
+                # By inode, since a container has other paths. The name comes first, as a remote file is slow to ask.
+                if os.path.basename(os.readlink(link)) in names:
+                    inodes = _inodes(paths) if inodes is None else inodes
+                    status = os.stat(link)
+                    if path := inodes.get((status.st_dev, status.st_ino)):
+                        yield Holder(path, pid, bool(os.lstat(link).st_mode & 0o200))
+
+
+def is_locked(path: Path) -> bool:
+    """Whether another process holds a lock on it, as a database does. This works for any user, and on macOS."""
+    with suppress(OSError), open(path, "rb+", opener=lambda name, flags: os.open(name, flags | os.O_NOFOLLOW)) as file:
+        try:
+            fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except (BlockingIOError, PermissionError):
+            return True
+    return False
+
+
+def sandboxed_processes() -> set[int]:
+    """Those of this process's descendants that are under a seccomp filter which it is not under."""
+    own = _filters(os.getpid())
+    found = set()
+    parents = [os.getpid()]
+    while parents:
+        parent = parents.pop()
+        if _filters(parent) > own:
+            found.add(parent)
+        for thread in _listing(f"/proc/{parent}/task"):
+            with suppress(OSError):
+                parents += map(int, Path(f"/proc/{parent}/task/{thread}/children").read_bytes().split())
+    return found
+
+
+def _filters(pid: int) -> int:
+    with suppress(OSError, IndexError):
+        status = Path(f"/proc/{pid}/status").read_bytes()
+        count = status.partition(b"\nSeccomp_filters:")[2] or status.partition(b"\nSeccomp:")[2]  # before Linux 5.9
+        return int(count.split()[0])
+    return 0
+
+
+def _every_process() -> list[int]:
+    return [int(name) for name in _listing("/proc") if name.isdigit()]
+
+
+def _listing(folder: str) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except OSError:
+        return []
+
+
+def _inodes(paths: Iterable[str]) -> dict[tuple[int, int], str]:
+    inodes = {}
+    for path in paths:
+        with suppress(OSError):
+            status = os.lstat(path)
+            inodes[status.st_dev, status.st_ino] = path
+    return inodes

@@ -1,0 +1,77 @@
+"""Asks git about commits. It runs outside the sandbox, so only plumbing is used, with nothing that starts a program."""
+
+import hashlib
+import mmap
+import os
+import subprocess
+from bisect import bisect_left
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from treadle_tools.disk.programs import find_program
+from treadle_tools.disk.safe_path import open_file
+
+_SECONDS = 20
+_MAX_VERSIONS = 200
+_INDEX_HEAD = 8 + 256 * 4  # a version 2 pack index: its signature, then a count for each first byte
+
+
+def commits_between(root: Path, git_dir: Path, old: str | None, new: str, limit: int) -> list[str]:
+    """A line for each commit that `new` has and `old` lacks, newest first. With no `old`, just the newest."""
+    span = [f"--max-count={limit}", new, f"^{old}"] if old else ["--max-count=1", new]
+    listing = _git(root, git_dir, "rev-list", "--oneline", *span, "--")
+    return listing.decode(errors="replace").splitlines()
+
+
+def commits_with(root: Path, git_dir: Path, path: str, content: bytes, *, executable: bool) -> Iterator[str]:
+    """The commits that gave this content to this path."""
+    commits = _git(root, git_dir, "rev-list", "--all", "--full-history", f"--max-count={_MAX_VERSIONS}", "--", path)
+    options = ("--stdin", "-r", "-m", "--root", "--raw", "--no-abbrev", "--no-renames")
+    blob = b"blob %d\0%s" % (len(content), content)
+    names = {hashlib.new(kind, blob, usedforsecurity=False).hexdigest() for kind in ("sha1", "sha256")}
+    commit = ""
+    for line in os.fsdecode(_git(root, git_dir, "diff-tree", *options, "--", path, given=commits)).splitlines():
+        if not line.startswith(":"):
+            commit = line
+        elif (fields := line.split())[3] in names and fields[1] == ("100755" if executable else "100644"):
+            yield commit
+
+
+def files_holding(git_dir: Path, name: str) -> Iterator[Path]:
+    """The loose object, and the index of each pack, that hold the object with this name."""
+    if (loose := git_dir / "objects" / name[:2] / name[2:]).exists():
+        yield loose
+    wanted = bytes.fromhex(name)
+    for index in (git_dir / "objects/pack").glob("*.idx"):
+        with suppress(OSError, ValueError), open_file(index.parent, index.name) as file:
+            with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+                found = _lists(data, wanted)
+            if found:
+                yield index
+
+
+def _lists(index: mmap.mmap, wanted: bytes) -> bool:
+    def name_at(position: int) -> bytes:
+        start = _INDEX_HEAD + position * len(wanted)
+        return index[start : start + len(wanted)]
+
+    count = int.from_bytes(index[_INDEX_HEAD - 4 : _INDEX_HEAD])
+    position = bisect_left(range(count), wanted, key=name_at)
+    return position < count and name_at(position) == wanted
+
+
+def _git(root: Path, git_dir: Path, *arguments: str, given: bytes = b"") -> bytes:
+    """What it printed, which is nothing if it failed."""
+    env = {
+        "GIT_DIR": str(git_dir),
+        "GIT_ALLOW_PROTOCOL": "",  # or a partial clone would fetch what it lacks
+        "GIT_NO_REPLACE_OBJECTS": "1",
+        "GIT_LITERAL_PATHSPECS": "1",
+        "GIT_CONFIG_NOSYSTEM": "1",
+    }
+    if git := find_program("git", root):
+        command = [git, "--no-pager", "-c", "core.fsmonitor=false", *arguments]
+        with suppress(OSError, subprocess.TimeoutExpired):
+            return subprocess.run(command, env=env, cwd="/", input=given, capture_output=True, timeout=_SECONDS).stdout
+    return b""
