@@ -10,7 +10,7 @@ from pathlib import Path
 from treadle.setup.findings import Finding, Kind, Unusable
 from treadle.setup.places import Places
 from treadle_tools.disk.safe_path import open_file
-from treadle_tools.files.guard import PathGuard
+from treadle_tools.files.guard import PathGuard, Restriction
 from treadle_tools.output import ToolError
 from treadle_tools.sandbox.toolchains import CREDENTIALS, TOOLCHAINS
 
@@ -70,7 +70,7 @@ class Reader:
         names = " ".join([CREDENTIALS, *(toolchain.credentials for toolchain in TOOLCHAINS.values())]).split()
         return tuple(f"{os.path.realpath(Path.home() / name)}/" for name in names)
 
-    def _check(self, real: Path, restriction: str, personal: bool) -> None:
+    def _check(self, real: Path, restriction: Restriction, personal: bool) -> None:
         # The agents' own folders are hidden for the keys in them, but they also hold the user's prose.
         tops = [top.resolve() for top in (self.places.config, self.places.claude, self.places.codex) if top]
         is_prose = real.suffix == ".md" or real.parent.name == "agents"

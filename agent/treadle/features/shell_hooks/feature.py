@@ -157,6 +157,10 @@ class ShellHooks(Hook):
         names = names_of(call.name)
         given = payloads.tool_input(call, turn.agent.workspace.shown_at)
         fields = {"tool_name": names[0], "tool_input": given, "tool_use_id": call.id, **more}
+        for name, entry in self._setup.servers.items():
+            if call.name.startswith(f"mcp__{name}__"):
+                in_project = entry.source and entry.source.is_relative_to(self._places.root)
+                fields["mcp_server"] = {"name": name, "source": "project" if in_project else "user"}
         verdict = await self._fire(turn.agent, event, fields, *names, call=call)
         if verdict.stop:
             turn.proposed = Ending("blocked", verdict.stop)
