@@ -39,6 +39,7 @@ from treadle.model.client import Model
 from treadle.model.provider import Provider
 from treadle.setup.settings_files import Setup
 from treadle_tools.tool import Tool
+from treadle_tools.view import View
 
 
 def default_hooks(settings: Settings, dirs: StateDirs) -> list[Hook]:
@@ -90,8 +91,11 @@ def build_harness(
     provider: Provider | None = None,
     home: Path | None = None,
     hidden: Sequence[Path] = (),
+    view: View | None = None,
 ) -> Harness:
     """`home` keeps the run apart from the user's sessions, notes and set-up."""
     dirs = StateDirs(settings.workspace, home)
     model = Model(settings, provider)
-    return Harness(settings, dirs, model, frontend, default_hooks(settings, dirs), tools=tools, hidden=hidden)
+    return Harness(
+        settings, dirs, model, frontend, default_hooks(settings, dirs), tools=tools, hidden=hidden, view=view
+    )

@@ -273,3 +273,12 @@ def test_a_task_with_a_schema(treadle, server, suite):
     server.script(solver, call("submit", n=1))
     [trial] = evaluate(treadle, task)["trials"]
     assert (trial["outcome"], trial["status"], trial["steps"]) == ("pass", "done", 2)
+
+
+def test_trials_share_a_cached_prefix(treadle, server, suite):
+    write_task(suite / "a")
+    write_task(suite / "b", {"instruction.md": "Something else.", "workspace/more.txt": ""})
+    evaluate(treadle, suite)
+    one, other = (request for request in server.requests if len(request["messages"]) == 1)
+    assert (one["tools"], one["system"]) == (other["tools"], other["system"])
+    assert "cache_control" in one["system"][-1]

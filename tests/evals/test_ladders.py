@@ -62,7 +62,7 @@ def test_a_ladder_is_the_mean_of_every_way_to_play_the_trials(seed):
 @pytest.mark.parametrize(
     ("outcomes", "start"),
     [
-        ({"low": "pf" * 20, "high": "p" * 40}, "Best: --escalate low,high, which solves 100% at $6.0000 each"),
+        ({"low": "pf" * 20, "high": "p" * 40}, "Best: --escalate low,high, which solves 100% at $6.000 each"),
         ({"low": "p" * 40, "high": "p" * 40}, "Best: low alone"),
         ({"low": "f" * 40, "high": "pf" * 20}, "Best: high alone"),
         ({"low": "ppp", "high": "ppp"}, "Too few trials to tell: that takes 10 tasks and 20 trials of each rung"),

@@ -82,7 +82,7 @@ def test_every_kind_of_change(save, treadle, server):
     server.script(shell(f"{work}; printf '\\0\\377' >data; echo c >>dos.sh"))
     folder = save("Work")
     (folder / "workspace/kept's $x.txt").write_text("broken\n")
-    assert try_task(folder).outcome == "fail"
+    assert "kept's $x.txt: FAILED" in try_task(folder).output
 
 
 def test_denied_and_edited_calls_replay_as_they_ran(save, treadle, server):
@@ -168,3 +168,14 @@ def test_refusals(save, treadle, server):
     with pytest.raises(UsageError, match="exists already"):
         save("Work")
     assert list(mine.parent.iterdir()) == [mine]
+
+
+def test_a_task_borrows_the_workspaces_dependencies_and_moves_with_it(save, treadle, server):
+    treadle.write("package.json", "{}")
+    treadle.write("node_modules/two/index.js", "module.exports = 2")
+    treadle.write("a.js", "exports.n = 1")
+    server.script(shell('node -p \'"exports.n = " + require("two")\' >a.js'))
+    folder = save("Work", verify='node -e \'process.exit(require("./a").n - require("two"))\'')
+    assert save.notices == [] and not list(folder.rglob("node_modules"))
+    moved = treadle.workspace.rename(treadle.workspace.with_name("moved"))
+    assert try_task(moved / folder.relative_to(treadle.workspace)).outcome == "pass"

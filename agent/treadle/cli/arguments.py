@@ -22,6 +22,7 @@ COMMANDS = {
     "show": ("sessions:show", "print a session's trace, or write it as a web page"),
     "eval": ("evaluate:main", "run regression tasks"),
     "acp": ("acp:main", "serve an editor over the Agent Client Protocol"),
+    "mine": ("mine:main", "make regression tasks from this repository's fixes"),
     "trust": ("trust:main", "trust the config, hooks and MCP servers that apply here, as they are now"),
     "login": ("login:login", "sign in to an MCP server"),
     "logout": ("login:logout", "sign out of an MCP server"),

@@ -21,10 +21,9 @@ from treadle.evals.specs import SpecBuilder, has_price, vet
 from treadle.evals.suite import Suite
 from treadle.evals.task import RECORDING, Task, find_tasks
 from treadle.evals.trial import RunKind, TrialSpec, run_trial
-from treadle.ui.reports.terminal import ProgressBar, summary_lines
+from treadle.ui.reports.terminal import TrialProgress, summary_lines
 from treadle.ui.text.escaping import one_line
 from treadle.ui.text.style import Style
-from treadle_tools.tasks import cancel_on_signals
 
 MAX_TRIALS = 100_000  # in one run
 _BUDGETS = ("cost", "tokens", "seconds")
@@ -67,7 +66,7 @@ def _evaluate(
     journal = Journal(specs, record=given.record, resume=given.resume)
     unfinished = True
     try:
-        progress = ProgressBar(_for_people(given), specs, journal.earlier)
+        progress = TrialProgress(_for_people(given), specs, journal.earlier)
         budget = {name: amount for name in _BUDGETS if (amount := getattr(given, f"suite_{name}"))}
         suite = Suite(specs, journal, budget, given.record, progress.add)
         interrupted = asyncio.run(_run(given, suite, progress))
@@ -96,7 +95,7 @@ def _has_failed(results: Results, only_regressions: bool) -> bool:
     return results.summary.failed > 0
 
 
-async def _run(given: argparse.Namespace, suite: Suite, progress: ProgressBar) -> bool:
+async def _run(given: argparse.Namespace, suite: Suite, progress: TrialProgress) -> bool:
     """Returns whether it was interrupted."""
 
     async def work() -> None:
@@ -107,17 +106,7 @@ async def _run(given: argparse.Namespace, suite: Suite, progress: ProgressBar) -
         async with cluster(given.scheduler) as (run, threads):
             return await suite.run(run, given.jobs or threads)
 
-    running = asyncio.create_task(work())
-    cancel_on_signals(running)
-    while not running.done():
-        with suppress(OSError):
-            progress.tick()
-        await asyncio.wait([running], timeout=1)
-    with suppress(OSError):
-        progress.close()
-    if not running.cancelled():
-        running.result()
-    return running.cancelled()
+    return await progress.follow(work())
 
 
 def _report(given: argparse.Namespace, results: Results, journal: Journal) -> None:
@@ -205,7 +194,7 @@ def _parse(parser: Parser, argv: list[str]) -> argparse.Namespace:
     add("--keep-failed", type=Path, metavar="DIR", help="keep the workspaces of the trials that don't pass")
     add("--baseline", type=Path, metavar="FILE", help="compare with these earlier results")
     add("--only-regressions", action="store_true", help="exit 0 despite failures that are within the baseline's noise")
-    parser.add_settings(*(name for name in layers.OPTIONS if name not in ("mode", "output", "publish")))
+    parser.add_settings(*(name for name in layers.OPTIONS if name not in ("mode", "draft", "output", "publish")))
 
     given = parser.parse_intermixed_args(argv)
     numbers = ("trials", "jobs", *(f"suite_{name}" for name in _BUDGETS))

@@ -32,6 +32,7 @@ from treadle_tools.output import ToolError
 from treadle_tools.sandbox.shell import Completed
 from treadle_tools.tasks import finish
 from treadle_tools.tool import Tool
+from treadle_tools.view import View
 from treadle_tools.workspace import Workspace
 
 
@@ -51,8 +52,9 @@ class Harness:
         *,
         tools: Sequence[Tool] = (),
         hidden: Sequence[Path] = (),
+        view: View | None = None,
     ) -> None:
-        """`tools` are the caller's own, and `hidden` is more paths to keep from the agent."""
+        """`tools` are the caller's own, `hidden` is more to keep from the agent, and a `view` is for a private copy."""
         self.settings = settings
         self.dirs = dirs
         self.model = model
@@ -64,7 +66,7 @@ class Harness:
         self._turn: Turn | None = None
         self._told_of_tier = False
         real = build_workspace(
-            settings, dirs, self.gate, hidden=hidden, progress=lambda text: frontend.on_event(Progress(text))
+            settings, dirs, self.gate, hidden=hidden, view=view, progress=lambda text: frontend.on_event(Progress(text))
         )
         self.drafting = Drafting(real, dirs, wanted=settings.draft)
         self.agent = self._new_agent()

@@ -10,6 +10,7 @@ from treadle.core.frontend import Frontend
 from treadle.core.gate import Gate, granted
 from treadle.setup.settings_files import Setup
 from treadle_tools.grants import Grants
+from treadle_tools.view import View
 from treadle_tools.workspace import Workspace, WorkspaceOptions
 
 
@@ -19,6 +20,7 @@ def build_workspace(
     gate: Gate | None = None,
     *,
     hidden: Sequence[Path] = (),
+    view: View | None = None,
     progress: Callable[[str], None] = lambda text: None,
     tmp: Path | None = None,
     protect: bool = True,
@@ -34,6 +36,7 @@ def build_workspace(
         sandbox=settings.sandbox,
         publish=[*map(int, gate.grants.values("publish"))],
         hide=settings.hide,
+        view=view,
         protect=protect,
     )
     workspace = Workspace(settings.workspace, options, gate.grants, gate.ask, progress)

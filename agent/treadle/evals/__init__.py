@@ -1,10 +1,11 @@
-"""Regression tasks: `treadle eval`, the pytest plug-in and `/save-task`. The manual is docs/eval.md.
+"""Regression tasks: `treadle eval` and `mine`, the pytest plug-in and `/save-task`. The manual is docs/eval.md.
 
 A *task* is a folder, a *spec* is the order to try it once, a *trial* is how that went, and a *suite* is a run's trials.
 
     Before a run    task        finds and reads the folders
                     specs       works out each trial's settings
     One trial       trial       the workspace, the agent's turn and the verdict: start here
+                    stage       lays out the files, from a `checkout` by way of `git`, with their `dependencies`
                     script      runs the grader, the reference and the set-up, each in its own sandbox
                     hiding      what the agent must not see
                     keeping     saves the workspace of one that failed
@@ -16,5 +17,6 @@ A *task* is a folder, a *spec* is the order to try it once, a *trial* is how tha
     Results         results     the figures, by way of `statistics`, and the `remarks` that go with them
                     ladders     what `--compare` makes of them
     With pytest     plugin      adds the option that loads `collection`
+    treadle mine    mining/     writes tasks from a repository's fixes
     /save-task      save/       writes a task from a session
 """

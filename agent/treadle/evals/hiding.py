@@ -8,6 +8,7 @@ from pathlib import Path
 
 from treadle.evals.task import WORKSPACE, Task, is_task
 from treadle_tools.checkpoints.git_dirs import outer_git_dirs
+from treadle_tools.git.config import read_small
 from treadle_tools.git.index import repository_of
 from treadle_tools.sandbox.policy import TMP
 
@@ -30,6 +31,15 @@ def paths_to_hide(tasks: Iterable[Task]) -> tuple[Path, ...]:
         if top := repository_of(parent):
             hidden.update([top / ".git", *map(Path, outer_git_dirs(parent))])
     return tuple(sorted(hidden))
+
+
+def other_checkouts(repository: Path) -> list[Path]:
+    """A repository's git folder, if it lies elsewhere, and its other working trees."""
+    outer = [*map(Path, outer_git_dirs(repository))]
+    common = outer[-1] if outer else repository / ".git"
+    pointers = [Path(read_small(file).rstrip("\r\n")) for file in common.glob("worktrees/*/gitdir")]
+    trees = [path.parent for path in (common, *pointers) if path.name == ".git" and path.is_absolute()]
+    return [path for path in (*outer, *trees) if path != repository]
 
 
 def others_files() -> list[Path]:

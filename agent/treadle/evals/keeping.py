@@ -3,16 +3,22 @@
 import itertools
 import re
 import shutil
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
 
-def keep(workspace: Path, folder: Path, name: Iterable[object]) -> Path:
+def keep(workspace: Path, folder: Path, name: Iterable[object], skip: Collection[str] = ()) -> Path:
     """Copy it into the folder, beside whatever earlier runs kept there. `name` is the parts of its name."""
+
+    def skipped(above: str, names: list[str]) -> list[str]:
+        return [name for name in names if str(Path(above, name).relative_to(workspace)) in skip]
+
     place = _new_folder(folder, "-".join(re.sub("[/:]", "-", str(part)) for part in name if part))
     with suppress(shutil.Error):  # raised once the rest is copied, for a socket, a pipe or a file closed to us
-        shutil.copytree(workspace, place, symlinks=True, dirs_exist_ok=True, copy_function=_copy_plain_file)
+        shutil.copytree(
+            workspace, place, symlinks=True, ignore=skipped, dirs_exist_ok=True, copy_function=_copy_plain_file
+        )
     return place
 
 

@@ -57,7 +57,7 @@ def _ranked(results: Results) -> Iterator[str]:
             "the grader fails. With a weaker check it would solve less."
         )
     name = f"--escalate {best}" if len(best.rungs) > 1 else f"{best} alone"
-    found = f"{name}, which solves {best.pass_rate:.0%} at ${best.cost_per_solved:.4f} each"
+    found = f"{name}, which solves {best.pass_rate:.0%} at ${best.cost_per_solved:.3f} each"
     holds = f"It holds in {ranking.certainty:.0%} of resampled suites"
     if ranking.enough_trials:
         yield f"Best: {found}. {holds}."

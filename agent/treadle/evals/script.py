@@ -5,15 +5,15 @@ import codecs
 import os
 import shlex
 import shutil
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from treadle.config.settings import Settings
 from treadle.config.state_dirs import StateDirs
 from treadle.core.workspaces import build_workspace
 from treadle.evals.hiding import VAULT, temporary
+from treadle.evals.stage import Stage
 from treadle.evals.task import Task
 from treadle_tools.sandbox.shell import Completed, SandboxError, Shell
 from treadle_tools.tasks import finish_in_thread
@@ -38,23 +38,35 @@ class Script:
 
 
 @asynccontextmanager
-async def script(task: Task, part: str, settings: Settings, hidden: Sequence[Path]) -> AsyncIterator[Script]:
+async def script(stage: Stage, part: str) -> AsyncIterator[Script]:
     """Its /tmp, home and caches are new, and it can read a copy of its own folder but no other part of the task."""
-    async with temporary(VAULT) as folder:
+    async with temporary(VAULT) as folder, AsyncExitStack() as stack:
         copy = folder / "task" / part
-        await finish_in_thread(_copy, task, part, copy)
-        settings = replace(settings, allow_read=(*settings.allow_read, copy.parent), publish=())
-        dirs = StateDirs(settings.workspace, folder / "home")
-        # The workspace is a throwaway, and a set-up script must be free to make a repository in it.
-        workspace = build_workspace(settings, dirs, hidden=hidden, tmp=VAULT, protect=False)
-        shell = workspace.shell
+        await finish_in_thread(_copy, stage.task, part, copy)
+        settings = replace(stage.settings, allow_read=(*stage.settings.allow_read, copy.parent), publish=())
+        dirs = StateDirs(stage.root, folder / "home")
+
+        def new_shell() -> Shell:
+            # The workspace is a throwaway, and a set-up script must be free to make a repository in it.
+            workspace = build_workspace(
+                settings, dirs, hidden=stage.hidden, view=stage.view(part), tmp=VAULT, protect=False
+            )
+            stack.push_async_callback(workspace.close)
+            return workspace.shell
+
+        shell = new_shell()
+        if stage.shown_at != stage.root:
+            try:
+                await shell.start()
+            except SandboxError:  # no namespaces, or a file system that can't hold an overlay
+                stage.at_real_path = False
+                shell = new_shell()
         starting = asyncio.create_task(shell.start())  # beside whatever else is starting
         try:
-            yield Script(shell, copy, task.test_timeout)
+            yield Script(shell, copy, stage.task.test_timeout)
         finally:
             starting.cancel()
             await asyncio.gather(starting, return_exceptions=True)
-            await workspace.close()
 
 
 def _interpreter(path: Path) -> list[str]:

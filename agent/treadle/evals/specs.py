@@ -38,10 +38,7 @@ class SpecBuilder:
 
     def specs(self, tasks: Sequence[Task], trials: int = 1, hidden: Sequence[Path] = ()) -> list[TrialSpec]:
         """Round by round, so that a suite which stops early has tried every task and rung about as often."""
-        user = layers.load(Path(), {}, None)
-        base = Settings(Path(), mode="auto", prices=user.prices, **{name: getattr(user, name) for name in INHERITED})
-        if self.kind != "live":
-            base = replace(base, **_UNMETERED)
+        base = self._base()
         kept = self.keep_failed and self.keep_failed.resolve()
         hidden = (*paths_to_hide(tasks), *(path.resolve() for path in hidden), *([kept] if kept else []))
         first = [
@@ -52,6 +49,15 @@ class SpecBuilder:
             for rung in self.rungs or [Rung()]
         ]
         return [replace(spec, number=number) for number in range(1, trials + 1) for spec in first]
+
+    def settings(self) -> Settings:
+        """For a task that has none of its own."""
+        return layers.overlay(self._base(), self.flags, Path())
+
+    def _base(self) -> Settings:
+        user = layers.load(Path(), {}, None)
+        base = Settings(Path(), mode="auto", prices=user.prices, **{name: getattr(user, name) for name in INHERITED})
+        return base if self.kind == "live" else replace(base, **_UNMETERED)
 
     def _settings(self, base: Settings, task: Task, rung: Rung) -> Settings:
         own = dict(task.settings)
@@ -68,6 +74,9 @@ def has_price(settings: Settings) -> bool:
 
 async def vet(specs: Sequence[TrialSpec], *, credentials: bool) -> None:
     """Raise the UsageError that every trial of a task would meet."""
+    for spec in specs:
+        if (spec.settings.race or spec.settings.escalate) and not spec.settings.verify:
+            raise UsageError(f"{spec.task.name}: --race and --escalate need --verify, or a task's own `verify`")
     for settings in {spec.rung: spec.settings for spec in specs if spec.kind == "live"}.values():
         model = Model(settings)
         if credentials:

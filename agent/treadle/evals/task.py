@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import os
 import re
 import tomllib
@@ -49,6 +50,8 @@ class Task:
     settings: Layer
     tags: tuple[str, ...]
     test_timeout: float
+    repository: Path | None = None  # the project whose installed dependencies the trials use
+    commit: str | None = None  # its fix: the parent has the starting files, and this the tests and the reference
 
     @classmethod
     def load(cls, given: Path) -> Task:
@@ -66,17 +69,20 @@ class Task:
             raise UsageError(f"{options}: tags must be a list of strings, not {tags!r}")
         if type(timeout) not in (int, float) or not timeout > 0:
             raise UsageError(f"{options}: test-timeout must be a number of seconds above zero, not {timeout!r}")
+        repository, commit = _source(values.pop("repository", None), values.pop("commit", None), options)
+        if commit and (folder / WORKSPACE).exists():
+            raise UsageError(f"{given} takes its starting files from a commit, so it can't have a {WORKSPACE} folder")
         if not (instruction := _text(given / INSTRUCTION)):
             raise UsageError(f"{given / INSTRUCTION} is empty")
         name = os.path.basename(os.path.abspath(given))
-        return cls(folder, name, instruction, _settings(values, options), tuple(tags), timeout)
+        return cls(folder, name, instruction, _settings(values, options), tuple(tags), timeout, repository, commit)
 
     def has(self, part: str) -> bool:
         return (self.folder / part).exists()
 
     @property
     def has_reference(self) -> bool:
-        return self.has(SOLUTION)
+        return self.has(SOLUTION) or self.commit is not None
 
     def digest(self, *, with_recording: bool) -> str:
         """Changes when any of the task's files does."""
@@ -110,6 +116,23 @@ def find_tasks(paths: Iterable[Path]) -> list[Task]:
         both = " and ".join(str(task.folder) for task in tasks if task.name == name)
         raise UsageError(f"results go by a task's name, so {both} can't run together")
     return tasks
+
+
+def repository_line(repository: Path, task: Path) -> str:
+    """For task.toml. A task inside its repository names it by a relative path, so that the two can move together."""
+    path = os.path.relpath(repository, task) if task.is_relative_to(repository) else str(repository)
+    return f"repository = {json.dumps(path, ensure_ascii=False)}"
+
+
+def _source(repository: object, commit: object, options: Path) -> tuple[Path | None, str | None]:
+    if repository is None and commit is None:
+        return None, None
+    if not isinstance(repository, str) or "\0" in repository:
+        raise UsageError(f"{options}: repository must be the path of a project's folder")
+    # A branch's name would let a stranger's task lay out any of the user's repositories.
+    if commit is not None and not (isinstance(commit, str) and re.fullmatch("[0-9a-f]{40}([0-9a-f]{24})?", commit)):
+        raise UsageError(f"{options}: commit must be a commit's full id, not {commit!r}")
+    return (options.parent / os.path.expanduser(repository)).resolve(), commit
 
 
 def _folders(top: Path) -> Iterator[Path]:
@@ -151,7 +174,7 @@ def _dotted(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]
 
 
 def _settings(values: dict[str, Any], path: Path) -> Layer:
-    known = [*SETTINGS, "tags", "test-timeout", *_HARBOR_KEYS]
+    known = [*SETTINGS, "tags", "test-timeout", "repository", "commit", *_HARBOR_KEYS]
     for key in values.keys() - SETTINGS:
         raise UsageError(f"{path}: a task can't set {key!r}{suggestion(key, known)} (keys: {', '.join(known)})")
     layer = layers.validated(values, str(path))

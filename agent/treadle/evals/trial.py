@@ -1,7 +1,6 @@
 """One trial: a fresh workspace, the agent's turn, and the grader's verdict. The same here and on a cluster's worker."""
 
 import asyncio
-import shutil
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -13,11 +12,11 @@ from treadle.config.settings import Settings
 from treadle.core.frontend import Frontend
 from treadle.errors import UsageError
 from treadle.evals.divergence import Divergence, first_divergence
-from treadle.evals.hiding import others_files, temporary
 from treadle.evals.keeping import keep
 from treadle.evals.portable import expand_placeholder, portable
 from treadle.evals.script import Script, script
-from treadle.evals.task import GRADER, RECORDING, SETUP, SOLUTION, WORKSPACE, Task
+from treadle.evals.stage import Stage, stage
+from treadle.evals.task import GRADER, RECORDING, SETUP, SOLUTION, Task
 from treadle.events import Event, Framed, is_durable
 from treadle.model.providers.replay import ReplayProvider
 from treadle.model.recording import Recording
@@ -33,7 +32,8 @@ Outcome = Literal["pass", "fail", "error"]
 
 _MAX_OUTPUT = 4000
 _MAX_DIFF = 200_000
-_CANT_RUN = {126: "a program in it can't be run", 127: "a program in it is missing"}
+_ELSEWHERE = "[This sandbox can't give a copy the project's path, which the tests may need. See `treadle doctor`.]"
+CANT_RUN = {126: "a program in it can't be run", 127: "a program in it is missing"}
 
 
 class TrialId(NamedTuple):
@@ -114,6 +114,14 @@ async def run_trial(spec: TrialSpec) -> Finished:
     return Finished(run.trial, run.events, run.diff)
 
 
+async def run_grader(spec: TrialSpec, *, fixed: bool) -> Completed:
+    """What the grader makes of the reference, or of doing nothing. Raises UsageError if it can't be asked."""
+    try:
+        return await _TrialRunner(spec).run_grader(fixed=fixed)
+    except (_NoVerdict, ToolError, SandboxError) as error:
+        raise UsageError(str(error)) from None
+
+
 class _NoVerdict(Exception):
     """Something other than the agent failed."""
 
@@ -127,8 +135,6 @@ class _TrialRunner:
         self.diff = ""
         self._spec = spec
         self._task = spec.task
-        self._settings = spec.settings
-        self._hidden = (*spec.hidden, *others_files())
 
     def note(self, **facts: Any) -> None:
         self.trial = replace(self.trial, **facts)
@@ -136,93 +142,92 @@ class _TrialRunner:
     async def attempt(self) -> None:
         await self._try_agent(self._recording() if self._spec.kind == "replay" else None)
         if self.trial.outcome == "fail":
-            await self._require_sound_grader()
+            await self._require_reference("the reference fails too")
         elif self._spec.strict and self.trial.divergence:
             self.note(outcome="fail", reason="the tool results differ from the recording")
 
     async def check(self) -> None:
-        async with self._workspace() as grader:
-            if await self._grade(grader):
-                self.note(outcome="fail", reason="doing nothing passes")
-                return
-        if self._task.has_reference:
-            await self.try_reference()
-            return
-        # A grader that can't run fails too when nothing is done, so something must be seen to pass it.
-        if self._task.has(RECORDING):
-            await self._try_agent(self._recording())
-        if self.trial.outcome != "pass":
-            raise _NoVerdict(f"nothing shows that the grader can pass: add {SOLUTION}, or a passing recording")
-        self.note(reason="doing nothing fails, and the recording passes")
+        if self._judge(await self.run_grader(fixed=False)):
+            self.note(outcome="fail", reason="doing nothing passes")
+        elif self._task.has_reference:
+            if not self._judge(await self.run_grader(fixed=True)):
+                self.note(reason=f"the reference fails: {self.trial.reason}")
+        else:  # a grader that can't run also fails when nothing is done, so something must be seen to pass it
+            if self._task.has(RECORDING):
+                await self._try_agent(self._recording())
+            if self.trial.outcome != "pass":
+                raise _NoVerdict(f"nothing shows that the grader can pass: add {SOLUTION}, or a passing recording")
+            self.note(reason="doing nothing fails, and the recording passes")
 
-    async def try_reference(self) -> None:
-        async with self._workspace() as grader:
-            async with script(self._task, SOLUTION, self._settings, self._hidden) as reference:
-                done = await reference.run()
-            if not await self._grade(grader):
-                said = f"{SOLUTION} {_ending(done)}:\n{_shown(done)}\n" if done.exit_code != 0 else ""
-                self.note(reason=f"the reference fails: {self.trial.reason}", output=said + self.trial.output)
+    async def run_grader(self, *, fixed: bool) -> Completed:
+        by_script = fixed and self._task.has(SOLUTION)
+        said = ""
+        async with self._stage(fixed=fixed and not by_script) as (place, grader):
+            if by_script:
+                async with script(place, SOLUTION) as reference:
+                    done = await reference.run()
+                said = f"{SOLUTION} {ending(done)}:\n{_shown(done)}\n" if done.exit_code != 0 else ""
+            done = await self._grade(place, grader, restore=by_script or not fixed)
+        hint = f"\n{_ELSEWHERE}" if fixed and done.exit_code != 0 and not place.at_real_path else ""
+        return replace(done, output=said + done.output.rstrip() + hint)
 
-    async def _require_sound_grader(self) -> None:
+    async def _require_reference(self, complaint: str) -> None:
         """A failure is the agent's only if the reference passes, here and now."""
-        if self._task.has_reference:
-            other = _TrialRunner(self._spec)
-            await other.try_reference()
-            if other.trial.outcome != "pass":
-                self.note(output=other.trial.output)
-                raise _NoVerdict(f"no verdict, as {other.trial.reason}")
+        if self._task.has_reference and (done := await self.run_grader(fixed=True)).exit_code != 0:
+            self.note(output=_shown(done))
+            raise _NoVerdict(f"{complaint}: the grader {ending(done)}")
 
     async def _try_agent(self, recording: Recording | None) -> None:
-        async with self._workspace() as grader:
+        async with self._stage() as (place, grader):
+            if not place.at_real_path:  # find out before anything is spent
+                await self._require_reference(
+                    "this sandbox can't give a copy the project's path, and the reference fails"
+                )
             try:
-                await self._act(recording, grader)
-                await self._grade(grader)
+                await self._act(place, recording, grader)
+                self._judge(await self._grade(place, grader))
             except Exception:
-                await self._keep()
+                await self._keep(place)
                 raise
             if self.trial.outcome != "pass":
-                await self._keep()
+                await self._keep(place)
 
     def _recording(self) -> Recording:
         return Recording.load(self._task.folder / RECORDING)
 
-    async def _keep(self) -> None:
-        if self._spec.keep_failed:
-            place = await finish_in_thread(keep, self._settings.workspace, self._spec.keep_failed, self._spec.id)
-            self.note(kept=str(place))
+    async def _keep(self, place: Stage) -> None:
+        if folder := self._spec.keep_failed:
+            self.note(kept=str(await finish_in_thread(keep, place.root, folder, self._spec.id, place.borrowed)))
 
     @asynccontextmanager
-    async def _workspace(self) -> AsyncIterator[Script]:
-        """Lay out the starting files, and yield the grader that is to judge them."""
-        async with temporary() as folder:
-            root = folder / WORKSPACE
-            self._settings = replace(self._settings, workspace=root)
-            await finish_in_thread(_lay_out, self._task.folder / WORKSPACE, root)
-            async with script(self._task, GRADER, self._settings, self._hidden) as grader:
-                await self._set_up()
-                yield grader
+    async def _stage(self, *, fixed: bool = False) -> AsyncIterator[tuple[Stage, Script]]:
+        """The starting files, set up, and the grader that is to judge them."""
+        spec = self._spec
+        async with stage(self._task, spec.settings, spec.hidden, fixed=fixed) as place:
+            if self._task.has(SETUP):
+                async with script(place, SETUP) as setup:
+                    done = await setup.run()
+                if done.exit_code != 0:
+                    self.note(output=_shown(done))
+                    raise _NoVerdict(f"{SETUP} {ending(done)}")
+            async with script(place, GRADER) as grader:
+                yield place, grader
 
-    async def _set_up(self) -> None:
-        if self._task.has(SETUP):
-            async with script(self._task, SETUP, self._settings, self._hidden) as setup:
-                done = await setup.run()
-            if done.exit_code != 0:
-                self.note(output=_shown(done))
-                raise _NoVerdict(f"{SETUP} {_ending(done)}")
-
-    async def _act(self, recording: Recording | None, grader: Script) -> None:
-        root = self._settings.workspace
+    async def _act(self, place: Stage, recording: Recording | None, grader: Script) -> None:
+        root = place.root
         keeper = _EventKeeper()
-        replay = ReplayProvider(expand_placeholder(recording, root)) if recording else None
-        settings = replay.adjust(self._settings) if replay else self._settings
-        harness = build_harness(settings, keeper, provider=replay, home=root.parent / "state", hidden=self._hidden)
+        replay = ReplayProvider(expand_placeholder(recording, place.shown_at)) if recording else None
+        settings = replay.adjust(place.settings) if replay else place.settings
+        hidden = [*place.hidden, *place.answers]
+        home = root.parent / "state"
+        harness = build_harness(settings, keeper, provider=replay, home=home, hidden=hidden, view=place.agent_view())
         async with harness:  # leaving it ends every process of the agent's
             # The two sandboxes start side by side, before any money is spent or the agent has touched the workspace.
             await asyncio.gather(grader.ready(), harness.sandbox_name())
             result = await harness.run_turn(self._task.instruction)
             diff = await harness.workspace.checkpoints.diff(harness.session.id) if result.changed else ""
             self.diff = clip(harness.workspace.secrets.redact(diff), _MAX_DIFF)
-        self.events = portable(keeper.events, root)
+        self.events = portable(portable(keeper.events, root), place.shown_at)
         self.note(status=result.status, status_reason=result.reason, model=harness.model.name)
         self.note(steps=result.steps, usage=result.usage, cost_usd=result.cost_usd)
         self.note(verified=result.status == "done" if settings.verify else None)
@@ -232,15 +237,20 @@ class _TrialRunner:
         if result.status == "error" and not (replay and replay.ran_out):
             raise _NoVerdict(result.reason)
 
-    async def _grade(self, grader: Script) -> bool:
+    async def _grade(self, place: Stage, grader: Script, *, restore: bool = True) -> Completed:
+        if restore:
+            await finish_in_thread(place.restore_tests)
         done = await grader.run()
         self.note(sandbox=grader.shell.name)
+        return done
+
+    def _judge(self, done: Completed) -> bool:
         if done.exit_code == 0:
             self.note(outcome="pass", reason=None, output="")
             return True
-        self.note(outcome="fail", reason=f"the grader {_ending(done)}", output=_shown(done))
-        if done.exit_code in _CANT_RUN:
-            raise _NoVerdict(f"the grader is broken: {_CANT_RUN[done.exit_code]} (exit {done.exit_code})")
+        self.note(outcome="fail", reason=f"the grader {ending(done)}", output=_shown(done))
+        if done.exit_code in CANT_RUN:
+            raise _NoVerdict(f"the grader is broken: {CANT_RUN[done.exit_code]} (exit {done.exit_code})")
         return False
 
 
@@ -255,17 +265,7 @@ class _EventKeeper(Frontend):
             self.events.append(event)
 
 
-def _lay_out(start: Path, root: Path) -> None:
-    if not start.exists():
-        return root.mkdir()  # git can't store an empty folder
-    try:
-        shutil.copytree(start, root, symlinks=True, copy_function=shutil.copy)
-    except shutil.Error as error:
-        _, _, cause = error.args[0][0]
-        raise _NoVerdict(f"the starting files can't be copied: {cause}") from None
-
-
-def _ending(done: Completed) -> str:
+def ending(done: Completed) -> str:
     return "timed out" if done.exit_code is None else f"exited with {done.exit_code}"
 
 

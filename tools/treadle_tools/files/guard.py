@@ -120,7 +120,7 @@ class PathGuard:
                 f"{place.name} is shared with the user's workspace. Only run_shell can change your copy of it."
             )
         covering = [Path(grant.value) for grant in self.grants if grant.covers(wanted)]
-        hiding = _holders(place.path, self.hidden)
+        hiding = sorted(_holders(place.path, self.hidden))[-1:]  # the deepest decides
         if covering and hiding and not any(_holders(granted, hiding) for granted in covering):
             raise ToolError(f"{place.name} is hidden, even though a folder above it is granted. Do without it.")
         if place.restriction == "outside the workspace" and not covering and _meant_for_commands(place.path):

@@ -11,11 +11,12 @@ from pathlib import Path
 from treadle.config.settings import Settings
 from treadle.core.harness import Harness
 from treadle.errors import UsageError
+from treadle.evals import dependencies
 from treadle.evals.hiding import VAULT, temporary
 from treadle.evals.portable import portable, rewritten
 from treadle.evals.save import graders
 from treadle.evals.save.retell import instruction_of, retell, turns_of
-from treadle.evals.task import GRADER, INSTRUCTION, OPTIONS, RECORDING, WORKSPACE, Task, is_task
+from treadle.evals.task import GRADER, INSTRUCTION, OPTIONS, RECORDING, WORKSPACE, Task, is_task, repository_line
 from treadle.evals.trial import TrialSpec, run_trial
 from treadle.model.recording import Recording
 from treadle.session.timeline import TurnView
@@ -41,7 +42,7 @@ async def save_task(harness: Harness, name: str) -> Path:
     if not turns:
         raise UsageError("this session has no turn to save")
     async with temporary(VAULT) as drafts:
-        await _TaskWriter(harness, drafts / name, turns).write()
+        await _TaskWriter(harness, drafts / name, turns).write(folder)
         await asyncio.to_thread(_publish, drafts / name, folder)
     return folder
 
@@ -54,9 +55,11 @@ class _TaskWriter:
         self._root = harness.workspace.root
         self._folder = folder
         self._turns = turns
+        self._borrows = False  # whether trials need the workspace's installed dependencies
         self._calls = [call for turn in turns for call in turn.calls]
 
-    async def write(self) -> None:
+    async def write(self, destination: Path) -> None:
+        """`destination` is where the folder will be moved to."""
         harness = self._harness
         start = self._folder / WORKSPACE
         verify = self._harness.settings.verify
@@ -66,8 +69,12 @@ class _TaskWriter:
         start.mkdir(parents=True)
         await harness.workspace.checkpoints.export_start(harness.session.id, start)
         await asyncio.to_thread(self._write_files, ending, await self._all_secrets())
+        ran_commands = verify or any(call.result and call.result.kind == "execute" for call in self._calls)
+        self._borrows = bool(ran_commands and await asyncio.to_thread(dependencies.installed, self._root))
         if not (verify and await self._grade_by(verify, ending)):
+            verify = None
             await asyncio.to_thread(graders.write_comparing_grader, self._folder, ending)
+        self._write_options(destination, verify)
         if any(call.name.startswith("mcp__") or call.arguments.get("access") == "unconfined" for call in self._calls):
             harness.warn("MCP calls and commands outside the sandbox are refused in a replay, unless granted.")
 
@@ -84,19 +91,25 @@ class _TaskWriter:
         (folder / RECORDING).write_text(rewritten(portable(recording, self._root), secrets.redact).dumps())
         instruction = secrets.redact(instruction_of(self._turns)).replace(f"{self._root}/", "")
         (folder / INSTRUCTION).write_text(f"{instruction}\n", encoding="utf-8")
-        (folder / OPTIONS).write_text('tags = ["saved"]\n')
+
+    def _write_options(self, place: Path, verify: str | None) -> None:
+        lines = ['tags = ["saved"]']
+        if self._borrows:
+            lines.append(repository_line(self._root, place))
+        if verify:
+            lines.append(f"verify = {json.dumps(verify, ensure_ascii=False)}")
+        (self._folder / OPTIONS).write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
 
     async def _grade_by(self, verify: str, ending: graders.FinalState) -> bool:
         """Make the user's check the grader, if it tells the starting files from the final ones."""
         graders.write_verifying_grader(self._folder, ending, verify)
+        self._write_options(self._folder, None)
         settings = Settings(sandbox=self._harness.settings.sandbox)
         trial = (await run_trial(TrialSpec(Task.load(self._folder), "check", settings, hidden=()))).trial
         if trial.outcome != "pass":
             shutil.rmtree((self._folder / GRADER).parent)
             self._harness.warn(f"`{verify}` can't grade the task ({trial.reason}), so the final diff will.")
             return False
-        with (self._folder / OPTIONS).open("a", encoding="utf-8") as options:
-            options.write(f"verify = {json.dumps(verify, ensure_ascii=False)}\n")
         return True
 
     async def _ending(self) -> graders.FinalState:

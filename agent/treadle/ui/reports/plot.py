@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from math import ceil, floor, log10
+from typing import NamedTuple
 
 from treadle.evals.ladders import Ranking
 from treadle.evals.results import Figures
@@ -9,7 +10,7 @@ from treadle.evals.results import Figures
 WIDTH, HEIGHT = 900, 380
 LEFT, RIGHT, TOP, BOTTOM = 56, 870, 20, 334
 _LINE = 15  # the height of a label
-_LETTER = 7.5
+_LETTER = 8
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,17 @@ class Plot:
     frame: tuple[int, ...] = (WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM)
 
 
+class _Box(NamedTuple):
+    """The room that a point or a label takes."""
+
+    left: float
+    right: float
+    y: float
+
+    def overlaps(self, other: "_Box") -> bool:
+        return self.left < other.right and other.left < self.right and abs(self.y - other.y) < _LINE - 1
+
+
 def plot(ranking: Ranking, rungs: dict[str, Figures]) -> Plot:
     """Whatever solved nothing has no cost per solved task, and so no point. Only the rungs and the best are named."""
     ladders = [(ladder, ladder.cost_per_solved) for ladder in ranking.ladders if ladder.cost_per_solved is not None]
@@ -42,7 +54,7 @@ def plot(ranking: Ranking, rungs: dict[str, Figures]) -> Plot:
         return round(LEFT + (RIGHT - LEFT) * cost / ticks[-1], 1)
 
     points = []
-    taken: list[tuple[float, float, float]] = []
+    taken = [_Box(across(cost) - 6, across(cost) + 6, _height(ladder.pass_rate)) for ladder, cost in ladders]
     for ladder, cost in ladders:
         name = str(ladder)
         x, y = across(cost), _height(ladder.pass_rate)
@@ -68,10 +80,15 @@ def _ticks(most: float) -> list[float]:
     return [step * number for number in range(ceil(most / step) + 1)]
 
 
-def _free_place(x: float, y: float, width: float, taken: list[tuple[float, float, float]]) -> tuple[float, float]:
-    """Beside the point, or as far below that as clears the labels in `taken`, which it joins."""
-    left = x + 12 if x + 12 + width <= WIDTH else x - 12 - width
-    while any(left < end and start < left + width and abs(y - other) < _LINE for start, end, other in taken):
-        y += _LINE
-    taken.append((left, left + width, y))
-    return left, y
+def _free_place(x: float, y: float, width: float, taken: list[_Box]) -> tuple[float, float]:
+    """The nearest place around a point that is clear of all in `taken`, which it joins."""
+    sides = (x + 12, x - 12 - width, x - width / 2)
+    boxes = [
+        _Box(left, left + width, y + lines * _LINE)
+        for lines in (0, -1, 1, -2, 2, -3, 3)
+        for left in sides
+        if 0 <= left <= WIDTH - width and _LINE / 2 <= y + lines * _LINE <= BOTTOM
+    ]
+    box = min(boxes, key=lambda box: sum(map(box.overlaps, taken)), default=_Box(0, width, y))
+    taken.append(box)
+    return box.left, box.y

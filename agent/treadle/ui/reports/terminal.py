@@ -1,6 +1,5 @@
 """A suite in the terminal: a line for each trial above a progress bar, then the figures."""
 
-import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TextIO
@@ -8,43 +7,36 @@ from typing import TextIO
 from treadle.evals.remarks import remarks, title, why
 from treadle.evals.results import Results
 from treadle.evals.trial import Outcome, Trial, TrialSpec
+from treadle.ui.reports.progress import ProgressBar
 from treadle.ui.reports.tables import Table, cells_of, compare_tables, task_table
 from treadle.ui.text.escaping import one_line
-from treadle.ui.text.numbers import clock, dollars, dotted, duration, tokens
-from treadle.ui.text.style import Style, cells, fit
+from treadle.ui.text.numbers import dollars, dotted, duration, tokens
+from treadle.ui.text.style import Style, cells
 from treadle.ui.trace.call_view import tail
 from treadle_tools.text import counted
 
 _COLOURS: dict[Outcome, str] = {"pass": "green", "fail": "red", "error": "yellow"}
-_BAR = 24
 
 
-class ProgressBar:
-    """Prints each trial as it finishes, above a bar that is redrawn."""
+class TrialProgress(ProgressBar):
+    """Prints each trial as it finishes."""
 
     def __init__(self, stream: TextIO, specs: Sequence[TrialSpec], earlier: Sequence[Trial]) -> None:
-        self._stream, self._style = stream, Style.of(stream)
+        super().__init__(stream)
         self._total = len(specs)
         self._numbered = specs[-1].number > 1
         self._outcomes = Counter(trial.outcome for trial in earlier)
-        self._started = time.monotonic()
 
     def add(self, trial: Trial) -> None:
         self._outcomes[trial.outcome] += 1
-        self._write("".join(f"{line}\n" for line in self._lines(trial)) + self._bar())
+        self.show(self._lines(trial))
 
-    def tick(self) -> None:
-        self._write(self._bar())
-
-    def close(self) -> None:
-        self._write("")
-
-    def _write(self, text: str) -> None:
-        self._stream.write(f"\r\x1b[K{text}" if self._style.styled else text)
-        self._stream.flush()
+    def state(self) -> tuple[int, int, list[str]]:
+        outcomes = [f"{self._outcomes[outcome]} {outcome}" for outcome in _COLOURS if self._outcomes[outcome]]
+        return self._outcomes.total(), self._total, outcomes
 
     def _lines(self, trial: Trial) -> Iterator[str]:
-        style = self._style
+        style = self.style
         name = one_line(title(trial, numbered=self._numbered))
         spent = [counted(trial.steps, "step"), dollars(trial.cost_usd or None)] if trial.steps else []
         figures = style.dim(dotted(*spent, duration(trial.seconds), "scripted" if trial.scripted else ""))
@@ -56,18 +48,6 @@ class ProgressBar:
         yield from (f"    {line}" for line in tail(trial.output, style))
         if trial.kept:
             yield f"      kept in {one_line(trial.kept)}"
-
-    def _bar(self) -> str:
-        if not self._style.styled:
-            return ""
-        done = self._outcomes.total()
-        style = self._style
-        width = min(_BAR, style.width() // 3)
-        filled = width * done // self._total
-        outcomes = (f"{self._outcomes[outcome]} {outcome}" for outcome in _COLOURS if self._outcomes[outcome])
-        words = dotted(f" {done}/{self._total}", *outcomes, clock(time.monotonic() - self._started))
-        bar = style.paint("━" * filled, "cyan") + style.dim("─" * (width - filled))
-        return bar + fit(words, style.width() - width - 1)
 
 
 def summary_lines(results: Results, style: Style) -> Iterator[str]:

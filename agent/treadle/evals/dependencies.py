@@ -1,0 +1,55 @@
+"""Which of a project's installed folders a trial borrows, and what in them gives the answer away. All of it blocks."""
+
+import json
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from glob import escape
+from pathlib import Path, PurePosixPath
+
+from treadle_tools.copies.copying import heavy_trees
+
+_VENDORED = {"vendor": "autoload.php", "vendor/bundle": "ruby"}  # Composer's and Bundler's, each with its mark
+_CACHES = (".cache", ".vite", ".vitest")  # in node_modules; they hold compiled source
+_NESTINGS = ("", "*/node_modules/", "@*/*/node_modules/", ".pnpm/*/node_modules/")
+
+
+def installed(project: Path) -> list[str]:
+    """Not build output, which is the fixed source in another form."""
+    trees = [top for top in heavy_trees(project) if _is_node(top) or (project / top / "pyvenv.cfg").exists()]
+    return trees + [top for top, mark in _VENDORED.items() if (project / top / mark).exists()]
+
+
+def copy_version_files(project: Path, root: Path) -> None:
+    """An editable install writes these into a Python package, which then can't be imported without them."""
+    for pattern in ("*/__init__.py", "src/*/__init__.py"):
+        for package in (path.parent for path in root.glob(pattern) if path.resolve() == path):
+            theirs, ours = project / package.relative_to(root) / "_version.py", package / "_version.py"
+            if theirs.is_file() and not theirs.is_symlink() and not (ours.exists() or ours.is_symlink()):
+                shutil.copyfile(theirs, ours)
+
+
+def answers(project: Path, trees: Sequence[str], changed: Sequence[str]) -> list[Path]:
+    """Tools' caches, and the installed releases of the packages whose files the fix `changed`."""
+    packages = set(_node_packages(project, changed))
+    modules = {PurePosixPath(name.rpartition("src/")[2]).parts[0] for name in changed if name.endswith(".py")}
+    found: list[Path] = []
+    for top in trees:
+        if _is_node(top):
+            patterns = [*_CACHES, *(nesting + escape(name) for name in packages for nesting in _NESTINGS)]
+        else:
+            patterns = [f"lib/python*/site-packages/{escape(name)}" for name in modules]
+        found += [path for pattern in patterns for path in (project / top).glob(pattern)]
+    return sorted(path for path in found if path.resolve() == path)  # a link leads to the trial's own source
+
+
+def _node_packages(project: Path, changed: Sequence[str]) -> Iterator[str]:
+    for folder in {folder for name in changed for folder in PurePosixPath(name).parents}:
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            name = json.loads((project / folder / "package.json").read_bytes())["name"]
+            if isinstance(name, str) and name[0] not in "./":
+                yield name
+
+
+def _is_node(top: str) -> bool:
+    return top.rpartition("/")[2] == "node_modules"

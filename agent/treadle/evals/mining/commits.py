@@ -1,0 +1,108 @@
+"""Reads a repository's history for the commits that change both tests and source. Everything here blocks."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+
+from treadle.errors import UsageError
+from treadle.evals.git import GitError, git, git_text, names_in
+from treadle.features.verify.check_files import CheckFiles
+
+_BATCH = 256
+_MAX_BRANCH = 10  # commits
+_DOCUMENT = re.compile(
+    r"^docs?/|\.(md|rst|adoc)$|(^|/)(README|CHANGE(S|LOG)|NEWS|HISTORY|AUTHORS|CONTRIBUTORS|LICEN[CS]E)(\.txt)?$"
+)
+
+
+class Skip(StrEnum):
+    """Why a commit makes no task. The ledger stores the names."""
+
+    NO_PARENT = "has no parent"
+    MERGE = "is a merge"
+    NO_TESTS = "changes no test"
+    NO_SOURCE = "changes no source"
+    NO_MESSAGE = "has no message"
+    FAILS_AFTER = "fails the check even with the fix"
+    PASSES_BEFORE = "passes the check without the fix"
+    CANT_RUN = "can't run the check without the fix"
+    FLAKY = "is flaky"
+    DELETED = "made a task that has since been deleted"
+
+
+@dataclass(frozen=True)
+class Commit:
+    id: str
+    skip: Skip | None  # None for one that is worth running the check on
+
+
+@dataclass(frozen=True)
+class _Change:
+    """A commit, with the paths that differ from its first parent."""
+
+    id: str
+    parents: list[str]
+    paths: list[str] = field(default_factory=list)
+
+    @property
+    def skip(self) -> Skip | None:
+        is_test = CheckFiles("").is_test
+        if not self.parents:
+            return Skip.NO_PARENT
+        if not any(map(is_test, self.paths)):
+            return Skip.NO_TESTS
+        return Skip.NO_SOURCE if all(is_test(path) or _DOCUMENT.search(path) for path in self.paths) else None
+
+
+class History:
+    """The commits of a range that touch a folder of a repository, newest first."""
+
+    def __init__(self, folder: Path, revisions: str) -> None:
+        try:
+            self.repository = Path(git_text(folder, "rev-parse", "--show-toplevel"))
+        except GitError as error:
+            raise UsageError(f"{folder} is not in a git repository with a working tree ({error})") from None
+        self.subfolder = git_text(folder, "rev-parse", "--show-prefix")
+        self._folder = folder
+        self._paths = ["."] if self.subfolder else []
+        try:
+            listing = git_text(folder, "rev-list", "--end-of-options", revisions, "--", *self._paths)
+        except GitError as error:
+            raise UsageError(f"{revisions!r} is not a range of commits, such as v1.0..main ({error})") from None
+        self.ids = listing.split()
+
+    def commits(self) -> Iterator[list[Commit]]:
+        """In batches, so that a long history is read only as far as it is mined."""
+        for start in range(0, len(self.ids), _BATCH):
+            yield [self._judged(change) for change in self._changes(self.ids[start : start + _BATCH])]
+
+    def message(self, id: str) -> str:
+        """For a merge, that is the messages of its branch."""
+        options = ("--no-merges", "--reverse", "--no-commit-header", "--encoding=UTF-8", "--format=%B")
+        return git(self.repository, "rev-list", *options, f"{id}^..{id}").decode(errors="replace")
+
+    def _judged(self, change: _Change) -> Commit:
+        """A short branch counts as one fix if its tests and its source came in separate commits."""
+        if len(change.parents) < 2:
+            return Commit(change.id, change.skip)
+        if not change.skip:
+            ids = git_text(self.repository, "rev-list", f"-{_MAX_BRANCH + 1}", *change.parents[1:], f"^{change.id}^")
+            if len(ids.split()) <= _MAX_BRANCH and all(part.skip for part in self._changes(ids.split())):
+                return Commit(change.id, None)
+        return Commit(change.id, Skip.MERGE)
+
+    def _changes(self, ids: Sequence[str]) -> list[_Change]:
+        listed = "".join(f"{id}\n" for id in ids).encode()
+        lines = git(self.repository, "rev-list", "--no-walk=unsorted", "--parents", "--stdin", input=listed).decode()
+        changes = {id: _Change(id, parents) for id, *parents in map(str.split, lines.splitlines())}
+        pairs = "".join(f"{id} {change.parents[0]}\n" for id, change in changes.items() if change.parents).encode()
+        fields = iter(names_in(git(self._folder, "diff-tree", "--stdin", "-r", "-z", "--", *self._paths, input=pairs)))
+        paths: list[str] = []
+        for word in fields:  # a commit's id, then for each of its files a line of modes and a path
+            if word.startswith(":"):
+                paths.append(next(fields))
+            else:
+                paths = changes[word].paths
+        return list(changes.values())

@@ -1,0 +1,131 @@
+"""Sets the stage for a trial: its starting files, its dependencies, and what each sandbox on it must not see."""
+
+import os
+import platform
+import shutil
+import stat
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from treadle.config.settings import Settings
+from treadle.errors import UsageError
+from treadle.evals import dependencies
+from treadle.evals.checkout import Checkout, cleared
+from treadle.evals.hiding import VAULT, other_checkouts, others_files, temporary
+from treadle.evals.task import GRADER, SETUP, WORKSPACE, Task
+from treadle_tools.copies import stand_ins
+from treadle_tools.tasks import finish_in_thread
+from treadle_tools.view import View
+
+
+@dataclass
+class Stage:
+    """One fresh workspace, which the set-up, the agent and the grader use in turn.
+
+    For a task with a repository it is a private copy of that, with other source in it.
+    """
+
+    task: Task
+    settings: Settings
+    hidden: Sequence[Path]
+    answers: Sequence[Path] = ()  # hidden from the agent alone
+    borrowed: Sequence[str] = ()  # the repository's folders of dependencies
+    at_real_path: bool = True  # until a sandbox proves unable to
+    checkout: Checkout | None = None
+
+    @property
+    def root(self) -> Path:
+        return self.settings.workspace
+
+    @property
+    def shown_at(self) -> Path:
+        """Its path as commands have it."""
+        return self.task.repository if self.task.repository and self.at_real_path else self.root
+
+    def view(self, part: str) -> View | None:
+        """What the agent or a script does to the dependencies is its own, but all see what the set-up did."""
+        if not self.task.repository:
+            return None
+        parts = dict.fromkeys([part, *filter(self.task.has, [SETUP])])
+        layers = [self.root.parent / "layers" / os.path.basename(name) for name in parts]
+        return View(self.task.repository, self.borrowed, layers, at_real_path=self.at_real_path)
+
+    def lay_out(self, vault: Path, fixed: bool) -> None:
+        """Blocks."""
+        repository, commit = self.task.repository, self.task.commit
+        if repository:
+            _require(repository, self.settings)
+        if repository and commit:
+            self.checkout = Checkout(repository, commit, vault)
+            self.checkout.lay_out(self.root, fixed)
+            dependencies.copy_version_files(repository, self.root)
+        else:
+            _copy(self.task.folder / WORKSPACE, self.root)
+        if repository:
+            self.hidden = [*self.hidden, *other_checkouts(repository)]
+            self.borrowed = [top for top in dependencies.installed(repository) if self._is_free(top)]
+            self._stand_in(repository)
+            if self.checkout:
+                self.checkout.ignore(self.root, self.borrowed)
+                self.answers = dependencies.answers(repository, self.borrowed, self.checkout.changed())
+
+    def agent_view(self) -> View | None:
+        """Under an overlay, hiding a path doesn't cover it, so the answers are deleted in the agent's own layer."""
+        view = self.view("agent")
+        for top in view.heavy if view and view.at_real_path else ():
+            assert view
+            for answer in (path for path in self.answers if path.is_relative_to(view.origin / top)):
+                whiteout = view.uppers(top)[0] / answer.relative_to(view.origin / top)
+                with suppress(FileExistsError, NotADirectoryError):  # it lies in another answer
+                    whiteout.parent.mkdir(parents=True, exist_ok=True)
+                    os.mknod(whiteout, stat.S_IFCHR)
+        return view
+
+    def restore_tests(self) -> None:
+        """Call this once the agent's processes have ended. Blocks."""
+        if self.checkout:
+            grader = (self.task.folder / GRADER).read_text(errors="replace")
+            self.checkout.restore_tests(self.root, grader, self.borrowed)
+        if self.task.repository and not self.at_real_path:  # the links are in the workspace, and so the agent's
+            for top in self.borrowed:
+                cleared(self.root, top)
+            self._stand_in(self.task.repository)
+
+    def _stand_in(self, repository: Path) -> None:
+        for top in self.borrowed:
+            stand_ins.make(repository, self.root, top)
+
+    def _is_free(self, top: str) -> bool:
+        """Not where the starting files have something, and not in a package that they don't have yet."""
+        path = self.root / top
+        return (
+            not os.path.lexists(path) and path.resolve() == path and (path.parent.is_dir() or top.startswith("vendor"))
+        )
+
+
+@asynccontextmanager
+async def stage(task: Task, settings: Settings, hidden: Sequence[Path], *, fixed: bool = False) -> AsyncIterator[Stage]:
+    """`fixed` starts a task that names a commit from that commit, and not from its parent."""
+    async with temporary() as folder, temporary(VAULT) as vault:
+        made = Stage(task, replace(settings, workspace=folder / WORKSPACE), [*hidden, *others_files()])
+        await finish_in_thread(made.lay_out, vault, fixed)
+        yield made
+
+
+def _require(repository: Path, settings: Settings) -> None:
+    if not repository.is_dir():
+        raise UsageError(f"{platform.node()} lacks the task's repository, {repository}")
+    if settings.sandbox == "none":
+        raise UsageError(f"with --sandbox none, nothing keeps the tests from running or changing the real {repository}")
+
+
+def _copy(start: Path, root: Path) -> None:
+    if not start.exists():
+        return root.mkdir()  # git can't store an empty folder
+    try:
+        shutil.copytree(start, root, symlinks=True, copy_function=shutil.copy)
+    except shutil.Error as error:
+        _, _, cause = error.args[0][0]
+        raise UsageError(f"the starting files can't be copied: {cause}") from None
