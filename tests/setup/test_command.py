@@ -68,7 +68,7 @@ def test_the_repl_asks_until_it_is_told_never_and_context_lists_the_set_up(proje
     with Terminal(in_process) as terminal:
         terminal.wait_for("Trust this file?").type("never\r")
         terminal.ready().send("Hello", "Allow that?").answer("y")
-        terminal.wait_for("● done").send("/context", "it needs `treadle trust`")
+        terminal.wait_for("● done").send("/context", "Found, and not used:")
         terminal.wait_for("instructions in ~/style.md: imported")
     assert server.saw("Use tabs.") and "ignoring" not in in_process.task()["trace"]
     assert not (project.home / "stopped").exists()
