@@ -93,3 +93,12 @@ def test_a_save_between_the_plan_and_the_write_stops_all_of_it(tmp_path):
     with pytest.raises(ToolError, match="Nothing was changed"):
         merging.write_steps(root, steps)
     assert contents(root) == {"a": b"base", "b": b"user"}
+
+
+def test_an_open_database_is_left_alone(tmp_path):
+    root = tmp_path / "root"
+    write(root / "dev.db", "old")
+    tree, changes = copy_of(root, tmp_path / "copy")
+    write(tree / "dev.db", "new")
+    write(root / "dev.db-wal", "live")
+    assert merge(root, changes()) == ["dev.db"] and (root / "dev.db").read_text() == "old"

@@ -1,13 +1,15 @@
 """--draft, and the commands that act on drafts."""
 
+import asyncio
 import json
 
 import pytest
 
 from support.command import wait_for
 from support.projects import commit_all, contents
-from support.server import shell
+from support.server import call, shell
 from support.terminal import Terminal
+from treadle import Agent
 
 LINES = "".join(f"{number}\n" for number in range(1, 21))
 
@@ -107,3 +109,27 @@ def test_the_repl_has_a_live_line_for_each_attempt(treadle, server):
     server.otherwise = lambda request: shell("sleep 60")
     with Terminal(treadle, "--race", "2", "--verify", "true", "--mode", "auto", size=(100, 24)).ready() as terminal:
         terminal.send("Go.", "attempt 1 · claude-opus-5-5 · step 1").wait_for("attempt 2 · claude-opus-5-5 · step 1")
+
+
+def test_the_library_takes_the_same_options(in_process, server):
+    server.script(call("give_up", reason="Too hard."), shell("touch made"))
+    result = asyncio.run(Agent(in_process.workspace, mode="auto", escalate="low,high").run("Go.", verify="ls made"))
+    assert [(attempt.effort, attempt.chosen) for attempt in result.attempts] == [("low", False), ("high", True)]
+    assert [request["output_config"]["effort"] for request in server.requests] == ["low", "high", "high"]
+
+
+def test_eval_takes_them_and_replays_them(treadle, server):
+    treadle.write("task/instruction.md", "Make it.")
+    treadle.write("task/tests/test.sh", "ls made")
+    server.script(call("give_up", reason="Too hard."), shell("touch made"))
+    for how in ("--record", "--replay"):
+        done = treadle.run("eval", "task", how, "--escalate", "low,high", "--verify", "ls made")
+        assert done.returncode == 0, done.stdout + done.stderr
+    assert len(server.requests) == 3
+
+
+@pytest.mark.parametrize(
+    "options", ["--race 2", "--race 0 --verify true", "--race 99 --verify true", "--escalate lwo --verify true"]
+)
+def test_wrong_options_are_refused_before_anything_is_spent(treadle, server, options):
+    assert treadle.run("--task", "Go.", *options.split()).returncode == 2 and not server.requests

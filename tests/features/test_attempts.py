@@ -193,3 +193,21 @@ def test_a_race_in_a_draft_ends_in_the_draft(scripted):
     result = scripted.run(race=1, draft=True, verify="ls made node_modules/greeting")
     assert (result.status, contents(scripted.root)) == ("done", before)
     assert drafts.load(StateDirs(scripted.root), result.draft).copy.changes().paths == ["made"]
+
+
+def test_a_log_that_both_wrote_does_not_stop_the_winner(scripted):
+    write(scripted.root / ".gitignore", "*.log\n")
+    script(
+        scripted,
+        [shell("echo theirs > dev.log; touch made"), lambda _: write(scripted.root / "dev.log", "mine") and "Done."],
+    )
+    assert scripted.run(race=1, verify="ls made").changed == ["made"]
+    assert (scripted.root / "dev.log").read_text() == "mine"
+
+
+def test_an_attempt_cannot_win_by_editing_the_installed_runner(scripted):
+    write(scripted.root / "package.json", "{}")
+    runner = write(scripted.root / "node_modules/runner/cli.js", "process.exit(1)")
+    script(scripted, [shell("echo > node_modules/runner/cli.js")])
+    result = scripted.run(race=1, verify="node node_modules/runner/cli.js")
+    assert (result.status, runner.read_text()) == ("unverified", "process.exit(1)")

@@ -56,7 +56,7 @@ def apply(parser: Parser, argv: list[str]) -> int:
     parser.add_argument("-p", "--patch", action="store_true", help="choose hunk by hunk")
     parser.add_argument("--markers", action="store_true", help="write conflicts into their files, with both sides")
     parser.add_argument("-y", "--yes", action="store_true", help="don't ask first")
-    parser.add_settings("sandbox", *(name for name in GRANTS if name.startswith("allow_")))
+    parser.add_settings("sandbox", "allow_test_changes", *(name for name in GRANTS if name.startswith("allow_")))
     given = parser.parse_intermixed_args(argv)
     if not (given.yes or given.patch or sys.stdin.isatty()):
         raise UsageError("nothing was changed. With no terminal to ask on, apply needs --yes.")
@@ -75,7 +75,8 @@ async def _apply(given: argparse.Namespace, settings: Settings) -> int:
     if task := asyncio.current_task():
         cancel_on_signals(task)
     async with build_workspace(settings, dirs) as workspace:
-        return await drafts.Applying(draft, workspace, _tell, _show_diff, ask, paths, given.patch, given.markers).run()
+        choices = (given.patch, given.markers, settings.allow_test_changes)
+        return await drafts.Applying(draft, workspace, _tell, _show_diff, ask, paths, *choices).run()
 
 
 def _dirs(given: argparse.Namespace) -> StateDirs:

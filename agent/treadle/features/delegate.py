@@ -1,8 +1,10 @@
 """`delegate`: hands a task to a sub-agent with a fresh transcript. It only reads, or writes in a copy of its own."""
 
+from __future__ import annotations
+
 import asyncio
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from treadle.config.modes import Mode
 from treadle.core.hooks import Ending, Hook, TurnState
@@ -10,16 +12,15 @@ from treadle.core.subagent import run_subagent
 from treadle.features.named_agents import Brief, NamedAgents
 from treadle_tools.builtin.registry import BUILT_IN
 from treadle_tools.context import Context
-from treadle_tools.copies import merging
-from treadle_tools.copies.merging import Merge
-from treadle_tools.copies.private_copy import PrivateCopy
-from treadle_tools.copies.versions import FOLDER
 from treadle_tools.grants import Grant, Proposal
 from treadle_tools.output import Output, ToolError
 from treadle_tools.tasks import finish
 from treadle_tools.text import clip, counted, escape_newlines, listed
 from treadle_tools.tool import Tool, tool
 from treadle_tools.workspace import Workspace
+
+if TYPE_CHECKING:
+    from treadle_tools.copies.merging import Merge
 
 RESEARCHER = """\
 You are a research helper with read-only tools; give run_shell access "read". Another agent gave you the task and \
@@ -57,7 +58,7 @@ class Delegate(Hook):
         write: Annotated[bool, "Let it edit a private copy, merged back when it ends"] = False,
         agent: str = "",
     ) -> Output:
-        """Give a task to a read-only agent, which sees only this text. Several can run at once."""
+        """Give a task to an agent, read-only by default, which sees only this text. Several can run at once."""
         if not task.strip():
             raise ToolError("Say what the agent should do.")
         usual = Brief(WRITER if write else RESEARCHER, self._tools(write=write))
@@ -92,6 +93,9 @@ class Delegate(Hook):
         proposal = Proposal("delegate", "write", "Delegate work that changes files", Grant("edits"), task)
         if agent.gate.would_refuse(proposal):  # otherwise, each of its changes is put to the gate
             await context.ask(proposal)
+        from treadle_tools.copies import merging  # slow to import
+        from treadle_tools.copies.private_copy import PrivateCopy
+
         async with self._workspace_still:
             copy = await PrivateCopy.make(real, self._copies)
         try:
@@ -118,13 +122,13 @@ def _answer(ending: Ending) -> str:
 
 
 def _report(answer: str, merge: Merge, context: Context) -> Output:
-    paths = [step.path for step in merge.steps if {step.now, step.result} - {None, FOLDER}]
+    paths = [step.path for step in merge.steps if step.effect.is_of_a_file]
     merged = (
         f"Merged its changes to {listed(map(escape_newlines, paths[:50]), len(paths))}."
         if paths
         else "Nothing was merged."
     )
-    parts = [answer, f"[{merged}]"]
+    parts = [answer, f"[{merged} {merge.remark}".strip() + "]"]
     for step in merge.conflicts:
         diff = step.change.diff(secret=context.workspace.secrets.is_secret(context.workspace.root, step.path))
         conflict = f"Conflict in {escape_newlines(step.path)}: {step.conflict}. None of its changes to this file are in"

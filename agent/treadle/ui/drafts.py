@@ -4,12 +4,12 @@ import asyncio
 import os
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from treadle.config.state_dirs import StateDirs
 from treadle.core.frontend import YES_OR_NO, Option, Question
 from treadle.errors import UsageError
-from treadle.features.verify.check import CheckChanges, run_check
+from treadle.features.verify.check import check_merged, run_check
 from treadle.result import EXIT_CODES, Check
 from treadle.session import drafts
 from treadle.session.drafts import Draft
@@ -76,6 +76,7 @@ class Applying:
     paths: Sequence[str] = ()  # from the workspace's root
     patch: bool = False
     markers: bool = False  # write each conflict into its file, with both sides
+    allow_test_changes: bool = False
     is_open: bool = False  # this process is working in the draft
 
     async def run(self) -> int:
@@ -117,6 +118,7 @@ class Applying:
         return [change for change in every if within(change.path, wanted)]
 
     def _show_conflicts(self, merge: Merge, marked: Sequence[Step]) -> None:
+        self.tell([merge.remark] if merge.remark else [])
         for step in merge.conflicts[:_MAX_NAMED]:
             fate = "Both sides go in, between markers" if step in marked else "It is left as it is"
             lines = [f"Conflict in {one_line(step.path)}: {step.conflict}. {fate}."]
@@ -179,11 +181,9 @@ class Applying:
         if not (command := self.draft.info.verify):
             return None
         self.tell([f"Running the check: {one_line(command)}"])
-        changes = await CheckChanges.find(command, self.workspace, session, 1)
-        check = await run_check(command, self.workspace)
-        if check.passed and self.draft.info.status != "done" and (failure := await changes.failure_without_them()):
-            return replace(failure, output=f"It passes only with the draft's changes to {', '.join(changes.paths)}.")
-        return check
+        if self.allow_test_changes:
+            return await run_check(command, self.workspace)
+        return await check_merged(command, self.workspace, session, 1, tests_accepted=self.draft.info.status == "done")
 
     async def _conclude(self, check: Check | None, *, whole: bool, lost_commits: bool) -> None:
         id = self.draft.id
@@ -204,7 +204,7 @@ class Applying:
 
 
 def _files(steps: Sequence[Step]) -> list[Step]:
-    return [step for step in steps if step.conflict or {step.now, step.result} - {None, FOLDER}]
+    return [step for step in steps if step.conflict or step.effect.is_of_a_file]
 
 
 def _verb(step: Step) -> str:

@@ -2,17 +2,20 @@
 
 import errno
 import os
+import re
 import stat
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from treadle_tools.copies import versions
+from treadle_tools.copies.copying import is_heavy
 from treadle_tools.copies.versions import FOLDER, FileChange, Version
 from treadle_tools.disk.merge import Region, regions
+from treadle_tools.git.ignore import Ignores
 from treadle_tools.output import ToolError
 from treadle_tools.tasks import finish_in_thread
-from treadle_tools.text import escape_newlines
+from treadle_tools.text import escape_newlines, listed
 from treadle_tools.workspace import Workspace
 
 
@@ -50,6 +53,12 @@ class Merge:
 
     steps: list[Step] = field(default_factory=list)
     conflicts: list[Step] = field(default_factory=list)
+    passed_over: list[str] = field(default_factory=list)  # conflicts in files that git ignores, such as logs
+
+    @property
+    def remark(self) -> str:
+        names = listed(map(escape_newlines, self.passed_over[:5]), len(self.passed_over))
+        return names and f"Both sides changed these files, which git ignores. The workspace's stay: {names}."
 
     def add(self, step: Step) -> None:
         if step.conflict:
@@ -62,6 +71,9 @@ async def plan(workspace: Workspace, changes: Sequence[FileChange]) -> Merge:
     """A path that a file tool would need a grant to write, such as a git hook, counts as a conflict."""
     merge = Merge()
     for step in await finish_in_thread(plan_steps, workspace.root, changes):
+        if step.conflict and _is_ignored(workspace.root, step):
+            merge.passed_over.append(step.path)
+            continue
         if step.result != step.now and (why := await workspace.checkpoints.protection(workspace.root / step.path)):
             step = replace(step, result=step.now, regions=(), conflict=f"{why}; --allow-write lets it through")
         merge.add(step)
@@ -77,6 +89,9 @@ def plan_steps(root: Path, changes: Sequence[FileChange]) -> list[Step]:
     folders: set[str] = set()  # known to be fit to hold a file
     for path, step in sorted(steps.items(), reverse=True):  # a folder after what is in it
         if step.result == step.now:
+            continue
+        if _is_open_database(root, path):
+            steps[path] = replace(step, result=step.now, regions=(), conflict="the database is open")
             continue
         parents = {str(parent) for parent in Path(path).parents[:-1]} - folders
         if step.result and any(will_be(parent) not in (FOLDER, None) for parent in parents):
@@ -129,6 +144,18 @@ def _take_back(root: Path, step: Step) -> bool:
     except OSError:
         return False
     return True
+
+
+def _is_ignored(root: Path, step: Step) -> bool:
+    """Half of an installation is of no use, so a conflict in a heavy tree still counts."""
+    in_heavy_tree = any(is_heavy(root, str(above)) for above in Path(step.path).parents[:-1])
+    return not in_heavy_tree and Ignores.above(root / step.path, root) is None
+
+
+def _is_open_database(root: Path, path: str) -> bool:
+    """SQLite has a journal beside a database while it is in use, and replacing either would spoil both."""
+    database = re.sub(r"-(wal|shm|journal)$", "", path)
+    return any(os.path.lexists(f"{root}/{database}-{journal}") for journal in ("wal", "journal"))
 
 
 def _is_ref(path: str) -> bool:

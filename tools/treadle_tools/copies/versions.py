@@ -50,6 +50,11 @@ class FileChange:
     after: Version | None
     applied: Version | None = None  # what an earlier merge of the same work wrote
 
+    @property
+    def is_of_a_file(self) -> bool:
+        """Or of a link, as against a folder alone."""
+        return any(version not in (None, FOLDER) for version in (self.before, self.after))
+
     def diff(self, *, secret: bool = False) -> str:
         before = self.before
         after = self.after

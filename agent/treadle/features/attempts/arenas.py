@@ -11,7 +11,9 @@ from pathlib import Path
 from treadle.core.hooks import Ending, TurnState
 from treadle.events import Checked, Notice
 from treadle.features.attempts.attempt import Trying
-from treadle.features.verify.check import run_check
+from treadle.features.verify.check import check_merged, run_check
+from treadle.features.verify.hook import Verify
+from treadle.result import Check
 from treadle_tools.copies import history, merging, versions
 from treadle_tools.copies.private_copy import PrivateCopy
 from treadle_tools.output import ToolError
@@ -99,11 +101,13 @@ class InCopies(Arena):
         commits = await asyncio.to_thread(history.plan, workspace.root, changes.git)
         await merging.apply(workspace, [*merge.steps, *(commits or ())])
         self._applied = True
+        if merge.remark:
+            self._turn.agent.emit(Notice(merge.remark))
         assert winner.check
         if (
-            moved_on or changes.left_behind or (commits is None and changes.git)
+            moved_on or changes.dependencies or changes.left_behind or (commits is None and changes.git)
         ):  # so this is not quite the tree that passed
-            check = await run_check(winner.check.command, workspace)
+            check = await self._check_again(winner.check.command)
             winner.check = replace(check, changed_tests=winner.check.changed_tests)
             if not check.passed:
                 self._turn.agent.emit(Checked(winner.check))
@@ -127,6 +131,12 @@ class InCopies(Arena):
                 break
         await asyncio.gather(*(copy.delete() for copy in self._made.values() if copy is not kept))
         return kept
+
+    async def _check_again(self, command: str) -> Check:
+        turn = self._turn
+        if any(isinstance(hook, Verify) and hook.allow_test_changes for hook in turn.agent.hooks):
+            return await run_check(command, self._workspace)
+        return await check_merged(command, self._workspace, turn.agent.session, turn.number, tests_accepted=True)
 
     async def _run(self, attempt: Trying) -> Trying:
         attempt.announce()

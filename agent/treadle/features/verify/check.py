@@ -8,14 +8,14 @@ from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from treadle.features.verify.check_files import CheckFiles
+from treadle.features.verify.check_files import CheckFiles, is_installed
 from treadle.result import Check
 from treadle_tools.copies import merging, versions
 from treadle_tools.copies.versions import FOLDER, FileChange
 from treadle_tools.disk.safe_path import open_parent
 from treadle_tools.output import ToolError
 from treadle_tools.tasks import finish, finish_in_thread
-from treadle_tools.text import clip
+from treadle_tools.text import clip, escape_newlines, listed
 from treadle_tools.workspace import Workspace
 
 _NO_TESTS_RAN = 5  # the exit code of pytest and unittest
@@ -27,6 +27,18 @@ async def run_check(command: str, workspace: Workspace, *, read_only: bool = Fal
     async with workspace.fresh_sandbox() as fresh, nullcontext() if read_only else workspace.checkpoints.track():
         done = await fresh.shell.run(command, access="read" if read_only else "write", timeout=10**6)
     return Check(command, done.exit_code == 0, done.exit_code, workspace.secrets.redact(done.output))
+
+
+async def check_merged(command: str, workspace: Workspace, session: str, since: int, *, tests_accepted: bool) -> Check:
+    """For work from a private copy. Changes to an installed test runner could not be put back there, so are now."""
+    changes = await CheckChanges.find(command, workspace, session, since)
+    if tests_accepted:
+        changes.altered = [change for change in changes.altered if is_installed(change.path)]
+        changes.new_tests = []
+    check = await run_check(command, workspace)
+    if check.passed and (failure := await changes.failure_without_them()):
+        return replace(failure, output=f"{failure.output}\nIt passes only with the changes to {changes.blamed}.")
+    return check
 
 
 @dataclass
@@ -55,6 +67,12 @@ class CheckChanges:
     @property
     def paths(self) -> list[str]:
         return sorted([*(change.path for change in (*self.altered, *self.new_tests)), *self.asked_for])
+
+    @property
+    def blamed(self) -> str:
+        """The files to name when the check passes only with them."""
+        paths = [change.path for change in self.altered or self.new_tests]
+        return listed(map(escape_newlines, paths[:8]), len(paths))
 
     async def failure_without_them(self) -> Check | None:
         """For a check that passes as things are: how it fails as the user had it, if it does."""

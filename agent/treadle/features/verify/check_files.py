@@ -88,7 +88,8 @@ class CheckFiles:
     def _defines(self, path: str) -> bool:
         if _INSTALLED.search(path):
             runners = {basename(program) for program in self._run} - {"python", "python3"}
-            return "customize.py" in path or any(part.lstrip("_") in runners for part in path.split("/"))
+            names = (part.lstrip("_") for part in path.split("/"))
+            return path in self._run or "customize.py" in path or not runners.isdisjoint(names)
         return path in self._run or self._shadows(path) or bool(_SETTINGS.search(path) and not _BUILT.search(path))
 
     def _shadows(self, path: str) -> bool:
@@ -97,6 +98,10 @@ class CheckFiles:
         return module in ("unittest", "pytest", "_pytest", "doctest", "mypy", "ruff", "coverage") and path.endswith(
             ".py"
         )
+
+
+def is_installed(path: str) -> bool:
+    return bool(_INSTALLED.search(path))
 
 
 def changed_tests(command: str, changed: Iterable[str]) -> list[str]:

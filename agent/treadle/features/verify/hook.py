@@ -11,7 +11,6 @@ from treadle.core.hooks import AgentState, Continue, Ending, Hook, TurnState
 from treadle.errors import UsageError
 from treadle.events import Checked, Progress
 from treadle.result import Check, Result
-from treadle_tools.text import escape_newlines, listed
 
 if TYPE_CHECKING:  # slow to import, and most runs have no check
     from treadle.features.verify.check import CheckChanges
@@ -24,7 +23,7 @@ class Verify(Hook):
 
     def __init__(self, command: str | None, *, allow_test_changes: bool = False) -> None:
         self.command = command
-        self._allow_test_changes = allow_test_changes
+        self.allow_test_changes = allow_test_changes
         self._failures = 0
 
     async def start(self, agent: AgentState) -> None:
@@ -56,8 +55,9 @@ class Verify(Hook):
         turn.check = replace(objection or check, changed_tests=changes.paths)
         agent.emit(Checked(turn.check))
         if objection:
-            agent.inbox.note(f"Your answer was not accepted: {_only_with(changes)}.")
-            return Ending("unverified", f"{_only_with(changes)}. --allow-test-changes accepts that", ending.answer)
+            why = f"the check passes only with the changes to {changes.blamed}"
+            agent.inbox.note(f"Your answer was not accepted: {why}.")
+            return Ending("unverified", f"{why}. --allow-test-changes accepts that", ending.answer)
         if check.passed:
             return None
         self._failures += 1
@@ -70,21 +70,16 @@ class Verify(Hook):
 
     async def _objection(self, turn: TurnState, changes: CheckChanges) -> Check | None:
         """The failure of the check as the user had it, unless they accept the changes."""
-        if self._allow_test_changes:
+        if self.allow_test_changes:
             return None
         if turn.agent.gate.read_only:  # an earlier turn's changes, which can't be put back for a second run
             failure = Check(changes.command, False, 0, "") if changes.altered else None
         else:
             failure = await changes.failure_without_them()
         if failure and not turn.agent.call_id:
-            question = Question(f"T{_only_with(changes)[1:]}. Accept them?", YES_OR_NO)
+            question = Question(f"The check passes only with the changes to {changes.blamed}. Accept them?", YES_OR_NO)
             return None if await turn.agent.gate.question(question) == "y" else failure
         return failure
-
-
-def _only_with(changes: CheckChanges) -> str:
-    paths = [change.path for change in changes.altered or changes.new_tests]
-    return f"the check passes only with the changes to {listed(map(escape_newlines, paths[:8]), len(paths))}"
 
 
 def _failure_note(check: Check) -> str:

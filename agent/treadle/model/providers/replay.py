@@ -20,13 +20,14 @@ class ReplayProvider:
         self._replies: defaultdict[str, deque[Replied]] = defaultdict(deque)  # by `Request.call_id`
         self._results: dict[str, CallFinished] = {}
         for event in recording.events:
-            match event:
-                case (CallFinished() as result) | Delegated(event=CallFinished() as result):
-                    self._results[result.id] = result
-                case Replied():
-                    self._replies[""].append(event)
-                case Delegated(event=Replied() as reply):
-                    self._replies[event.id].append(reply)
+            agent = ""
+            while isinstance(event, Delegated):  # an attempt may have delegates of its own
+                agent = event.id
+                event = event.event
+            if isinstance(event, CallFinished):
+                self._results[event.id] = event
+            elif isinstance(event, Replied):
+                self._replies[agent].append(event)
 
     def adjust(self, settings: Settings) -> Settings:
         """The settings to replay under: the recording's model, whose price need not be known."""

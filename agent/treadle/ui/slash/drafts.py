@@ -54,6 +54,7 @@ async def apply(console: Console, typed: str) -> None:
         paths=paths,
         patch="--patch" in flags,
         markers="--markers" in flags,
+        allow_test_changes=harness.settings.allow_test_changes,
         is_open=draft is own,
     )
     await applying.run()

@@ -46,6 +46,7 @@ def status_line(harness: Harness, style: Style) -> str:
         (5, f"{session.usage.cache_hit_rate:.0%} cached" if spent else "", "dim"),
         (1, dollars(session.cost_usd) if spent else "", "dim"),
         (6, clock(session.seconds) if session.seconds else "", "dim"),
+        (0, f"draft {draft.id}" if (draft := harness.drafting.draft) else "", "cyan"),
         (2, counted(jobs, "job") if jobs else "", "yellow"),
     ]
     return short_status(harness.gate.mode, f"{harness.model.label} {harness.model.effort or ''}".strip(), style, more)
