@@ -1,9 +1,17 @@
 import io
+import os
+import re
 import subprocess
 import sys
+import time
+from unittest import mock
+
+import pytest
 
 from treadle import events
 from treadle.result import Check, Denial, Result, Usage
+from treadle.ui.terminal.status import live_lines
+from treadle.ui.terminal.widgets.desktop import notification
 from treadle.ui.text.escaping import strip_controls
 from treadle.ui.text.style import Style, cells
 from treadle.ui.trace.diffs import diff_lines
@@ -169,3 +177,22 @@ def test_a_plain_trace_imports_no_terminal_library():
         "print({'rich', 'pygments', 'markdown_it', 'prompt_toolkit'} & set(sys.modules))"
     )
     assert subprocess.run([sys.executable, "-P", "-c", script], capture_output=True, text=True).stdout == "set()\n"
+
+
+def test_a_running_call_has_its_own_clock():
+    narrator = Narrator(Style(), lambda lines: None)
+    narrator(events.CallStarted("1", "run_shell", {"command": "sleep 0.5"}, "execute"))
+    assert re.search(r"Running · [0-9]s ", live_lines(narrator, time.monotonic() - 38, (), ())[-1])
+
+
+@pytest.mark.parametrize(
+    ("variables", "sequence"),
+    [
+        ({}, "\x1b]9;Treadle: done  [2J a b\a"),
+        ({"TERM": "foot"}, "\x1b]777;notify;Treadle;done  [2J a b\a"),
+        ({"TMUX": "1"}, "\x1bPtmux;\x1b\x1b]9;Treadle: done  [2J a b\a\x1b\\"),
+    ],
+)
+def test_a_notification_suits_the_terminal_and_holds_only_text(variables, sequence):
+    with mock.patch.dict(os.environ, variables, clear=True):
+        assert notification("done\a\x1b[2J\na;b") == sequence
