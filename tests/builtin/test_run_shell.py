@@ -1,6 +1,5 @@
 import asyncio
 import json
-import socket
 import subprocess
 
 import pytest
@@ -86,24 +85,6 @@ def test_the_persons_edit_is_what_runs(machine):
 
     machine.ask = edit
     assert call(machine, "echo model").text == "person\n[The user changed the command. What ran: echo person]"
-
-
-@every_tier
-def test_a_denial_says_that_it_was_the_sandbox_and_how_to_ask(machine, tier):
-    diary = write(machine.home / "diary")
-
-    async def session(port):
-        async with machine.tools(tier) as use:
-            assert 'use access "write"' in (await use(run_shell, command="touch a", access="read")).text
-            daemon = python(f"import socket; socket.create_connection(('127.0.0.1', {port}))")
-            for command in (f"echo x > {diary}", f"cat {diary}", "cat ~/diary", daemon):
-                text = (await use(run_shell, command=command)).text
-                assert "sandbox" in text and '"unconfined"' in text, text
-            for command in ("cat missing", "false"):
-                assert "sandbox" not in (await use(run_shell, command=command)).text
-
-    with socket.create_server(("127.0.0.1", 0)) as service:
-        asyncio.run(session(service.getsockname()[1]))
 
 
 def test_a_refused_host_is_reported_even_if_the_command_hides_it(machine):

@@ -73,13 +73,16 @@ class Machine:
         self.guards = ProtectedPaths()
         self.grants = Grants()
         self.asked, self.shown = [], []
-        self.allow = False
+        self.allow = self.unattended = False
 
     async def ask(self, proposal):
         if not self.grants.cover(proposal.grant):
             self.asked.append(proposal)
             if not self.allow:
                 raise Denied(f"Not done ({proposal.title})")
+
+    def would_refuse(self, proposal):
+        return self.unattended and not self.grants.cover(proposal.grant)
 
     async def current_guards(self):
         return self.guards
@@ -129,5 +132,5 @@ class Machine:
         )
         workspace = self.workspace = Workspace(self.root, options, self.grants, self.ask)
         async with self._started(workspace.shell, tier, workspace.close):
-            context = Context(workspace, workspace.files, self.ask, self.shown.append)
+            context = Context(workspace, workspace.files, self.ask, self.shown.append, would_refuse=self.would_refuse)
             yield lambda tool, **arguments: call_tool(tool, arguments, context)

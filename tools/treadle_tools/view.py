@@ -74,3 +74,6 @@ class CopyGrants(Grants):
 
     def add(self, grant: Grant) -> None:
         self.session.add(grant)
+
+    def remove(self, grant: Grant) -> None:
+        self.session.remove(grant)

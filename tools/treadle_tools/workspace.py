@@ -76,6 +76,8 @@ class Workspace:
             progress=progress,
         )
         self.shell = self._new_shell(options)
+        if options.sandbox != "none":
+            self.files.guard.tmp = self.scratch / "tmp"
         self._matching: dict[str, tuple[Path, ...]] = {}  # the paths that the patterns were last seen to match
         if options.view:
             self._stand_in(options.view)
@@ -143,7 +145,8 @@ class Workspace:
         self.look_again()
 
     def look_again(self) -> None:
-        """Have the next command find what those patterns match now."""
+        """Have the next command find what those patterns match now, and what the user has downloaded meanwhile."""
+        self.shell.look_again()
         self._matching.clear()
 
     async def find_secrets(self, *, thorough: bool = False) -> None:

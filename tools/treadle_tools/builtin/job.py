@@ -81,10 +81,13 @@ async def report(job: Job, shell: Shell, note: str = "") -> Output:
     # The time makes each poll of a quiet job differ, so that waiting for it is not taken for a loop.
     state = f"job {job.id}: {job.state}" + (f" for {job.age:.0f} s" if job.running else "")
     state += f", listening on port {ports}" if ports else ""
-    notes = [note, *denials.refusals(shell)]
+    printed = job.new_output()
+    notes = [note]
+    if job.confined:
+        notes += denials.notes(shell, job.command, printed, job.writes, failed=bool(job.exit_code))
     if ports and not job.reachable:
         notes.append('With access "read" it has no network, so nothing can reach it. Start it with access "write".')
-    return command_output(job.new_output(), notes, state, bool(job.exit_code), summary=state)
+    return command_output(printed, notes, state, bool(job.exit_code), summary=state)
 
 
 def command_output(printed: str, notes: Iterable[str], footer: str, failed: bool, *, summary: str) -> Output:

@@ -1,6 +1,6 @@
 """Runs a shell command with the access that the model declares, and that the sandbox then holds it to."""
 
-from contextlib import AsyncExitStack, nullcontext
+from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 from typing import Annotated
 
@@ -9,9 +9,11 @@ from treadle_tools.context import Context
 from treadle_tools.grants import Denied, Grant, Proposal, Risk
 from treadle_tools.output import Output, ToolError
 from treadle_tools.sandbox import denials
+from treadle_tools.sandbox.denials import Denial
 from treadle_tools.sandbox.shell import KILLED, Completed, Shell, ShellAccess
 from treadle_tools.tool import tool
 
+_MAX_RERUNS = 3  # one grant may only bring the next denial to light
 _FIRST_WORDS_SECONDS = 0.3  # long enough to see a job fail at once
 
 
@@ -49,30 +51,77 @@ async def run_shell(
     edited = None if access == "read" else await context.ask(_proposal(command, access, shell.name))
     command = command if edited is None else edited
 
-    async with AsyncExitStack() as stack:
-        effect = None
-        if access != "read":
-            effect = await stack.enter_async_context(context.workspace.checkpoints.track(trusted=trusted))
-        if background:
-            job = await shell.start_job(command, access=access, writing=context.workspace.checkpoints.jobs_running)
-            await job.wait(_FIRST_WORDS_SECONDS)
-            job.opening = job.latest_output()
-            output = await report(job, shell)
-        else:
-            output = await _run(context, command, access, timeout)
-    if effect and access == "write" and shell.confined and (note := await context.workspace.review(effect)):
-        output = replace(output, text=f"{output.text.removesuffix(output.footer)}\n[{note}]\n{output.footer}".strip())
-    output = replace(output, summary=", ".join(filter(None, [output.summary, effect.summary() if effect else ""])))
+    with ExitStack() as for_this_call:
+        for reruns_left in range(_MAX_RERUNS, -1, -1):
+            output, found = await _attempt(context, command, access, timeout, background=background, trusted=trusted)
+            try:
+                if not (reruns_left and await _mend(context, command, found, for_this_call)):
+                    break
+            except Denied as refusal:
+                output = _with_note(output, str(refusal))
+                break
+    if trusted:
+        shell.look_again()
     if edited is None:
         return output
     text = f"{output.text}\n[The user changed the command. What ran: {command}]"
     return replace(output, text=text, ran_with={"command": command})
 
 
+async def _attempt(
+    context: Context, command: str, access: ShellAccess, timeout: float, *, background: bool, trusted: bool
+) -> tuple[Output, list[Denial]]:
+    """One run, with the denials that may have made it fail."""
+    workspace = context.workspace
+    shell = workspace.shell
+    found: list[Denial] = []
+    async with nullcontext() if access == "read" else workspace.checkpoints.track(trusted=trusted) as effect:
+        if background:
+            job = await shell.start_job(command, access=access, writing=workspace.checkpoints.jobs_running)
+            await job.wait(_FIRST_WORDS_SECONDS)
+            job.opening = job.latest_output()
+            output = await report(job, shell)
+        else:
+            output, found = await _run(context, command, access, timeout)
+    if effect and access == "write" and shell.confined and (note := await workspace.review(effect)):
+        output = _with_note(output, note)
+    summary = ", ".join(filter(None, [output.summary, effect.summary() if effect else ""]))
+    return replace(output, summary=summary), found
+
+
+def _with_note(output: Output, note: str) -> Output:
+    lines = [output.text.removesuffix(output.footer).rstrip(), f"[{note}]", output.footer]
+    return replace(output, text="\n".join(filter(None, lines)))
+
+
+async def _mend(context: Context, command: str, found: list[Denial], for_this_call: ExitStack) -> bool:
+    """Ask the person, if one is there, for what the sandbox denied. Returns whether the command should run again."""
+    grants = context.workspace.grants
+    declined = context.workspace.shell.declined
+    mended = False
+    for denial in found:
+        if not (grant := denial.grant) or grant in declined or grants.cover(grant):
+            continue
+        title = f"Allow {grant.words}, and run this again"
+        proposal = Proposal("run_shell", "irreversible", title, grant, f"# {denial.what}\n{command}", "bash")
+        if context.would_refuse(proposal):
+            continue
+        try:
+            await context.ask(proposal)
+        except Denied:
+            declined.add(grant)
+            raise
+        if not grants.cover(grant):  # a plain yes, not "always"
+            grants.add(grant)
+            for_this_call.callback(grants.remove, grant)
+        mended = True
+    return mended
+
+
 async def _try_reading(context: Context, wanted: Proposal, timeout: float) -> Output:
     """Run a command that declared no access, and can't be given any. One that turns out to need more is denied."""
-    output = await _run(context, wanted.detail, "read", timeout)
-    if denials.explain(output.text, "read", context.workspace.shell):
+    output, found = await _run(context, wanted.detail, "read", timeout)
+    if denials.NEEDS_WRITE in found:
         try:
             await context.ask(wanted)
         except Denied as denial:
@@ -80,7 +129,7 @@ async def _try_reading(context: Context, wanted: Proposal, timeout: float) -> Ou
     return output
 
 
-async def _run(context: Context, command: str, access: ShellAccess, timeout: float) -> Output:
+async def _run(context: Context, command: str, access: ShellAccess, timeout: float) -> tuple[Output, list[Denial]]:
     shell = context.workspace.shell
     with shell.proxy.asking(context.ask) if access == "write" else nullcontext():
         done = await shell.run(
@@ -93,13 +142,20 @@ async def _run(context: Context, command: str, access: ShellAccess, timeout: flo
     context.files.seen.note_output(command, done.output)
     notes = denials.refusals(shell) if access == "write" else []
     notes += await _about_jobs(command, access, done, shell)
+    failed = done.exit_code != 0
+    confined = shell.confined and access != "unconfined"
+    found = denials.find(shell, command, done.output, done.writes, failed=failed) if confined else []
+    notes += [denial.note for denial in found if not (notes and denial.is_guess)]
+    return _output(done, notes, timeout), found if found and (failed or denials.complains(done.output)) else []
+
+
+def _output(done: Completed, notes: list[str], timeout: float) -> Output:
     if done.exit_code == 0:
         footer = "" if notes or done.output.strip() else "no output"
         return command_output(done.output, notes, footer, False, summary="")
     if done.exit_code is None:
         notes.append(f"Timed out after {timeout:g} s, and was stopped. Raise timeout, or use background.")
         return command_output(done.output, notes, "", True, summary="timed out")
-    notes = notes or [denials.explain(done.output, access, shell)]
     summary = f"exit {done.exit_code}"
     if done.exit_code == KILLED:
         notes.append(f"{summary}: killed, perhaps for want of memory")

@@ -67,6 +67,7 @@ class PathGuard:
         self.hidden = [folder for folder in map(_real, hidden) if not self.root.is_relative_to(folder)]
         self.read_only = PathPatterns()  # the user's own choice of paths that no tool may change
         self.view: View | None = None  # set for a private copy
+        self.tmp: Path | None = None  # the folder that commands have for /tmp
         self._secrets = secrets
         if (home := _real(Path.home())).is_relative_to(self.root):
             self.hidden += private_dot_files(home)
@@ -76,12 +77,15 @@ class PathGuard:
             if len(os.fsencode(path)) > _MAX_PATH:
                 raise ValueError
             named = self.root / os.path.expanduser(path)
+            named = self._in_shared_tmp(named)
             real = _real(named)
             if view := self.view:  # twice, as a link among the dependencies may lead back to the source
                 named = view.locate(self.root, Path(os.path.normpath(named)))
                 real = _real(view.locate(self.root, _real(named)))
         except (ValueError, OSError):
             raise ToolError("That is not a valid path. Give one relative to the workspace, like src/app.py.") from None
+        if self.tmp and real.is_relative_to(self.tmp):
+            return ResolvedPath(real, Path("/"), None)
         inside = real.is_relative_to(self.root)
         base = self.root if inside else Path("/")
         is_new = inside and not os.path.lexists(real) and not self._secrets.hidden.match(real)  # so the agent's own
@@ -123,12 +127,18 @@ class PathGuard:
         hiding = sorted(_holders(place.path, self.hidden))[-1:]  # the deepest decides
         if covering and hiding and not any(_holders(granted, hiding) for granted in covering):
             raise ToolError(f"{place.name} is hidden, even though a folder above it is granted. Do without it.")
-        if place.restriction == "outside the workspace" and not covering and _meant_for_commands(place.path):
-            raise ToolError(
-                f"Commands have a /tmp of their own, which the file tools can't reach. Use run_shell for {place.name},"
-                f" or a path in the workspace. If the user's own /tmp is meant, they can allow it with {wanted.flag}"
-            )
         return wanted
+
+    def _in_shared_tmp(self, path: Path) -> Path:
+        """A path under /tmp is the commands' own, unless only the user has it, or a folder on the way to it."""
+        plain = Path(os.path.normpath(path))
+        if not self.tmp or not plain.is_relative_to("/tmp") or plain.is_relative_to(self.root):
+            return path
+        relative = plain.relative_to("/tmp")
+        own = self.tmp / relative
+        theirs = relative.parts and os.path.lexists(Path("/tmp", relative.parts[0]))
+        granted = self.grants.cover(Grant("read", str(_real(path))))
+        return path if granted or (theirs and not (own.is_file() or (own.is_dir() and any(own.iterdir())))) else own
 
 
 def _real(path: Path | str) -> Path:
@@ -137,9 +147,3 @@ def _real(path: Path | str) -> Path:
 
 def _holders(path: Path, folders: Sequence[Path]) -> list[Path]:
     return [folder for folder in folders if path.is_relative_to(folder)]
-
-
-def _meant_for_commands(path: Path) -> bool:
-    """Under /tmp, and in no folder that the machine's own /tmp has."""
-    tmp = _real("/tmp")
-    return tmp in path.parents and not os.path.isdir(tmp / path.relative_to(tmp).parts[0])

@@ -9,5 +9,6 @@ Start at `shell`, which is all that most callers need. The rest follows a comman
 - Its way out: `network`.
 - Running it: a `process` is a shell that waits in its sandbox for a `script`. `spares` keeps some ready, and `jobs`
   follows those that stay. `writes` logs the paths that it tries to change.
-  `capture` bounds the output, and `denials` explains a failure that was the sandbox's doing.
+  `capture` bounds the output, and `denials` explains a failure that was the sandbox's doing,
+  with the help of what the project needs from `outside`.
 """

@@ -57,6 +57,9 @@ class Backend(ABC):
         """Mount an overlay that only this session's commands see, and return it, open. Call it before `settle`."""
         raise OSError("an overlay needs namespaces")
 
+    def refresh_overlays(self) -> None:  # noqa: B027
+        """Have them forget what they have seen of their lower folders."""
+
     def admit(self, port: int) -> None:  # noqa: B027
         """Let commands reach this port, where they share the host's loopback."""
 

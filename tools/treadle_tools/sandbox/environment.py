@@ -58,6 +58,12 @@ def sandboxed(passed: Sequence[str], home: Mapping[str, str | None]) -> dict[str
     return _with_java(found, java)
 
 
+def kept_back(passed: Sequence[str]) -> list[str]:
+    """The user's secret variables that a grant could pass."""
+    names = (name for name, value in outside().items() if not _SESSION.fullmatch(name) and holds_secret(name, value))
+    return [name for name in names if not any(fnmatchcase(name, pattern) for pattern in passed)]
+
+
 def through_proxy(variables: dict[str, str], port: int) -> dict[str, str]:
     url = f"http://127.0.0.1:{port}"
     usual = dict.fromkeys(("http_proxy", "https_proxy", "all_proxy"), url)

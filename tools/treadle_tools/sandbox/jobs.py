@@ -24,10 +24,12 @@ class Job:
         *,
         isolated: bool,
         reachable: bool,
+        confined: bool,
     ) -> None:
         self.id = id
         self.command = command
         self.isolated = isolated  # its loopback is not the user's
+        self.confined = confined
         self.reachable = reachable  # other commands can connect to it
         self.exit_code: int | None = None  # None while it runs, if it was stopped, and for what was left running
         self.end_told = False  # the model has heard that it is over

@@ -123,9 +123,6 @@ class Policies:
             self._latest[writes] = inputs, await asyncio.to_thread(self._make, protected, readable, writable, writes)
         return self._latest[writes][1]
 
-    def latest(self, *, writes: bool) -> Policy | None:
-        return self._latest[writes][1] if writes in self._latest else None
-
     def for_self_test(self) -> Policy:
         """Needs no look at the workspace, so that the self-test need not wait for one."""
         rules: dict[Path, Level] = {Path("/"): "read", self._scratch: "hidden"}

@@ -62,6 +62,14 @@ class PrivateHome:
             self.view.reserved = [shown / name for name in os.listdir(home) if name[0] != "." and name not in _OF_TOOLS]
         self.variables["UV_LINK_MODE"] = "copy"  # no hard link can cross from a cache to the workspace
 
+    def link_granted(self, paths: Iterable[Path]) -> None:
+        """Have `~` lead to what is granted. Where it has its real path, the mounts do that."""
+        for path in paths:
+            if not self.view.private and self.user.path in path.parents:
+                relative = str(path.relative_to(self.user.path))
+                with suppress(OSError), open_parent(self.folder, relative, create=True) as (parent, name):
+                    os.symlink(path, name, dir_fd=parent)
+
     def close(self) -> None:
         if self._claim is not None:
             os.close(self._claim)

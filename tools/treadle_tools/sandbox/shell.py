@@ -77,6 +77,7 @@ class Shell:
         self.jobs: dict[str, Job] = {}
         self.proxy = Proxy(grants, ask)
         self.observer: WriteObserver | None = None  # follows each command that can write
+        self.declined: set[Grant] = set()  # what the user would not grant after a denial, and is not asked again
         self.root = root
         self.merged: dict[Path, int] = {}  # each overlay's folder by its place, open until the shell closes
         self._shown_at = shown_at
@@ -85,8 +86,8 @@ class Shell:
         self._scratch = scratch
         self._cache = cache
         self._hidden = hidden
-        self._grants = grants
-        self._secrets = secrets
+        self.grants = grants
+        self.secrets = secrets
         self._protected = protected
         self._wanted = backend
         self._publish = publish
@@ -122,15 +123,23 @@ class Shell:
         """Whether /tmp itself is the private folder, and not only $TMPDIR."""
         return self._sandbox is not None and self._sandbox.namespaces
 
-    def hides(self, path: str) -> bool:
-        """Whether this path is closed to commands, be anything there or not."""
-        policy = self._policies.latest(writes=True) or self._policies.latest(writes=False)
-        return path.startswith(f"{self._scratch}/home/") or bool(
-            policy and policy.level(Path(os.path.normpath(path))) == "hidden"
-        )
+    @property
+    def passed(self) -> list[str]:
+        """The variables that commands get even if they are secret, as names or globs."""
+        return [*self.grants.values("env"), *self.grants.values("secret")]
 
-    def publishes(self, port: int) -> bool:
-        return self._network is not None and self._network.forwards(port)
+    def never_opens(self, path: Path) -> bool:
+        """Whether this is Treadle's own, or otherwise nothing to ask a grant for."""
+        return any(map(path.is_relative_to, [self._scratch, *(hidden.resolve() for hidden in self._hidden)]))
+
+    def is_credential(self, path: Path) -> bool:
+        home = self._home
+        return bool(home and any(map(path.is_relative_to, [*home.user.credentials, *home.view.hidden])))
+
+    def look_again(self) -> None:
+        """The user may have downloaded something, which an overlay would go on taking for missing."""
+        if self._sandbox and self._network:
+            self._sandbox.refresh_overlays()
 
     async def publish(self, port: int) -> None:
         """From now on, let the user's browser reach this port of the session. Raises SandboxError if it is taken."""
@@ -208,7 +217,16 @@ class Shell:
                 writing(True)
             self._writing_jobs.add(id)
         isolated = self.private_tmp and access != "unconfined"
-        self.jobs[id] = Job(id, command, process, capture, ended, isolated=isolated, reachable=access != "read")
+        self.jobs[id] = Job(
+            id,
+            command,
+            process,
+            capture,
+            ended,
+            isolated=isolated,
+            confined=access != "unconfined",
+            reachable=access != "read",
+        )
         return self.jobs[id]
 
     async def close(self) -> None:
@@ -244,7 +262,7 @@ class Shell:
         if self._sandbox:
             await self._furnish(self._sandbox)
             self._network = Network(self._sandbox)
-            await self._network.open(self.proxy, self._grants, self._publish)
+            await self._network.open(self.proxy, self.grants, self._publish)
             self.name = self._sandbox.name
             self.weaker = self._sandbox.weaker
         elif self._wanted == "none":
@@ -267,16 +285,16 @@ class Shell:
             self._scratch,
             self._cache,
             self._home.view,
-            self._grants,
-            self._secrets,
+            self.grants,
+            self.secrets,
             hidden=self._hidden,
             shown_at=self._shown_at,
         )
 
     async def _furnish(self, sandbox: Backend) -> None:
         assert self._home
-        granted = map(Path, [*self._grants.values("read"), *self._grants.values("write")])
-        secrets = [*map(Path, filter(os.path.isabs, self._grants.values("secret")))]
+        granted = map(Path, [*self.grants.values("read"), *self.grants.values("write")])
+        secrets = [*map(Path, filter(os.path.isabs, self.grants.values("secret")))]
         try:
             await self._home.furnish(sandbox, [self._shown_at or self.root, *granted], secrets)
             for overlay in self._overlays:
@@ -286,17 +304,17 @@ class Shell:
 
     async def _follow_grants(self) -> None:
         """A grant may open a port, or change the variables that the spares were started with."""
-        if self._network and self._home and self._granted != (granted := list(self._grants)):
+        if self._network and self._home and self._granted != (granted := list(self.grants)):
             self._granted = granted
-            passed = [*self._grants.values("env"), *self._grants.values("secret")]
-            env = environment.sandboxed(passed, self._home.variables)
+            self._home.link_granted(Path(grant.value) for grant in granted if grant.kind in ("read", "write", "secret"))
+            env = environment.sandboxed(self.passed, self._home.variables)
             stale = self._spares.values()
             self._spares = {
                 False: Spares(for_reading(env)),
                 True: Spares(environment.through_proxy(env, self._network.proxy_port)),
             }
             await asyncio.gather(*(spares.close() for spares in stale))
-            await self._network.open_granted(self._grants)
+            await self._network.open_granted(self.grants)
 
     async def _wait_for_folders(self) -> None:
         await asyncio.wait([self._folders])

@@ -63,10 +63,11 @@ class WriteLog:
         self.background = False
         self.observer: WriteObserver | None = None
         self.root = str(policy.root)  # where the command finds the workspace
-        self._policy = policy
+        self.policy = policy
         self._private_tmp = private_tmp
         self._paths: dict[str, None] = {}
         self._refused: dict[str, None] = {}
+        self._taken = 0
 
     @property
     def paths(self) -> list[Path]:
@@ -77,6 +78,16 @@ class WriteLog:
     def refused(self) -> list[Path]:
         """Those that the sandbox kept it from changing."""
         return [*map(Path, list(self._refused))]
+
+    @property
+    def touched(self) -> bool:
+        return bool(self._paths)
+
+    def take_refused(self) -> list[Path]:
+        """Those refused since the last call."""
+        new = self.refused[self._taken :]
+        self._taken += len(new)
+        return new
 
     def add(self, write: Write) -> int | None:
         """Note a call, and say how to answer it, as `WriteObserver.before` does."""
@@ -100,7 +111,7 @@ class WriteLog:
     @cached_property
     def _writable(self) -> dict[str, bool]:
         """The policy as text, which is many times faster to look up. The root is the empty string."""
-        policy = self._policy
+        policy = self.policy
         writable = {str(path).rstrip("/"): level == "write" for path, level in policy.rules.items()}
         if self._private_tmp:
             writable = dict.fromkeys(map(str, mounts.fresh_folders(policy)), False) | writable | {str(TMP): True}
@@ -115,4 +126,4 @@ class WriteLog:
 
     @cached_property
     def _reserved(self) -> tuple[str, ...]:
-        return tuple(f"{path}/" for path in self._policy.reserved)
+        return tuple(f"{path}/" for path in self.policy.reserved)

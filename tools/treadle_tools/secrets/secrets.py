@@ -117,6 +117,10 @@ class Secrets:
             self._redactor.shared.update(self._placeholders.telling)
             return twin
 
+    def has_twin(self, path: Path) -> bool:
+        """Whether commands have been shown placeholders in place of what this file holds."""
+        return path in self._twins and _text(self._twins[path]) != _text(path)
+
     def has_placeholder(self, text: str) -> bool:
         return any(placeholder in text for placeholder in self._placeholders.telling)
 

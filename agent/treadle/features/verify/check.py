@@ -14,6 +14,7 @@ from treadle_tools.copies import merging, versions
 from treadle_tools.copies.versions import FOLDER, FileChange
 from treadle_tools.disk.safe_path import open_parent
 from treadle_tools.output import ToolError
+from treadle_tools.sandbox import denials
 from treadle_tools.tasks import finish, finish_in_thread
 from treadle_tools.text import clip, escape_newlines, listed
 from treadle_tools.workspace import Workspace
@@ -26,7 +27,11 @@ async def run_check(command: str, workspace: Workspace, *, read_only: bool = Fal
     """In a sandbox of its own. It has no time-out: the turn's time budget ends it."""
     async with workspace.fresh_sandbox() as fresh, nullcontext() if read_only else workspace.checkpoints.track():
         done = await fresh.shell.run(command, access="read" if read_only else "write", timeout=10**6)
-    return Check(command, done.exit_code == 0, done.exit_code, workspace.secrets.redact(done.output))
+    output = done.output
+    if done.exit_code != 0:
+        notes = denials.notes(fresh.shell, command, output, done.writes, failed=True)
+        output = "\n".join([output.rstrip(), *(f"[{note}]" for note in notes)]) if notes else output
+    return Check(command, done.exit_code == 0, done.exit_code, workspace.secrets.redact(output))
 
 
 async def check_merged(command: str, workspace: Workspace, session: str, since: int, *, tests_accepted: bool) -> Check:

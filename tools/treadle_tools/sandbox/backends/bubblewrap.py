@@ -75,6 +75,9 @@ class Bubblewrap(Backend):
             await self._launcher.start(self.join)
         return await self._launcher.new_socket(family)
 
+    def refresh_overlays(self) -> None:
+        self._launcher.refresh_overlays()
+
     async def overlay(self, lower: Path, upper: Path, work: Path, place: Path, *between: Path) -> int:
         folder = await self._launcher.overlay(lower, upper, work, place, *between)
         if not self._to_overlays:
@@ -83,8 +86,9 @@ class Bubblewrap(Backend):
         return folder
 
     def settle(self) -> None:
-        self._launcher.dismiss()
-        self._dismissed = True
+        if not self._launcher.has_overlays:
+            self._launcher.dismiss()
+            self._dismissed = True
 
     async def close(self) -> None:
         await self._launcher.close()

@@ -119,6 +119,9 @@ class IsolatedLandlock(Landlock):
     async def new_socket(self, family: int) -> socket.socket:
         return await self._launcher.new_socket(family)
 
+    def refresh_overlays(self) -> None:
+        self._launcher.refresh_overlays()
+
     async def overlay(self, lower: Path, upper: Path, work: Path, place: Path, *between: Path) -> int:
         return await self._launcher.overlay(lower, upper, work, place, *between)
 

@@ -116,6 +116,7 @@ class Launcher:
     def __init__(self) -> None:
         self._requests: socket.socket | None = None
         self._tree: ProcessTree | None = None
+        self.has_overlays = False
 
     async def start(self, wrapper: Sequence[str] = (), options: Sequence[str] = ()) -> None:
         python = [sys.executable, "-I", "-S", "-c", _MAIN, str(Path(__file__).parents[3]), *options]
@@ -146,7 +147,13 @@ class Launcher:
 
     async def overlay(self, *folders: Path) -> int:
         (descriptor,) = await self.fetch(wire.OVERLAY, b"\0".join(map(os.fsencode, folders)))
+        self.has_overlays = True
         return descriptor
+
+    def refresh_overlays(self) -> None:
+        if self.has_overlays:
+            with suppress(OSError):
+                self._request(wire.REFRESH).close()
 
     def run(
         self, request: dict[str, Any], stdin: int, output: int, listen: Callable[[int], None] = os.close

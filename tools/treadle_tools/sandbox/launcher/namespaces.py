@@ -8,6 +8,7 @@ import stat
 from treadle_tools.sandbox.launcher.kernel import call, is_administrator, words
 
 _MOUNT, _IPC, _USER, _PID, _NET, _SIGCHLD = 0x20000, 0x8000000, 0x10000000, 0x20000000, 0x40000000, 17
+_REMOUNT = 32
 _HERE, _RECURSIVE, _EMPTY_PATH = -100, 0x8000, 0x1000
 _READ_ONLY, _NO_SUID_OR_DEVICES, _PRIVATE_TREE, _FOLLOWING_TREE = 1, 6, 0x44000, 0x84000
 
@@ -38,6 +39,11 @@ def overlay(lower: bytes, upper: bytes, work: bytes, place: bytes, *between: byt
             os.close(layer)
     os.chmod(work + b"/work", 0o700)  # the kernel makes it with no rights at all, which stops `rm -r`
     return os.open(place, os.O_RDONLY | os.O_DIRECTORY)
+
+
+def refresh(place: bytes) -> None:
+    """Mounting it again empties its cache of names."""
+    call("mount", 0, place, 0, _REMOUNT | _NO_SUID_OR_DEVICES)
 
 
 def fork() -> int:

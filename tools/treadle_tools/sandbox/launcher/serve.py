@@ -17,6 +17,7 @@ def main() -> None:
         namespaces.enter_session(loopback=wire.LOOPBACK in sys.argv)
     _signal.signal(_signal.SIGCHLD, _signal.SIG_IGN)
     requests.send(b".")
+    overlays: list[bytes] = []
     while True:
         kind, descriptors = wire.receive(requests, 1)
         if not kind:
@@ -27,20 +28,27 @@ def main() -> None:
                 from treadle_tools.sandbox.launcher import reaper
 
                 reaper.start(control, isolated=isolated)
+            elif kind == wire.REFRESH:
+                from treadle_tools.sandbox.launcher import namespaces
+
+                for place in overlays:
+                    namespaces.refresh(place)
             else:
-                _hand_over(control, kind)
+                _hand_over(control, kind, overlays)
         except OSError:
             pass  # Treadle sees the socket close with no answer
         control.close()
 
 
-def _hand_over(control: _socket.socket, kind: bytes) -> None:
+def _hand_over(control: _socket.socket, kind: bytes, overlays: list[bytes]) -> None:
     if kind == wire.NAMESPACES:
         descriptors = [os.open(f"/proc/self/ns/{name}", os.O_RDONLY) for name in ("net", "user", "mnt")]
     elif kind == wire.OVERLAY:
         from treadle_tools.sandbox.launcher import namespaces
 
-        descriptors = [namespaces.overlay(*control.recv(1 << 16).split(b"\0"))]
+        lower, upper, work, place, *between = control.recv(1 << 16).split(b"\0")
+        descriptors = [namespaces.overlay(lower, upper, work, place, *between)]
+        overlays.append(place)
     else:
         descriptors = [_socket.socket(_socket.AF_INET if kind == wire.SOCKET else _socket.AF_INET6).detach()]
     try:

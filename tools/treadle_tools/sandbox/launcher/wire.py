@@ -3,7 +3,7 @@
 import _socket
 import os
 
-RUN, SOCKET, SOCKET6, NAMESPACES, OVERLAY = b"r", b"4", b"6", b"n", b"o"
+RUN, SOCKET, SOCKET6, NAMESPACES, OVERLAY, REFRESH = b"r", b"4", b"6", b"n", b"o", b"f"
 ISOLATED, LOOPBACK = "isolated", "loopback"  # options: namespaces for each command, and a loopback for them all
 
 
