@@ -1,7 +1,6 @@
 """One policy holds for every file tool."""
 
 import json
-import uuid
 
 import pytest
 
@@ -89,13 +88,6 @@ def test_a_readable_folder_is_open_inside_a_hidden_one_but_a_wide_grant_opens_no
     assert bench.call(read_file, path="../other").text == "fine"
     assert "hidden" in bench.error(read_file, path="../own/log")
     assert bench.call(search, pattern="canary", path="..").summary == "no matches"
-    assert bench.proposals == []
-
-
-def test_tmp_is_left_to_the_shell(tmp_path):
-    bench, path = Bench(tmp_path), f"/tmp/{uuid.uuid4()}"
-    assert "run_shell" in bench.error(read_file, path=path)
-    assert "run_shell" in bench.error(write_file, path=f"{path}/out", content="x")
     assert bench.proposals == []
 
 

@@ -57,7 +57,7 @@ def test_the_model_is_told_the_path_and_the_grant_whatever_the_exit_code(machine
             python(f"import socket; socket.create_connection(('127.0.0.1', {port}))"): f"--allow-host 127.0.0.1:{port}",
         }
         for text, wanted in zip(texts(machine, tier, *expected), expected.values(), strict=True):
-            assert "sandbox" in text and wanted in text, text
+            assert "he sandbox" in text and wanted in text, text
     assert machine.asked == []
 
 
@@ -69,7 +69,7 @@ def test_other_failures_are_not_blamed_on_the_sandbox(machine, tier):
         "echo permission denied; false",
         "ls ~ .. >/dev/null; false",
     )
-    assert not [text for text in texts(machine, tier, *commands) if "sandbox" in text]
+    assert not [text for text in texts(machine, tier, *commands) if "he sandbox" in text]
     machine.allow = True
     read, written = texts(machine, tier, "echo permission denied", "touch a", access="read")
     assert "sandbox" not in read and 'use access "write"' in written

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from treadle_tools.grants import Grant
 from treadle_tools.sandbox import environment
-from treadle_tools.sandbox.network.ports import listeners
+from treadle_tools.sandbox.network.servers import listeners
 from treadle_tools.sandbox.outside import editable_sources, project_around
 from treadle_tools.sandbox.policy import TMP
 from treadle_tools.sandbox.shell import Shell
@@ -134,7 +134,8 @@ class _Run:
             return None, "The user's own account can't write there either."
         if not path.is_relative_to(self._shell.root) and nearest.is_file() and not self._is_wide(nearest.parent):
             nearest = nearest.parent  # a file is often saved by way of another beside it
-        if self._is_wide(nearest) or self._shell.never_opens(nearest):
+        is_obeyed = not {".git", ".treadle"}.isdisjoint(path.parts) and path.is_relative_to(self._shell.root)
+        if is_obeyed or self._is_wide(nearest) or self._shell.never_opens(nearest):
             return None, _OUTSIDE
         return Grant("write", str(nearest if nearest.is_relative_to(self._shell.root) else project_around(nearest))), ""
 

@@ -141,6 +141,9 @@ class Shell:
         if self._sandbox and self._network:
             self._sandbox.refresh_overlays()
 
+    def publishes(self, port: int) -> bool:
+        return self._network is not None and self._network.forwards(port)
+
     async def publish(self, port: int) -> None:
         """From now on, let the user's browser reach this port of the session. Raises SandboxError if it is taken."""
         await self.start()
