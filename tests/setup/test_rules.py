@@ -1,10 +1,17 @@
+import asyncio
+import json
+import random
 from pathlib import Path
 
 import pytest
 
 from support.server import call, shell
+from treadle.config.settings import Settings
+from treadle.config.state_dirs import StateDirs
 from treadle.core.frontend import Decision
+from treadle.core.workspaces import build_workspace
 from treadle.setup.rules import deciding_rule, parse_rule
+from treadle.ui.text.findings import finding_lines
 
 ROOT = Path("/project")
 
@@ -93,3 +100,37 @@ def test_an_ask_rule_asks_once_in_every_mode_and_a_deny_rule_wins(project):
 def test_a_broken_settings_file_costs_a_warning(project, content):
     project.write({".claude/settings.json": content})
     assert project.run().status == "done" and "settings.json is left out" in project.notices
+
+
+def test_no_settings_file_raises(project):
+    dice = random.Random(2)
+    keys = "hooks Stop matcher type command args if timeout permissions deny allow mcpServers projects url env".split()  # noqa: SIM905
+    pieces = ["/", "*", "**", "[", "]", "{", "}", ",", "\\", "!", "~", "..", "a", " ", "\0", "\ud800", "\n", "-", "#"]
+
+    def rule():
+        return f"{dice.choice(['Read', 'Edit', 'Bash'])}({''.join(dice.choices(pieces, k=dice.randrange(5)))})"
+
+    def value(depth):
+        if depth == 0 or dice.random() < 0.2:
+            return dice.choice([None, True, -1, 1e400, "", "(", rule(), [], {}])
+        if dice.random() < 0.3:
+            return [value(depth - 1) for _ in range(2)]
+        return {key: value(depth - 1) for key in dice.sample(keys, 5)}
+
+    async def check():
+        for _ in range(50):
+            handler = {"command": "true"} | {key: value(1) for key in dice.sample(keys, 2)}
+            sound = {"permissions": {"deny": [rule(), rule()]}, "hooks": {"Stop": [{"hooks": [handler]}]}}
+            project.write({".claude/settings.json": sound, ".claude/settings.local.json": json.dumps(value(4))})
+            project.write({".mcp.json": json.dumps(value(3)), "~/.claude.json": json.dumps(value(3))})
+            setup = project.setup()
+            async with build_workspace(Settings(project.root, setup=setup), StateDirs(project.root)) as workspace:
+                assert workspace.files.guard.locate("unruled").path.name == "unruled"
+            for tool in ("read_file", "run_shell"):
+                assert deciding_rule(setup.rules, tool, {"path": "a", "command": "a"}, project.root) in (
+                    None,
+                    *setup.rules,
+                )
+            assert all(line.isprintable() for line in finding_lines(setup.unused, setup.places.shown))
+
+    asyncio.run(check())

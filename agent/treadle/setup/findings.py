@@ -26,3 +26,7 @@ class Finding:
 
 class Unusable(Exception):
     """A file or an entry can't be used. The message is the reason, worded to follow a colon."""
+
+
+class Malformed(Unusable):
+    """It is written wrongly, and not merely meant for something that Treadle lacks."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from treadle.setup.findings import Finding, Unusable
+from treadle.setup.findings import Finding, Malformed, Unusable
 from treadle.setup.hooks import ShellHook, parse_hooks
 from treadle.setup.places import Places
 from treadle.setup.rules import EFFECTS, Rule, parse_rule
@@ -165,7 +165,15 @@ class _Gathering:
                         raise Unusable("it would open the sandbox. Use --allow-read or --add-dir")
                     yield from rules
                 except Unusable as why:
-                    self._unused.append(Finding("rule", f"{effect} {text}", file.path, str(why)))
+                    self._unused.append(
+                        Finding(
+                            "rule",
+                            f"{effect} {text}",
+                            file.path,
+                            str(why),
+                            is_fault=effect != "allow" and isinstance(why, Malformed),
+                        )
+                    )
         self._pass_over(table, file)
 
     def _add_servers(self, entries: dict[str, Any], file: SettingsFile) -> None:

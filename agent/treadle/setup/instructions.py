@@ -11,7 +11,8 @@ from typing import NamedTuple
 from treadle.setup.findings import Finding, Unusable
 from treadle.setup.front_matter import FrontMatter
 from treadle.setup.reader import Reader, decoded
-from treadle.setup.rules import covers
+from treadle.setup.rules import path_patterns
+from treadle_tools.secrets.patterns import PathPatterns
 
 MAX_INSTRUCTIONS = 100_000  # bytes of one file
 MAX_TOTAL = 400_000  # characters of all of them
@@ -35,8 +36,7 @@ class _Scoped(NamedTuple):
     """A rule that waits until a file that matches is touched."""
 
     instruction: Instruction
-    folder: Path
-    globs: list[str]
+    paths: PathPatterns
 
 
 class InstructionFiles:
@@ -74,7 +74,7 @@ class InstructionFiles:
             if folder not in self._folders and folder.is_relative_to(self._places.root) and os.path.isdir(folder):
                 found += self._folder(folder)
         for rule in list(self._scoped):
-            if any(covers(rule.folder, glob, path) for glob in rule.globs):
+            if rule.paths.match(path):
                 self._scoped.remove(rule)
                 found += self._with_imports(rule.instruction, 0)
         return found
@@ -102,11 +102,14 @@ class InstructionFiles:
                 continue
             front = FrontMatter(text)
             rule = Instruction(path, front.body, personal)
-            if globs := front.items("paths"):
-                self._scoped.append(_Scoped(rule, base, globs))
-                self._reader.findings.append(Finding("instructions", "", path, remark=f"for {', '.join(globs)}"))
-            else:
+            if not (globs := front.items("paths")):
                 yield from self._with_imports(rule, 0)
+                continue
+            try:
+                self._scoped.append(_Scoped(rule, path_patterns(globs, base)))
+                self._reader.findings.append(Finding("instructions", "", path, remark=f"for {', '.join(globs)}"))
+            except Unusable as why:
+                self._reader.refuse("instructions", path, why)
 
     def _file(self, path: Path, personal: bool, hops: int = 0) -> Iterator[Instruction]:
         if os.path.lexists(path) and (text := self._read(path, personal, imported=hops > 0)) is not None:

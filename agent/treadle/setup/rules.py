@@ -2,17 +2,17 @@
 
 import os
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 from urllib.parse import urlsplit
 
-from treadle.setup.findings import Unusable
+from treadle.setup.findings import Malformed, Unusable
 from treadle.setup.tool_names import is_known, is_named
 from treadle_tools.output import Arguments
+from treadle_tools.secrets.patterns import PathPatterns
 
 Effect = Literal["deny", "ask", "allow"]
 EFFECTS: tuple[Effect, ...] = ("deny", "ask", "allow")  # the first that matches decides
@@ -34,6 +34,7 @@ class Rule:
     tool: str
     pattern: str  # empty for every call; for a path, a .gitignore rule that starts from `folder`
     folder: Path | None = None  # set if the pattern is a path
+    paths: PathPatterns | None = field(default=None, compare=False)
 
     @property
     def on_reading(self) -> bool:
@@ -45,13 +46,13 @@ class Rule:
 
     def matches(self, tool: str, arguments: Arguments, root: Path) -> bool:
         """For a compound command, whether any part matches."""
-        if self.folder:
+        if not self._is_for(tool) or not self.pattern:
+            return self._is_for(tool)
+        if self.paths:
             path = root / os.path.expanduser(str(arguments.get("path", ".")).replace("\0", ""))
             spellings = {Path(os.path.normpath(path)), Path(os.path.realpath(path))}
             fits = all if self.effect == "allow" else any
-            return self._is_for(tool) and fits(covers(self.folder, self.pattern, path) for path in spellings)
-        if not self._is_for(tool) or not self.pattern:
-            return self._is_for(tool)
+            return fits(map(self.paths.match, spellings))
         if tool == "run_shell":
             command = str(arguments.get("command", ""))
             parts = _parts(command)
@@ -73,22 +74,17 @@ class Rule:
 def parse_rule(effect: Effect, text: object, source: Path, *, project: Path, working: Path) -> Rule:
     """A path that starts with one slash is taken from `project`, and a relative one from `working`. Raises Unusable."""
     if not isinstance(text, str) or not (parts := _RULE.fullmatch(text.strip())):
-        raise Unusable("a rule is written Tool or Tool(pattern)")
+        raise Malformed("a rule is written Tool or Tool(pattern)")
     tool, pattern = parts[1], (parts[2] or "").strip()
     if not is_known(tool) and not tool.endswith("*"):
         raise Unusable(f"Treadle has no tool like {tool}")
     if pattern in ("", "*"):
         return Rule(effect, text, source, tool, "")
     if any(is_named(name, tool) for name in (*_READERS, *_WRITERS)):
-        if pattern.startswith("!") or not _matcher(pattern):
-            raise Unusable("it is not a pattern of paths. An exception with ! is not supported")
-        for prefix, folder in (("//", Path("/")), ("~/", Path.home().resolve()), ("/", project)):
-            if pattern.startswith(prefix):
-                return Rule(effect, text, source, tool, f"/{pattern.removeprefix(prefix) or '**'}", folder)
-        pattern = pattern.removeprefix("./") or "**"
-        while pattern.startswith("../"):
-            working, pattern = working.parent, pattern[3:] if pattern[3:].startswith("../") else pattern[2:]
-        return Rule(effect, text, source, tool, pattern, working)
+        if pattern.startswith("!"):
+            raise Malformed("an exception with ! is not supported")
+        pattern, folder = _anchored(pattern, project, working)
+        return Rule(effect, text, source, tool, pattern, folder, path_patterns([pattern], folder))
     if not any(is_named(name, tool) for name in ("run_shell", "web_fetch", "delegate")):
         raise Unusable(f"a rule for {tool} takes no pattern")
     return Rule(effect, text, source, tool, pattern)
@@ -107,12 +103,14 @@ def deciding_rule(rules: Sequence[Rule], tool: str, arguments: Arguments, root: 
     return rule if plain and all(any(r.fits_command(part) for r in matching) for part in _parts(command)) else None
 
 
-def covers(folder: Path, glob: str, path: Path) -> bool:
-    """Whether a .gitignore rule in `folder` matches this path, or a folder above it."""
-    if not path.is_relative_to(folder):
-        return False
-    relative = path.relative_to(folder)
-    return any(_matches(glob, str(name)) for name in (relative, *relative.parents) if name.name)
+def path_patterns(patterns: Sequence[str], folder: Path) -> PathPatterns:
+    """Raises Unusable."""
+    paths = PathPatterns()
+    try:
+        paths.add([pattern.removeprefix("./") for pattern in patterns], folder)
+    except ValueError as error:
+        raise Malformed(str(error)) from None
+    return paths
 
 
 def host_of(arguments: Arguments) -> str:
@@ -122,19 +120,15 @@ def host_of(arguments: Arguments) -> str:
         return ""
 
 
-def _matches(glob: str, relative: str) -> bool:
-    test = _matcher(glob)
-    return test is not None and test(relative)
-
-
-@lru_cache(maxsize=1024)
-def _matcher(glob: str) -> Callable[[str], bool] | None:
-    from treadle_tools.git.ignore import glob_matcher
-
-    try:
-        return glob_matcher(glob.removeprefix("./").rstrip("/"))
-    except ValueError:
-        return None
+def _anchored(pattern: str, project: Path, working: Path) -> tuple[str, Path]:
+    """As a .gitignore rule, with the folder that it starts from."""
+    for prefix, folder in (("//", Path("/")), ("~/", Path.home().resolve()), ("/", project)):
+        if pattern.startswith(prefix):
+            return f"/{pattern.removeprefix(prefix) or '**'}", folder
+    pattern = pattern.removeprefix("./") or "**"
+    while pattern.startswith("../"):
+        working, pattern = working.parent, pattern[3:] if pattern[3:].startswith("../") else pattern[2:]
+    return pattern, working
 
 
 def _parts(command: str) -> list[str]:
