@@ -130,7 +130,7 @@ def test_a_photograph_is_made_small_and_what_is_small_or_unreadable_is_left():
     noise = images.shrink(source(Image.frombytes("RGBA", (700, 700), random.Random(1).randbytes(4 * 700 * 700))))
     assert noise["media_type"] == "image/jpeg" and len(base64.b64decode(noise["data"])) <= images.MAX_BYTES
     for kept in (source(Image.new("P", (2000, 5))), {"data": "AAAA"}, {"data": "A"}):
-        assert images.shrink(kept) is kept
+        assert images.shrink(kept) == {}
 
 
 def test_a_request_that_is_too_large_loses_its_older_images(session, server):

@@ -133,6 +133,22 @@ def test_odd_ids_and_arguments_are_mended_or_explained(session, openai, api):
     assert "escape at character 13" in wrong
 
 
+@pytest.mark.parametrize(
+    "pieces",
+    [
+        [{"name": "a", "arguments": '{"x": "}'}, {"name": "a", "arguments": '{"}'}, {"name": "b", "arguments": {}}],
+        [{"name": "a"}, {"arguments": '{"x": "}{"}'}, {"id": "2", "name": "b", "arguments": "{}"}],
+    ],
+)
+@pytest.mark.parametrize("index", [{}, {"index": 0}])
+def test_calls_are_told_apart_with_no_index_or_id_to_go_by(pieces, index):
+    reader = ChatReader(lambda _: None, "m")
+    for piece in pieces:
+        reader.add({"choices": [{"delta": {"tool_calls": [{**index, "id": piece.get("id"), "function": piece}]}}]})
+    reader.add({"choices": [{"finish_reason": "stop"}]})
+    assert [(made["name"], made["input"]) for made in reader.reply().calls] == [("a", {"x": "}{"}), ("b", {})]
+
+
 def test_an_image_follows_the_results_and_a_blind_model_is_told(session, openai, api):
     Image.new("RGB", (8, 8)).save(session.root / "a.png")
     openai.script([call("read_file", path="a.png"), call("list_files")])
@@ -253,6 +269,13 @@ def test_a_ladder_climbs_to_another_providers_model(session, server, openai):
 def test_an_address_that_is_no_api_is_not_tried_again(session, openai, api):
     openai.otherwise = Failure(200, headers={"content-type": "text/html"})
     assert "check --base-url" in session.run(**api).reason and len(openai.requests) == 1
+
+
+@pytest.mark.parametrize("provider", ["anthropic", "openai"])
+@pytest.mark.parametrize("url", ["http://[", "http://127.0.0.1:99999", "127.0.0.1"])
+def test_a_malformed_address_is_a_usage_error(session, provider, url):
+    with pytest.raises(UsageError, match="address must be like"):
+        session.run(provider=provider, base_url=url)
 
 
 def test_the_budget_holds_where_the_server_gives_no_usage(session, openai, api):

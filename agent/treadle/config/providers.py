@@ -3,7 +3,6 @@
 import os
 from dataclasses import dataclass, replace
 from typing import Literal
-from urllib.parse import urlsplit
 
 from treadle.config.settings import ProviderName, Settings
 
@@ -57,10 +56,14 @@ def host(settings: Settings) -> ProviderName | None:
     """Whose server the address is, whichever API is spoken to it. None for a gateway or server that isn't listed."""
     if not (url := address(settings)):
         return settings.provider
-    place = urlsplit(url).netloc
-    return next((name for name, known in SERVICES.items() if known.url and urlsplit(known.url).netloc == place), None)
+    return next((name for name, known in SERVICES.items() if known.url and _netloc(known.url) == _netloc(url)), None)
 
 
 def dialect(settings: Settings) -> ProviderName:
     """Whose habits to expect of the server."""
     return host(settings) or settings.provider
+
+
+def _netloc(url: str) -> str:
+    """Any text has one: the client says what is wrong with a bad address."""
+    return url.partition("://")[2].partition("/")[0].lower()

@@ -20,7 +20,10 @@ from treadle.result import Result
 
 HOME = "/installed-agent"
 _BIN = f"{HOME}/treadle/bin"
-_VARIABLES = ("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", "OPENAI_API_KEY", "OPENAI_BASE_URL")
+_VARIABLES = (
+    *("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", "OPENAI_API_KEY", "OPENAI_BASE_URL"),
+    *("OPENROUTER_API_KEY", "GEMINI_API_KEY", "DEEPSEEK_API_KEY"),
+)
 # The container is the sandbox, and Harbor sets each task's time limit.
 _FLAGS = "--mode auto --sandbox none --allow-write / --allow-env * --max-steps 2000 --max-tokens 2000000000"
 _FLAGS += " --max-seconds 86400"

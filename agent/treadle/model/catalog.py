@@ -78,13 +78,13 @@ _CLOUDS = ("bedrock", "vertex", "foundry")  # their clients reach only Claude, w
 
 # Clouds and gateways add a prefix, a date or a version, or write a dot: us.anthropic.claude-haiku-4-5-20251001-v1:0
 _CLAUDE = re.compile(r"claude-(?P<line>[a-z]+)-(?P<major>\d)(?!\d)([-.](?P<minor>\d\d?)(?!\d))?")
-_OLD_CLAUDE = re.compile(r"claude-(?P<major>\d)([-.](?P<minor>\d))?-(?P<line>[a-z]+)")
-_REGIONAL_PROFILE = re.compile(r"(^|/)(?!global\.)[a-z-]+\.anthropic\.")
+_OLD_CLAUDE = r"claude-(?P<major>\d)([-.](?P<minor>\d))?-(?P<line>[a-z]+)"
+_REGIONAL_PROFILE = r"(^|/)(?!global\.)[a-z-]+\.anthropic\."
 
 
 def claude_id(name: str) -> str | None:
     """Anthropic's own name for the Claude model that this one stands for."""
-    found = _CLAUDE.search(name) or _OLD_CLAUDE.search(name)
+    found = _CLAUDE.search(name) or re.search(_OLD_CLAUDE, name)
     return found[0].replace(".", "-") if found else None
 
 
@@ -92,7 +92,7 @@ def look_up(name: str, settings: Settings) -> ModelInfo:
     """The user's config comes first, then Treadle's own table, then the large one."""
     is_claude = "claude" in name or settings.provider in _CLOUDS
     info = _claude(name) if is_claude else _other(name, settings)
-    if info.price and settings.provider == "bedrock" and _REGIONAL_PROFILE.search(name):
+    if info.price and settings.provider == "bedrock" and re.search(_REGIONAL_PROFILE, name):
         info = replace(info, price=info.price.times(1.1))
     if settings.context_window:
         info = info.with_window(settings.context_window)
@@ -103,7 +103,7 @@ def look_up(name: str, settings: Settings) -> ModelInfo:
 
 def _claude(name: str) -> ModelInfo:
     info = ModelInfo(None, 200_000, 64_000, chars_per_token=CHARS_PER_TOKEN, claude=True, assumed_price=_DEAREST)
-    if not (found := _CLAUDE.search(name) or _OLD_CLAUDE.search(name)):
+    if not (found := _CLAUDE.search(name) or re.search(_OLD_CLAUDE, name)):
         return info
     id = found[0].replace(".", "-")
     version = (int(found["major"]), int(found["minor"] or 0))

@@ -18,7 +18,7 @@ class Shrinker:
     """Shrinks each image once, and always to the same bytes, since the cache and signed thinking depend on them."""
 
     def __init__(self) -> None:
-        self._sources: dict[str, Block] = {}  # by the original's data
+        self._sources: dict[int, Block] = {}  # what changes in each, by the hash of the original
 
     async def fit(self, request: Request) -> Request:
         if not request.has_images:
@@ -32,26 +32,26 @@ class Shrinker:
     async def _block(self, block: Block) -> Block:
         if block["type"] != "image":
             return block | {"content": await self._blocks(block["content"])}
-        data = block["source"]["data"]
-        if data not in self._sources:
+        source = block["source"]
+        if (key := hash(source["data"])) not in self._sources:
             if len(self._sources) >= KEPT:
                 self._sources.clear()
-            self._sources[data] = await asyncio.to_thread(shrink, block["source"])
-        return block | {"source": self._sources[data]}
+            self._sources[key] = await asyncio.to_thread(shrink, source)
+        return block | {"source": source | self._sources[key]}
 
 
 def shrink(source: Block) -> Block:
-    """The image's source as it is, if it is small enough or can't be read."""
+    """The new fields of an image's source: none, if it is small enough or can't be read."""
     from PIL import Image, ImageOps
 
     try:
         data = base64.b64decode(source["data"])
         opened = Image.open(io.BytesIO(data), formats=("PNG", "JPEG", "GIF", "WEBP"))
         if (max(opened.size) <= MAX_SIDE and len(data) <= MAX_BYTES) or opened.width * opened.height > MAX_PIXELS:
-            return source
+            return {}
         image = ImageOps.exif_transpose(opened).convert("RGBA" if opened.has_transparency_data else "RGB")
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
-        return source
+        return {}
     image.thumbnail((MAX_SIDE, MAX_SIDE))
     if image.mode == "RGBA":
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
@@ -61,4 +61,4 @@ def shrink(source: Block) -> Block:
         image.save(saved := io.BytesIO(), kind, **options)
         if saved.tell() <= MAX_BYTES:
             break
-    return source | {"media_type": f"image/{kind}", "data": base64.b64encode(saved.getvalue()).decode()}
+    return {"media_type": f"image/{kind}", "data": base64.b64encode(saved.getvalue()).decode()}

@@ -65,15 +65,15 @@ def check_served(settings: Settings, info: ModelInfo, served: Collection[str]) -
     name = settings.model
     if name in settings.prices or served_as(name, served):
         return
+    if dialect(settings) != "ollama" and listed(name, SERVICES[settings.provider].url):
+        return  # a real model's name, which lists leave out once it is old
     if served and host(settings):
         raise _unknown(name, served)
     if served:  # a gateway may serve more than it lists, so only a near miss counts
         plain = [id.removeprefix("models/").removesuffix(":latest") for id in served]
         near = get_close_matches(name, plain, n=1, cutoff=0.8)
-    elif info.claude or listed(name, SERVICES[settings.provider].url):
-        near = []
     else:
-        near = _near_misses(name, listed_names(SERVICES[settings.provider].url))
+        near = [] if info.claude else _near_misses(name, listed_names(SERVICES[settings.provider].url))
     if near:
         raise _unknown(name, near)
 

@@ -1,6 +1,7 @@
 """The options that every SDK's client is made with."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
@@ -15,13 +16,23 @@ _PROXY_SCHEMES = ("http", "https", "socks5", "socks5h")
 
 
 def client_options(settings: Settings, http_client: Callable[..., httpx2.AsyncClient]) -> dict[str, Any]:
+    if url := address(settings):
+        _check_address(url)
     # A slow tool call outlasts the usual five seconds of keep-alive, and each step would pay for a new handshake.
     limits = httpx2.Limits(keepalive_expiry=120)
     return {
         "max_retries": 0,  # Model has the one retry loop
         "timeout": httpx2.Timeout(settings.idle_timeout, connect=10),
-        "http_client": http_client(limits=limits, **_proxy_options(address(settings) or "https://")),
+        "http_client": http_client(limits=limits, **_proxy_options(url or "https://")),
     }
+
+
+def _check_address(url: str) -> None:
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return
+    raise UsageError(f"the model's address must be like http[s]://HOST[:PORT][/PATH], not {url.rpartition('@')[2]!r}")
 
 
 def _proxy_options(url: str) -> dict[str, Any]:

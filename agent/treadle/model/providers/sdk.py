@@ -73,8 +73,7 @@ class SdkProvider(ABC):
     def _reader(self, stream: ReplyStream, model: ModelChoice) -> Reader: ...
 
     async def _listing(self, path: str, entries: str, name: str) -> dict[str, int | None]:
-        malformed = (LookupError, TypeError, AttributeError, ValueError)
-        with suppress(self._sdk_error, httpx2.HTTPError, TimeoutError, *malformed):
+        with suppress(Exception):  # whatever is wrong with the server, the first request will say
             async with asyncio.timeout(LIST_SECONDS):
                 page = await self._client.get(path, cast_to=object)
             return {str(model[name]): _window(model) for model in page[entries]}

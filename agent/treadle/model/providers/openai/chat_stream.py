@@ -10,7 +10,7 @@ from treadle.events import Block, Delta
 from treadle.model.provider import Reply, Transient
 from treadle.model.providers.openai import blocks
 from treadle.model.providers.openai.chat_request import API
-from treadle.model.providers.reader import CUT_SHORT, Reader, string
+from treadle.model.providers.reader import CUT_SHORT, Reader, parse_arguments, string
 
 _STOPS = {"length": "max_tokens", "model_length": "model_context_window_exceeded", "content_filter": "refusal"}
 _BROKEN = ("error", "abort", "insufficient_system_resource")
@@ -23,6 +23,13 @@ class _Call:
     name: str = ""
     arguments: list[str] = field(default_factory=list)
     extra: Any = None  # Gemini's signature
+
+    def is_over(self, id: str, arguments: str) -> bool:
+        """Whether a piece with this id and these arguments belongs to the next call."""
+        if id and self.id and id != self.id:
+            return True
+        so_far = "".join(self.arguments) if arguments.startswith("{") else ""
+        return so_far.endswith("}") and not parse_arguments(so_far)[1]
 
 
 class ChatReader(Reader):
@@ -70,22 +77,21 @@ class ChatReader(Reader):
         function = piece.get("function") or {}
         id = string(piece.get("id") or "")
         name = string(function.get("name") or "")
-        call = self._call_for(piece.get("index"), id, name)
+        given = function.get("arguments")
+        arguments = json.dumps(given) if isinstance(given, dict) else given or ""
+        call = self._call_for(piece.get("index"), id, name, arguments)
         call.id = call.id or id
         call.name = call.name or name
         call.extra = piece.get("extra_content") or call.extra
-        arguments = function.get("arguments") or ""
-        call.arguments.append(
-            self._show("call", json.dumps(arguments) if isinstance(arguments, dict) else arguments, call.name)
-        )
+        call.arguments.append(self._show("call", arguments, call.name))
 
-    def _call_for(self, index: int | None, id: str, name: str) -> _Call:
-        """Gemini gives no index, or the same one to every call, so a new id opens a call too."""
+    def _call_for(self, index: int | None, id: str, name: str, arguments: str) -> _Call:
+        """Gemini gives no index, or the same one to every call, so a piece can open a call by itself."""
         if index is None:
             call = next((call for call in reversed(self._calls) if id in ("", call.id)), None)
         else:
             call = self._by_index.get(index)
-        if call is None or (name and id and call.id and id != call.id):
+        if call is None or (name and call.is_over(id, arguments)):
             self._calls.append(call := _Call())
         if index is not None:
             self._by_index[index] = call
