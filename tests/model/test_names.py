@@ -81,6 +81,8 @@ def test_a_long_prompt_pays_its_tiers_price_throughout():
         ("cluade-opus-5-5", {"base_url": GATEWAY}, "did you mean 'claude-opus-5-5'"),
         ("claude-opus-55", {"base_url": GATEWAY}, "did you mean 'claude-opus-5-5'"),
         ("claude-opus5-5", {}, "did you mean 'claude-opus-5-5'"),
+        ("opnai:gpt-5", {"base_url": GATEWAY}, "did you mean 'openai:gpt-5'"),
+        ("openai:", {"base_url": GATEWAY}, "PROVIDER:NAME"),
         ("gpt-5", {}, "did you mean 'openai:gpt-5'"),
         ("opus", {"provider": "openai"}, "anthropic:claude-opus-5-5"),
         (Settings.model, {"provider": "gemini"}, "--model"),
