@@ -19,7 +19,9 @@ class Session:
         """The last turn's result."""
 
         async def turns():
-            async with build_harness(Settings(self.root, mode="auto", **settings), self.person, tools=own) as harness:
+            async with build_harness(
+                Settings(self.root, **{"mode": "auto"} | settings), self.person, tools=own
+            ) as harness:
                 self.harness = harness
                 for item in items or ["Do the task."]:
                     result = await (harness.run_turn(item) if isinstance(item, str) else item(harness))

@@ -57,6 +57,15 @@ def test_openai_searches_with_its_own_tool(session, openai):
     assert (session.events(CallFinished)[0].text, result.cost_usd) == (REPORT, pytest.approx(3 * 0.0003 + 0.01))
 
 
+@pytest.mark.parametrize(
+    ("mode", "grant", "searched"), [("plan", {}, True), ("read-only", {}, False), ("read-only", ALLOWED, True)]
+)
+def test_a_search_where_nothing_may_change(session, server, mode, grant, searched):
+    server.script(search(), found([PAGE], "It is 3.2."))
+    session.run(mode=mode, decisions=[Decision(True)], **grant)
+    assert (session.events(CallFinished)[0].text == REPORT) == searched
+
+
 def test_nothing_is_searched_without_leave(session, server):
     server.script(search())
     result = session.run()

@@ -115,6 +115,7 @@ class Proposal:
     editable: str | None = None  # the command or new file content, where a person may change it first
     path: str | None = None  # the file that it would change
     edits: tuple[Edit, ...] = ()
+    only_looks: bool = False  # it changes nothing, so a read-only mode can allow it
     call_id: str = ""  # filled in by the caller of the tool; empty for a background command's connection
 
     @property

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from treadle.config.modes import MODES, Mode
+from treadle.config.providers import key_variables
 from treadle.config.settings import Settings
 from treadle.core.budget import Budget
 from treadle.core.frontend import Decision, Frontend, Question
@@ -37,10 +38,13 @@ def grant_of(kind: str, value: str | Path, root: Path) -> Grant:
 
 
 def granted(settings: Settings) -> Iterator[Grant]:
+    """No option gives commands the key that pays for the run."""
+    own_keys = key_variables(settings)
     yield from settings.kept_grants
     for kind in GRANTABLE:
         for value in getattr(settings, kind if kind == "publish" else f"allow_{kind}"):
-            yield grant_of(kind, str(value), settings.workspace)
+            if kind not in ("secret", "env") or value not in own_keys:
+                yield grant_of(kind, str(value), settings.workspace)
 
 
 class Gate:
@@ -96,7 +100,7 @@ class Gate:
     def allows(self, proposal: Proposal, grants: Grants) -> bool:
         """Whether the mode and these grants let it go ahead with no question."""
         if self._mode_forbids(proposal):
-            return proposal.grant.kind in _FOR_READING and grants.cover(proposal.grant)
+            return _only_looks(proposal) and grants.cover(proposal.grant)
         unasked = not MODES[self.mode].asks_to_write or grants.cover(Grant("tool", proposal.tool))
         return (proposal.risk == "write" and unasked) or grants.cover(proposal.grant)
 
@@ -113,7 +117,7 @@ class Gate:
         return self._budget.paused() if self._budget else nullcontext()
 
     def _mode_forbids(self, proposal: Proposal) -> bool:
-        return self.read_only and not (MODES[self.mode].explores and proposal.grant.kind in _FOR_READING)
+        return self.read_only and not (MODES[self.mode].explores and _only_looks(proposal))
 
     def _accept(self, proposal: Proposal, decision: Decision) -> str | None:
         if decision.edited is not None and decision.edited != proposal.editable:
@@ -131,7 +135,7 @@ class Gate:
 
     def _deny(self, proposal: Proposal, verdict: Literal["no", "refused"], why: str) -> Denied:
         flag = proposal.grant.flag
-        by_mode = self._mode_forbids(proposal) and proposal.grant.kind not in _FOR_READING
+        by_mode = self._mode_forbids(proposal) and not _only_looks(proposal)
         if by_mode and proposal.risk == "irreversible":
             flag = f"--mode auto {flag}"
         action = f"{proposal.title}: {proposal.detail}" if proposal.syntax == "bash" else proposal.title
@@ -140,3 +144,7 @@ class Gate:
         self.blocked |= verdict == "refused" and not (by_mode and MODES[self.mode].explores)
         self._emit(Decided(proposal.tool, proposal.title, verdict, proposal.call_id))
         return Denied(f"Not done ({proposal.title}): {why}")
+
+
+def _only_looks(proposal: Proposal) -> bool:
+    return proposal.only_looks or proposal.grant.kind in _FOR_READING

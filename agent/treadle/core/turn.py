@@ -36,10 +36,9 @@ class Turn:
         prompt = self._state.whole_prompt
         if not prompt.strip():
             raise UsageError("the task is empty")
-        if estimate(prompt) > (most := int(self._agent.model.info.window * MAX_PROMPT)):
-            raise UsageError(
-                f"the message is too long ({estimate(prompt):,} tokens; at most {most:,}). Put it in a file"
-            )
+        info = self._agent.model.info
+        if (tokens := estimate(prompt, info.chars_per_token)) > (most := int(info.window * MAX_PROMPT)):
+            raise UsageError(f"the message is too long ({tokens:,} tokens; at most {most:,}). Put it in a file")
         for hook in self._agent.hooks:
             hook.check_usage(self._state)
         self._agent.gate.begin_turn(self._state.budget)
@@ -103,7 +102,9 @@ class Turn:
             answer=ending.answer,
             steps=spent.steps,
             seconds=round(spent.seconds, 3),
-            cost_usd=None if spent.cost is None or not agent.model.info.price else round(spent.cost, 6),
+            cost_usd=round(spent.cost, 6)
+            if spent.cost is not None and (spent.cost or agent.model.info.price)
+            else None,
             usage=spent.usage,
             changed=changed,
             denied=list(agent.gate.denied),

@@ -49,7 +49,7 @@ class WebSearch(Hook):
         if not 0 < len(query.strip()) <= MAX_QUERY:
             raise ToolError(f"Give a query of 1 to {MAX_QUERY} characters.")
         # A query can carry data out, as a connection can.
-        await context.ask(Proposal(NAME, "irreversible", "Search the web", Grant("tool", NAME), query))
+        await context.ask(Proposal(NAME, "irreversible", "Search the web", Grant("tool", NAME), query, only_looks=True))
         try:
             replies = await self._search(query, context.call_id)
         except ModelError as error:

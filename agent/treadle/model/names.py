@@ -53,7 +53,11 @@ def check(settings: Settings, info: ModelInfo) -> None:
     prefix, colon, rest = name.partition(":")
     if not name.isprintable() or (colon and not rest):
         raise UsageError(f"a model is NAME or PROVIDER:NAME, not {name!r}")
-    if colon and (meant_providers := get_close_matches(prefix, SERVICES, 1, 0.75)) and (is_claude(rest) or listed(rest, None)):
+    if (
+        colon
+        and (meant_providers := get_close_matches(prefix, SERVICES, 1, 0.75))
+        and (is_claude(rest) or listed(rest, None))
+    ):
         raise _unknown(name, [f"{meant_providers[0]}:{rest}"])
     if is_claude(name) and not serves_claude(settings) and SERVICES[settings.provider].api != "messages":
         own = f"{settings.provider} doesn't serve {name}. Name one of its models with --model"
