@@ -133,3 +133,11 @@ def test_eval_takes_them_and_replays_them(treadle, server):
 )
 def test_wrong_options_are_refused_before_anything_is_spent(treadle, server, options):
     assert treadle.run("--task", "Go.", *options.split()).returncode == 2 and not server.requests
+
+
+def test_undo_after_a_draft_leaves_an_earlier_run_alone(treadle, server):
+    server.script(shell("touch earlier"), "Done.", shell("touch drafted"))
+    treadle.task()
+    treadle.task("--draft")
+    treadle.run("undo", "--yes")
+    assert contents(treadle.workspace) == {"earlier": b""}

@@ -7,7 +7,7 @@ import pytest
 from support.projects import commit_all, contents, git, node_project, only_tier, python_project
 from support.server import call, shell
 from support.shells import every_tier, write
-from treadle import UsageError
+from treadle import Decision, UsageError
 from treadle.config.settings import Settings
 from treadle.config.state_dirs import StateDirs
 from treadle.core.workspaces import build_workspace
@@ -211,3 +211,9 @@ def test_an_attempt_cannot_win_by_editing_the_installed_runner(scripted):
     script(scripted, [shell("echo > node_modules/runner/cli.js")])
     result = scripted.run(race=1, verify="node node_modules/runner/cli.js")
     assert (result.status, runner.read_text()) == ("unverified", "process.exit(1)")
+
+
+def test_a_person_is_told_which_attempt_asks(scripted):
+    script(scripted, [call("write_file", path="made", content="")])
+    assert scripted.run(race=1, verify="ls made", mode="ask", decisions=[Decision(True)]).status == "done"
+    assert [proposal.title for proposal in scripted.person.proposals] == ["Write made (for attempt 1)"]

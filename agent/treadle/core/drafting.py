@@ -48,8 +48,10 @@ class Drafting:
             return draft.save().id
         return None
 
-    def end_turn(self, result: Result) -> None:
+    def end_turn(self, turn: int, result: Result) -> None:
         if draft := self.draft:
+            # The workspace's latest turn changed nothing, so a script's `undo` doesn't take an earlier run's work.
+            self.real.checkpoints.begin_turn(draft.info.session, turn, draft.info.title)
             verify = result.verify.command if result.verify else draft.info.verify
             draft.info = replace(draft.info, status=result.status, verify=verify)
             with suppress(OSError):  # it is still there, as it was when the turn began

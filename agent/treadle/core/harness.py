@@ -210,7 +210,7 @@ class Harness:
         if isinstance(event, TurnStarted) and self.gate.frontend.interactive:
             index.note_attended(self.dirs, self.session.id)
         if isinstance(event, Result):
-            self.drafting.end_turn(event)
+            self.drafting.end_turn(self.session.last_turn, event)
         self.gate.frontend.on_event(event)
 
     def _budget(self) -> Budget:

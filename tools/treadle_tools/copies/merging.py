@@ -113,7 +113,7 @@ async def apply(workspace: Workspace, steps: Sequence[Step]) -> None:
     paths |= {path.with_name(versions.SCRATCH_NAME) for path in paths}
     # A path stands for what it leads to, so a change to a link itself takes a look at the whole workspace.
     links = any(version and stat.S_ISLNK(version.mode) for step in steps for version in (step.now, step.result))
-    async with workspace.checkpoints.track(trusted=True) if links else workspace.checkpoints.track(*paths):
+    async with workspace.checkpoints.track(trusted=True, opaque=True) if links else workspace.checkpoints.track(*paths):
         await finish_in_thread(write_steps, root, steps)
 
 

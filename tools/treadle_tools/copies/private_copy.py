@@ -16,7 +16,7 @@ from pathlib import Path
 from treadle_tools.checkpoints.keys import within
 from treadle_tools.copies import KEEP, history, layers, stand_ins, versions
 from treadle_tools.copies.base import Base
-from treadle_tools.copies.copying import Copier, heavy_trees, is_heavy
+from treadle_tools.copies.copying import Copier, is_heavy
 from treadle_tools.copies.versions import FileChange
 from treadle_tools.disk.safe_path import read_start
 from treadle_tools.grants import Grants
@@ -45,7 +45,7 @@ class Changes:
     @property
     def paths(self) -> list[str]:
         """The files and links."""
-        return [change.path for change in self.files if {change.before, change.after} - {None, versions.FOLDER}]
+        return [change.path for change in self.files if change.is_of_a_file]
 
 
 class PrivateCopy:
@@ -208,14 +208,6 @@ class PrivateCopy:
             (self.folder / KEEP).unlink()  # first, so that half a copy is never taken for a draft
         _remove(self.folder)
         self.release()
-
-
-def share(origin: Path, tree: Path, layers: Path) -> View:
-    """For a `tree` whose source the caller lays out: give it the origin's dependencies, and nothing else. Blocks."""
-    heavy = [top for top in heavy_trees(origin) if not os.path.lexists(tree / top)]
-    for top in heavy:
-        stand_ins.make(origin, tree, top)
-    return View(origin, heavy, [layers])
 
 
 def sweep(parent: Path) -> None:

@@ -1,6 +1,7 @@
 """Where attempts run. Both ways give each a clean tree at the workspace's real path, so its check means something."""
 
 import asyncio
+import os
 import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -12,8 +13,10 @@ from treadle.core.hooks import Ending, TurnState
 from treadle.events import Checked, Notice
 from treadle.features.attempts.attempt import Trying
 from treadle.features.verify.check import check_merged, run_check
+from treadle.features.verify.check_files import is_installed
 from treadle.features.verify.hook import Verify
 from treadle.result import Check
+from treadle_tools.checkpoints.rebuildable import CACHES
 from treadle_tools.copies import history, merging, versions
 from treadle_tools.copies.private_copy import PrivateCopy
 from treadle_tools.output import ToolError
@@ -43,12 +46,16 @@ class Arena(ABC):
     async def close(self) -> PrivateCopy | None:
         """Returns the latest work that is worth keeping and was not applied, if there is any."""
 
+    async def _set_aside(self, paths: Sequence[str]) -> None:  # noqa: B027
+        """These paths are about to be taken back."""
+
     async def _take_back(self) -> None:
         """Undo what this turn has done to the workspace so far."""
         turn = self._turn
         checkpoints = self._workspace.checkpoints
         await checkpoints.end_turn()
         plan = await checkpoints.plan_undo(turn.agent.session, back_to=turn.number)
+        await self._set_aside([path for path, step in plan.steps.items() if not step.git_dir] if plan else [])
         done = plan and await checkpoints.apply(plan)
         checkpoints.take_notices(turn.agent.session)  # they would say that the user did it
         checkpoints.begin_turn(turn.agent.session, turn.number, turn.prompt)
@@ -182,7 +189,7 @@ class InPlace(Arena):
                 self.finished.append(attempt)
                 attempt.finish()
                 if not attempt.passed:
-                    await finish(asyncio.ensure_future(self._clear_away()))
+                    await finish(asyncio.ensure_future(self._take_back()))
             if attempt.passed:
                 self._aside = None
                 return attempt
@@ -198,17 +205,16 @@ class InPlace(Arena):
         await finish_in_thread(_carry, self._aside[0], copy.tree, self._aside[1])
         return copy
 
-    async def _clear_away(self) -> None:
-        effect = await self._workspace.checkpoints.end_turn()
-        if paths := [*effect.deleted, *effect.changed]:
+    async def _set_aside(self, paths: Sequence[str]) -> None:
+        if paths := [path for path in paths if not is_installed(path) and CACHES.isdisjoint(path.split("/"))]:
             self._aside = Path(tempfile.mkdtemp(dir=self._workspace.scratch)), paths
             await finish_in_thread(_carry, self._workspace.root, self._aside[0], paths)
-        await self._take_back()
 
 
 def _carry(source: Path, target: Path, paths: Sequence[str]) -> None:
     """Make these paths the same in `target`. What lies outside it, or in a shared tree, is left out."""
-    for path in paths:
+    gone = [path for path in paths if not os.path.lexists(source / path)]
+    for path in [*sorted(gone, reverse=True), *sorted({*paths} - {*gone})]:
         with suppress(OSError):
             if (version := versions.read(source, path)) != versions.SPECIAL:
                 versions.write(target, path, version)
