@@ -4,6 +4,8 @@ import asyncio
 import copy
 import json
 import random
+import shutil
+from pathlib import Path
 
 import pytest
 from PIL import Image
@@ -264,6 +266,16 @@ def test_a_ladder_climbs_to_another_providers_model(session, server, openai):
     with pytest.raises(UsageError, match="did you mean"):
         session.run(escalate=("haiku", "openai:gpt-6.2-sool"), verify="test -f made")
     assert server.requests == []
+
+
+def test_a_recorded_task_names_its_model_and_replays_with_no_provider(treadle, openai):
+    task = treadle.workspace / "tasks/average"
+    shutil.copytree(Path(__file__).parents[1] / "tasks/py-average", task, ignore=shutil.ignore_patterns("*.jsonl"))
+    fix = call("write_file", path="stats.py", content=(task / "solution/files/stats.py").read_text())
+    openai.script(call("web_search", query="mean"), "Sum over count.", call("read_file", path="stats.py"), fix)
+    for how in (["--record", "--provider", "openai"], ["--replay"]):
+        assert treadle.run("eval", "tasks", "--allow-tool", "web_search", *how).returncode == 0
+    assert (Recording.load(task / "recording.jsonl").model, len(openai.requests)) == (GPT, 5)
 
 
 def test_an_address_that_is_no_api_is_not_tried_again(session, openai, api):

@@ -77,7 +77,7 @@ class Suite:
         trial = finished.trial
         if self.record and self._is_worth_recording(spec.task, trial):
             with open_parent(spec.task.folder, RECORDING) as place:
-                replace_file(*place, Recording.of(spec.settings.model, finished.events).dumps().encode())
+                replace_file(*place, Recording.of(trial.model or spec.settings.model, finished.events).dumps().encode())
         if trial.outcome == "pass":
             self._passed.add(trial.task)
         self.journal.add(finished)
