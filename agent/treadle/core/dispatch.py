@@ -133,6 +133,8 @@ class _RunningCall:
     async def ask(self, proposal: Proposal) -> str | None:
         if self.agent.gate.allows(proposal, self.grants):
             return None
+        if self.agent.name and not self.agent.gate.would_refuse(proposal):
+            proposal = replace(proposal, title=f"{proposal.title} (for {self.agent.name})")
         asked = time.monotonic()
         try:
             edit = await self.agent.gate.ask(replace(proposal, call_id=self.call.id))

@@ -79,6 +79,7 @@ class AgentState:
     require_saved: Callable[[], None]  # raises OSError if the session's log is behind
     session: str
     call_id: str = ""  # of the call that started it, for a sub-agent
+    name: str = ""  # what a person is told of a sub-agent that asks them, since several may
 
     def __post_init__(self) -> None:
         self.files = self.workspace.files.fork()

@@ -33,6 +33,7 @@ async def run_subagent(
     """It starts with nothing but the task. With a `mode` it has nobody to ask, and with none the parent's gate."""
     agent = _child(parent.agent, call_id, workspace, model or parent.agent.model, Transcript())
     agent.role = role
+    agent.name = "a delegate"
     agent.tools = tools
     agent.hooks = [own for hook in parent.agent.hooks if (own := hook.for_subagent())] + list(hooks)
     if mode:
@@ -51,6 +52,7 @@ async def run_fork(
 ) -> tuple[Ending, Check | None]:
     """Carry on the parent's turn from where it stands, with its conversation, tools and gate."""
     agent = _child(parent.agent, id, workspace, model, deepcopy(parent.agent.transcript), listener)
+    agent.name = id.replace("-", " ")
     turn = TurnState(agent, parent.prompt, parent.budget)
     turn.unsettled_since = parent.unsettled_since
     agent.hooks = [own for hook in parent.agent.hooks if (own := await hook.for_attempt(turn))]
