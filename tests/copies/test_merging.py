@@ -17,7 +17,7 @@ NAMES = ["a", "b", "a/x", "b/y", "b/y/z", "é c"]
 
 def copy_of(root, folder):
     (tree := folder / "tree").mkdir(parents=True)
-    base = Copier(root, folder, tree, heavy=(), skip=(), secret=()).run(lambda: None)
+    base = Copier(root, folder, tree, heavy=(), skip=(), guarded=()).run(lambda: None)
     return tree, lambda: list(base.changes(tree, lambda path: False))
 
 

@@ -104,3 +104,19 @@ def test_hidden_paths_stay_hidden(scripted, monkeypatch, tier):
 def test_a_command_outside_the_sandbox_starts_in_the_copy(scripted):
     _, changes = in_draft(scripted, shell("touch made", access="unconfined"), allow_unconfined=("touch made",))
     assert changes.paths == ["made"] and contents(scripted.root) == {}
+
+
+@every_tier
+@pytest.mark.parametrize("pattern", ["data", "data/private"])
+def test_sharing_a_large_folder_shows_nothing_hidden(scripted, monkeypatch, tier, pattern):
+    only_tier(monkeypatch, tier)
+    write(scripted.root / ".gitignore", "data\n")
+    write(scripted.root / "data/private/plans", "canary-7d1e")
+    with write(scripted.root / "data/open/large").open("wb") as file:
+        file.truncate(1 << 30)
+    calls = [call("read_file", path="data/private/plans"), shell("cat data/private/plans", access="read")]
+    results, _ = in_draft(scripted, *calls, shell("ls data/open/large"), hide=(pattern,))
+    assert [result.is_error for result in results] == [True, True, pattern == "data"] and not scripted.saw(
+        "canary-7d1e"
+    )
+    assert sum(path.lstat().st_size for path in StateDirs(scripted.root).copies.rglob("*")) < 10 << 20

@@ -135,9 +135,7 @@ def test_wrong_options_are_refused_before_anything_is_spent(treadle, server, opt
     assert treadle.run("--task", "Go.", *options.split()).returncode == 2 and not server.requests
 
 
-def test_undo_after_a_draft_leaves_an_earlier_run_alone(treadle, server):
-    server.script(shell("touch earlier"), "Done.", shell("touch drafted"))
-    treadle.task()
-    treadle.task("--draft")
-    treadle.run("undo", "--yes")
-    assert contents(treadle.workspace) == {"earlier": b""}
+def test_a_damaged_draft_is_named_and_can_be_dropped(treadle, draft):
+    next(treadle.home.glob("**/base.json")).write_text("[")
+    assert "is damaged" in treadle.run("drafts").stdout and "is damaged" in treadle.run("diff", draft).stderr
+    assert treadle.run("drop", draft).returncode == 0

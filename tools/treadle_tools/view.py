@@ -54,16 +54,18 @@ class View:
 class CopyGrants(Grants):
     """The session's grants, with each path in the origin taken to mean the same path in the copy."""
 
-    def __init__(self, grants: Grants, root: Path, view: View) -> None:
+    def __init__(self, grants: Grants, root: Path, view: View, *, for_commands: bool = False) -> None:
+        """Commands are granted the shared trees. The file tools are not, so they still ask about a secret there."""
         self.session: Grants = grants.session if isinstance(grants, CopyGrants) else grants
         self._root = root
         self._view = view
+        self._for_commands = for_commands
         self._shared = [
             Grant("read", str(path)) for path in (*(view.origin / top for top in view.heavy), *view.readable)
         ]
 
     def __iter__(self) -> Iterator[Grant]:
-        yield from self._shared
+        yield from self._shared if self._for_commands else ()
         for grant in self.session:
             if grant.kind in ("read", "write", "secret") and (path := Path(grant.value)).is_relative_to(
                 self._view.origin

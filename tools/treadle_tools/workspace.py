@@ -165,6 +165,11 @@ class Workspace:
         for patterns in (self.secrets.hidden, guard.read_only):
             patterns.stand_in(self.root, view.origin)
 
+    async def guarded(self) -> tuple[Path, ...]:
+        """The paths that commands can't read, and those that the user has closed to writing."""
+        protected = await self._protected_paths()
+        return (*protected.hidden, *protected.denied)
+
     async def twins(self) -> list[str]:
         """The secret files in the workspace, of which commands see a twin or a stand-in."""
         hidden = (await self._protected_paths()).hidden
@@ -192,7 +197,7 @@ class Workspace:
                 overlays.append(Overlay(view.origin / heavy, upper.parent, place, tuple(between)))
         shell = Shell(
             self.root,
-            self.grants,
+            CopyGrants(self.grants, self.root, view, for_commands=True) if view else self.grants,
             self.secrets,
             protected=self._protected_paths,
             ask=self._ask,

@@ -20,6 +20,7 @@ from treadle_tools.copies.merging import Merge, Step
 from treadle_tools.copies.private_copy import Changes
 from treadle_tools.copies.versions import FOLDER, FileChange
 from treadle_tools.disk.merge import Region
+from treadle_tools.output import ToolError
 from treadle_tools.text import clip, counted
 from treadle_tools.workspace import Workspace
 
@@ -32,7 +33,11 @@ def listing(dirs: StateDirs) -> list[str]:
     lines = []
     for draft in found:
         when = time.strftime("%Y-%m-%d %H:%M", time.localtime(draft.info.updated))
-        files = counted(len(draft.copy.changes().paths), "file")
+        try:
+            files = counted(len(draft.copy.changes().paths), "file")
+        except ToolError as error:
+            complaints.append(str(error))
+            continue
         lines.append(f"{draft.id}  {when}  {draft.info.status:<11} {files:<9} {one_line(draft.info.title)}")
     return [*lines, *map(one_line, complaints)]
 

@@ -52,15 +52,17 @@ class Copier:
         *,
         heavy: Collection[str],
         skip: Collection[Path],
-        secret: Collection[Path],
+        guarded: Collection[Path],
     ) -> None:
-        """`skip` is left out. A folder with a `secret` file is always copied, so that the file is found and hidden."""
+        """`skip` is left out. No guard reaches under an overlay, so a folder with a `guarded` path is not shared."""
         self.heavy = set(heavy)
         self._source = source
         self._folder = folder
         self._tree = tree
         self._skip = {str(path.relative_to(source)) for path in skip if path.is_relative_to(source)}
-        self._holds_secret = {above for path in secret for above in path.parents}
+        self._guarded = set(guarded)
+        self._holds_guarded = {above for path in guarded for above in path.parents}
+        self._ignored: set[str] = set()  # folders that were entered all the same
         self._entries: dict[str, Entry] = {}
         self._rules = {"": Ignores.above(source, source) or Ignores()}  # what each folder inherits
         self._bytes = 0
@@ -92,7 +94,7 @@ class Copier:
                         self._entries[path] = Entry(stat.S_IFLNK, len(link), 0, pack.tell())
                         pack.write(link)
                     elif entry.is_dir() and self._is_heavy(path, rules):
-                        self.heavy.add(path)
+                        self.heavy.update([] if self._source / path in self._guarded else [path])
                     elif entry.is_dir():
                         os.mkdir(entry.name, dir_fd=target)
                         self._entries[path] = Entry(stat.S_IFDIR)
@@ -134,11 +136,14 @@ class Copier:
         return entry
 
     def _is_heavy(self, path: str, rules: Ignores) -> bool:
-        if path in self.heavy or is_heavy(self._source, path):
+        if path in self.heavy:
             return True
-        if not rules.ignore(f"{self._source}/{path}/") or self._source / path in self._holds_secret:
+        known = is_heavy(self._source, path)
+        if not (known or path.rpartition("/")[0] in self._ignored or rules.ignore(f"{self._source}/{path}/")):
             return False
-        return _is_large(self._source / path)
+        self._ignored.add(path)
+        folder = self._source / path
+        return (folder in self._guarded or folder not in self._holds_guarded) and (known or _is_large(folder))
 
 
 def _copy_large(reading: int, writing: int) -> None:

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TypeVar
 
 from treadle_tools.checkpoints.keys import within
 from treadle_tools.copies import KEEP, history, layers, stand_ins, versions
@@ -28,6 +29,8 @@ from treadle_tools.view import View
 from treadle_tools.workspace import Workspace
 
 _DESCRIPTION = "copy.json"
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -64,7 +67,7 @@ class PrivateCopy:
     async def make(cls, workspace: Workspace, parent: Path) -> PrivateCopy:
         """In a new folder in `parent`, and locked. Copies there that nobody holds or kept are deleted first."""
         view = workspace.options.view
-        secret = (await workspace.checkpoints.protected_paths()).hidden
+        guarded = await workspace.guarded()
         await finish_in_thread(sweep, parent)
         copy = cls(
             parent.resolve() / os.urandom(3).hex(),
@@ -79,7 +82,7 @@ class PrivateCopy:
 
         cancellations = task.cancelling() if task else 0
         try:
-            await finish_in_thread(copy._fill, workspace, secret, stop_if_cancelled)
+            await finish_in_thread(copy._fill, workspace, guarded, stop_if_cancelled)
         except BaseException as error:
             await copy.delete()
             if isinstance(error, OSError):
@@ -109,7 +112,7 @@ class PrivateCopy:
 
     @property
     def view(self) -> View:
-        described = json.loads((self.folder / _DESCRIPTION).read_bytes())
+        described = self._read(lambda: json.loads((self.folder / _DESCRIPTION).read_bytes()))
         layers = [self.folder / "layers", *self._beneath]
         return View(self._origin, described["heavy"], layers, [*map(Path, described["readable"])])
 
@@ -131,7 +134,7 @@ class PrivateCopy:
     def changes(self) -> Changes:
         """Blocks."""
         view = self.view
-        base = self._base = self._base or Base.load(self.folder)
+        base = self._load_base()
         heavy = set(view.heavy)
         made: set[str] = set()  # heavy trees that the workspace didn't have
 
@@ -160,7 +163,7 @@ class PrivateCopy:
 
     def changed_since(self, source: Path) -> list[str]:
         """The paths, git's aside, that differ in the workspace from when the copy was made. Blocks."""
-        base = self._base = self._base or Base.load(self.folder)
+        base = self._load_base()
         heavy = set(self.view.heavy)
         changes = base.changes(source, lambda path: history.is_gits_own(path) or within(path, heavy))
         return [change.path for change in changes]
@@ -173,6 +176,16 @@ class PrivateCopy:
                 with suppress(OSError):  # it only spares a conflict
                     versions.write(self.folder / "applied", change.path, change.after)
 
+    def _load_base(self) -> Base:
+        self._base = self._base or self._read(lambda: Base.load(self.folder))
+        return self._base
+
+    def _read(self, load: Callable[[], T]) -> T:
+        try:
+            return load()
+        except (OSError, ValueError, TypeError, AttributeError):
+            raise ToolError(f"The copy {self.folder.name} is damaged. Its files are in {self.tree}") from None
+
     def _is_new_heavy_tree(self, path: str) -> bool:
         return not history.is_gits_own(path) and is_heavy(self.tree, path) and not (self.tree / path).is_symlink()
 
@@ -182,7 +195,7 @@ class PrivateCopy:
             top not in self.view.heavy
         )
 
-    def _fill(self, workspace: Workspace, secret: Sequence[Path], stop_if_cancelled: Callable[[], None]) -> None:
+    def _fill(self, workspace: Workspace, guarded: Sequence[Path], stop_if_cancelled: Callable[[], None]) -> None:
         self.folder.parent.mkdir(0o700, parents=True, exist_ok=True)
         with _guarding(self.folder.parent):
             self.folder.mkdir(0o700)
@@ -192,7 +205,7 @@ class PrivateCopy:
         source = workspace.root.resolve()
         inherited = workspace.options.view or View(source, (), ())
         skip = [path.resolve() for path in (*workspace.options.hidden, workspace.scratch, self.folder.parent)]
-        copier = Copier(source, self.folder, self.tree, heavy=inherited.heavy, skip=skip, secret=secret)
+        copier = Copier(source, self.folder, self.tree, heavy=inherited.heavy, skip=skip, guarded=guarded)
         self._base = copier.run(stop_if_cancelled)
         heavy = sorted(top for top in copier.heavy if top in inherited.heavy or source == self._origin)
         for top in copier.heavy:
