@@ -155,6 +155,13 @@ def test_an_address_stays_with_its_provider():
     assert (together.provider, together.model, together.base_url) == ("ollama", "qwen3", GATEWAY)
 
 
+def test_each_name_that_a_list_offers_leads_back_to_its_own_provider():
+    away = model("local", base_url=GATEWAY).derive("openai-chat:gpt-5")
+    offered = list(away.choices())[:3]
+    assert offered == ["openai-chat:gpt-5", "anthropic:local", "anthropic:claude-opus-5-6"]
+    assert [away.derive(name).label for name in offered] == ["openai-chat:gpt-5", "local", "claude-opus-5-6"]
+
+
 def test_an_untrusted_project_cannot_name_another_provider(in_process):
     in_process.write(".treadle/config.toml", 'model = "openai:gpt-5"')
     chosen = [

@@ -46,7 +46,7 @@ class Model:
         self._owns_connections = True
         self._shrinker = Shrinker()
         self._choose(with_model(settings, settings.model))
-        self._first = (self.label, self.info.price)
+        self._first = copy(self)  # which a list always offers
 
     @property
     def name(self) -> str:
@@ -67,9 +67,11 @@ class Model:
 
     def choices(self) -> dict[str, str]:
         """Names to offer in a list, this model's first, each with its price in words."""
-        prices = {self.label: self.info.price, self._first[0]: self._first[1]}
+        prefix = "" if self.label == self.name else f"{self._given.provider}:"  # a bare name would stay where it is
+        first = self._first
+        prices = {self.label: self.info.price}
+        prices.setdefault(prefix + first.name if first.label == first.name else first.label, first.info.price)
         if names.serves_claude(self._given) and dialect(self._given) != "openai":
-            prefix = "" if self.label == self.name else f"{self._given.provider}:"
             prices = prices | {prefix + name: price for name, price in PRICES.items()} | prices
         return {
             name: f"${price.input:.2f} in, ${price.output:.2f} out, a million tokens" if price else ""
