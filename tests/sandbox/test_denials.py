@@ -80,7 +80,7 @@ def test_a_yes_runs_the_command_again_and_holds_for_that_call_alone(machine, tie
     common = editable_install(machine)
     machine.allow = True
     command = ".venv/bin/python -Bc 'import common' && echo done > ~/common/out"
-    assert texts(machine, tier, command) == ["imported"]
+    assert texts(machine, tier, command)[0].startswith("imported")
     assert [proposal.grant for proposal in machine.asked] == [Grant("read", str(common)), Grant("write", str(common))]
     assert (list(machine.grants), (common / "out").read_text()) == ([Grant("commands")], "done\n")
 

@@ -171,6 +171,27 @@ def test_the_users_proxy_is_used_and_gets_only_the_allowed_request(machine, name
     ]
 
 
+@pytest.mark.parametrize("scheme", ["socks", "socks5", "socks5h"])
+def test_the_users_socks_proxy_is_used(machine, scheme):
+    machine.grants.add(Grant("host", "good.example"))
+    received = []
+
+    async def socks(reader, writer):
+        for answer in (b"\5\0", b"\5\0\0\1" + bytes(6), b"HTTP/1.1 200 OK\r\n\r\nhello"):
+            received.append(await reader.read(1000))
+            writer.write(answer)
+        writer.close()
+
+    async def session():
+        async with await asyncio.start_server(socks, "127.0.0.1", 0) as server:
+            machine.env["ALL_PROXY"] = f"{scheme}://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+            async with machine.shell() as shell:
+                return (await shell.run(python(FETCH.format("http://good.example/a")))).output
+
+    assert asyncio.run(session()) == "hello\n"
+    assert b"good.example" in received[1] and received[2].startswith(b"GET /a HTTP/1.1")
+
+
 def test_waiting_for_a_person_does_not_count_against_the_time_out(machine, names):
     async def slowly(proposal):
         await asyncio.sleep(1.5)

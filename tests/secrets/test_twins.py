@@ -63,6 +63,8 @@ def twin_of(tmp_path, name, text):
         (".env", "\ufeffexport TOKEN='@@' # mine\r\nPORT=1\r\n"),
         (".env", "HOOK=https://example.com/hooks/T1/@@\nDB=postgres://me:@@@db/shop?ssl=1\nODD=@@\n# @@\n"),
         (".env", "DB=Server=db;User Id=me;Password=@@;\n#OLD_KEY=@@\n"),
+        (".env", "PASSWORD_DB=@@\nMAILPASS=@@ # was: @@\nKEY_STRIPE=@@\nAPI_URL=https://example.com/v1?key=@@&a=b\n"),
+        (".env", """GOOGLE_CREDENTIALS='{"type": "user", "client_secret": "@@"}'\nMODEL=gpt-4o-mini-2024-07-18\n"""),
         (".env~", "KEY=@@\n"),
         ("token.json", '{"type": "user", "refresh_token": "@@", "expiry": "2030"}'),
         ("local.settings.json", '{"Values": {"Storage": "AccountName=a;AccountKey=@@"}}'),
@@ -81,6 +83,11 @@ def test_a_twin_differs_only_in_its_secrets(tmp_path, name, text):
     twin = twin_of(tmp_path, name, text.replace("@@", KEY))
     assert KEY not in twin
     assert re.fullmatch(re.escape(text).replace("@@", r"\w{24}"), twin), twin
+
+
+@pytest.mark.parametrize("password", ["$ummer24", "#summer", "[summer", "{a}summer", "two words", "<a&b>", "é:/@ü"])
+def test_an_awkward_password_is_replaced_whole(tmp_path, password):
+    assert re.fullmatch(r"DB_PASSWORD=\w+\n", twin_of(tmp_path, ".env", f"DB_PASSWORD={password}\n"))
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import re
 import shlex
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
+from pathlib import Path
 
 from treadle_tools.sandbox.home import account_home
 from treadle_tools.secrets.names import MODEL_KEYS, OTHER_MODEL_KEYS
@@ -44,8 +45,11 @@ def outside() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if not name.startswith(_NEVER)}
 
 
-def sandboxed(passed: Sequence[str], home: Mapping[str, str | None]) -> dict[str, str]:
-    """The user's plain settings, and those that `passed` names. `home` is what the private home needs changed."""
+def sandboxed(passed: Sequence[str], home: Mapping[str, str | None], tmp: Path | None) -> dict[str, str]:
+    """The user's plain settings, and those that `passed` names. `home` is what the private home needs changed.
+
+    `tmp` is the temporary folder, where that isn't /tmp.
+    """
     variables: dict[str, str | None] = {"PATH": os.defpath, **_NO_CALLS_HOME}
     for name, value in outside().items():
         if any(fnmatchcase(name, pattern) for pattern in passed):
@@ -57,7 +61,12 @@ def sandboxed(passed: Sequence[str], home: Mapping[str, str | None]) -> dict[str
     found = {name: value for name, value in (variables | _UNATTENDED | dict(home)).items() if value is not None}
     # Java asks the account for its home folder.
     java = {} if found["HOME"] in map(str, account_home()) else {"user.home": found["HOME"]}
-    return _with_java(found, java)
+    if not tmp:
+        return _with_java(found, java)
+    options = (
+        f"{found.get('JAVA_TOOL_OPTIONS', '')} -XX:+PerfDisableSharedMem"  # which it would keep in /tmp regardless
+    )
+    return _with_java(found | {"JAVA_TOOL_OPTIONS": options.strip()}, java | {"java.io.tmpdir": str(tmp)})
 
 
 def kept_back(passed: Sequence[str]) -> list[str]:

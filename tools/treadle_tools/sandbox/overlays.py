@@ -4,9 +4,11 @@ import fcntl
 import itertools
 import os
 import shutil
+import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from treadle_tools.disk import safe_path
 from treadle_tools.sandbox.backend import Backend
@@ -46,35 +48,53 @@ def claim_layers(parent: Path) -> tuple[Path, int]:
     return folder, claim
 
 
-def mirror(source: Path, seen_at: Path, top: Path, name: str, depth: int) -> None:
-    """What stands in for an overlay where there can be none: the same folders, with links to what is in them.
+@dataclass(frozen=True)
+class Mirror:
+    """What stands in for an overlay where there can be none: the same folders, with links to what is in them."""
 
-    `seen_at` is where commands find `source`. The mirror is `name` in `top`, and keeps what commands have added.
-    """
-    with suppress(OSError), safe_path.open_parent(top, f"{name}/.", create=True) as (folder, _):
-        _mirror(str(source), str(seen_at), folder, depth)
+    source: Path
+    seen_at: Path  # where commands find the source
+    depth: int  # at which a folder is linked to as a whole
+    whole: Sequence[str] = ()  # as are those whose paths end like this
 
+    def update(self, top: Path, name: str, stamp: Path) -> None:
+        """The mirror is `name` in `top`, and keeps what commands have added. `stamp` dates the last update."""
+        with suppress(OSError), safe_path.open_parent(top, f"{name}/.", create=True) as (folder, _):
+            since = stamp.stat().st_mtime if stamp.exists() else 0
+            began = time.time()
+            self._fill(folder, "", since)
+            stamp.touch()
+            os.utime(stamp, (began, began))
 
-def _mirror(source: str, seen_at: str, folder: int, depth: int) -> None:
-    """Goes by descriptors, as a command may have left a link anywhere in the mirror."""
-    present = set(os.listdir(folder))
-    for entry in list(os.scandir(source)):
-        with suppress(OSError):
-            if depth > 1 and entry.is_dir(follow_symlinks=False):
-                if entry.name not in present:
-                    os.mkdir(entry.name, dir_fd=folder)
-                inner = os.open(entry.name, safe_path.FOLDER, dir_fd=folder)
-                try:
-                    _mirror(entry.path, f"{seen_at}/{entry.name}", inner, depth - 1)
-                finally:
-                    os.close(inner)
-            elif entry.name in present:
-                continue
-            elif entry.is_symlink():
-                os.symlink(os.readlink(entry), entry.name, dir_fd=folder)
-            elif entry.is_file() and (status := entry.stat()).st_size <= _COPIED_BYTES:
-                made = os.open(entry.name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, status.st_mode, dir_fd=folder)
-                with open(made, "wb") as copy, open(entry, "rb") as original:
-                    shutil.copyfileobj(original, copy)
-            else:
-                os.symlink(f"{seen_at}/{entry.name}", entry.name, dir_fd=folder)
+    def _fill(self, folder: int, relative: str, since: float) -> None:
+        """Goes by descriptors, as a command may have left a link anywhere in the mirror."""
+        present = set(os.listdir(folder))
+        for entry in list(os.scandir(f"{self.source}{relative}")):
+            path = f"{relative}/{entry.name}"
+            with suppress(OSError):
+                if entry.is_dir(follow_symlinks=False) and not self._is_whole(path):
+                    if entry.name not in present:
+                        os.mkdir(entry.name, dir_fd=folder)
+                    inner = os.open(entry.name, safe_path.FOLDER, dir_fd=folder)
+                    try:
+                        self._fill(inner, path, since)
+                    finally:
+                        os.close(inner)
+                elif entry.name not in present:
+                    self._add(folder, entry, path)
+                elif entry.stat(follow_symlinks=False).st_ctime > since:  # the user has a newer one
+                    os.unlink(entry.name, dir_fd=folder)
+                    self._add(folder, entry, path)
+
+    def _is_whole(self, path: str) -> bool:
+        return path.count("/") >= self.depth or any(PurePath(path).match(ending) for ending in self.whole)
+
+    def _add(self, folder: int, entry: os.DirEntry[str], path: str) -> None:
+        if entry.is_symlink():
+            os.symlink(os.readlink(entry), entry.name, dir_fd=folder)
+        elif entry.is_file() and (status := entry.stat()).st_size <= _COPIED_BYTES:
+            made = os.open(entry.name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, status.st_mode, dir_fd=folder)
+            with open(made, "wb") as copy, open(entry, "rb") as original:
+                shutil.copyfileobj(original, copy)
+        else:
+            os.symlink(f"{self.seen_at}{path}", entry.name, dir_fd=folder)

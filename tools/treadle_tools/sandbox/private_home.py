@@ -12,9 +12,10 @@ from treadle_tools.sandbox.backend import Backend
 from treadle_tools.sandbox.environment import without_passwords
 from treadle_tools.sandbox.git_settings import copy_git_settings
 from treadle_tools.sandbox.home import MOVED_BY, Cache, Home
-from treadle_tools.sandbox.overlays import Overlay, claim_layers, mirror
+from treadle_tools.sandbox.overlays import Mirror, Overlay, claim_layers
 from treadle_tools.sandbox.policy import HomeView
 from treadle_tools.sandbox.toolchains import TOOLCHAINS
+from treadle_tools.secrets.values import in_settings
 
 _SECRET = re.compile(
     r"(?i)<(servers|proxies)\b(?s:.*?)</\1>|<([\w.-]*(?:passw|passphrase|token|secret)[\w.-]*)>[^<]*</\2>"
@@ -133,7 +134,8 @@ class PrivateHome:
             value = without_passwords(os.environ.get(variable, usual))
             self.variables[variable] = template.format(path=seen_at, value=value)
         elif cache.depth and tool in self.user.used:
-            mirror(cache.path, seen_at, self._kept, cache.name, cache.depth)
+            stamp = self._cache / f"mirrored-{cache.name.replace('/', '-')}"
+            Mirror(cache.path, seen_at, cache.depth, tool.whole.split()).update(self._kept, cache.name, stamp)
 
     def _cache_names(self) -> Iterable[str]:
         others = (".cache/",) if _MAC else (".cache/", "Library/")
@@ -152,7 +154,7 @@ class PrivateHome:
         for name, path in self.user.settings.items():
             with suppress(OSError):
                 theirs = os.fsdecode(path.read_bytes())
-                safe = theirs if path.resolve() in self._whole else without_passwords(_SECRET.sub("", theirs))
+                safe = theirs if path.resolve() in self._whole else _without_secrets(theirs)
                 texts[name] = texts.get(name, "") + _PROXY.sub("", safe)
                 # Some tools look for settings in each folder above the project, and stop at one that they can't read.
                 (self.view.plain_settings if safe == theirs else self.view.hidden).append(path.resolve())
@@ -166,6 +168,14 @@ class PrivateHome:
             if not self.view.private and (real := Path(self.user.at(name)).resolve()) in self.view.hidden:
                 twin = self.view.twins[real] = self._scratch / name.replace("/", "-")
                 twin.write_bytes(os.fsencode(text))
+
+
+def _without_secrets(settings: str) -> str:
+    """Each is left out, as a registry that lets anyone in would still refuse a placeholder."""
+    text = without_passwords(_SECRET.sub("", settings))
+    for found in in_settings(text):
+        text = text.replace(found.value, "") if found.named else text
+    return text
 
 
 def _link(private: Path, name: Path, target: Path) -> None:

@@ -310,7 +310,9 @@ class Shell:
         if self._network and self._home and self._granted != (granted := list(self.grants)):
             self._granted = granted
             self._home.link_granted(Path(grant.value) for grant in granted if grant.kind in ("read", "write", "secret"))
-            env = environment.sandboxed(self.passed, self._home.variables)
+            env = environment.sandboxed(
+                self.passed, self._home.variables, None if self.private_tmp else self._scratch / "tmp"
+            )
             stale = self._spares.values()
             self._spares = {
                 False: Spares(for_reading(env)),

@@ -14,6 +14,7 @@ class Toolchain:
     # What it has downloaded, which commands read, and write privately. The number is how many levels down an entry is
     # complete and never changes again, or 0 if it is no use to link to the entries.
     caches: Mapping[str, int] = field(default_factory=dict)
+    whole: str = ""  # the folders in those that are complete whatever their level, as globs of a path's end
     settings: str = ""  # commands get a copy of these, less the credentials
     credentials: str = ""  # never shown
     moved_by: Mapping[str, str] = field(default_factory=dict)  # a variable, and the path that it replaces
@@ -35,16 +36,17 @@ TOOLCHAINS = {
     ),
     "pyenv": Toolchain(installs=".pyenv .python-version", moved_by={"PYENV_ROOT": ".pyenv"}),
     "pip": Toolchain(
-        installs=".virtualenvs .local/share/virtualenvs .local/pipx/venvs .local/pipx/shared .local/share/pipx",
+        installs=".local/share/virtualenvs .local/pipx/venvs .local/pipx/shared .local/share/pipx",
         caches={".cache/pip": EVERY_LEVEL},
         settings=".config/pip/pip.conf .pip/pip.conf",
         credentials=".pypirc",
-        moved_by={"PIP_CACHE_DIR": ".cache/pip", "WORKON_HOME": ".virtualenvs", "PIPX_HOME": ".local/share/pipx"},
+        moved_by={"PIP_CACHE_DIR": ".cache/pip", "PIPX_HOME": ".local/share/pipx"},
         used_if="requirements.txt setup.py",
     ),
     "uv": Toolchain(
         installs=".local/share/uv/python .local/share/uv/tools",
-        caches={".cache/uv": 5},
+        caches={".cache/uv": EVERY_LEVEL},
+        whole="archive-v*/* environments-v*/* builds-v*/* src checkouts/*/*",
         settings=".config/uv/uv.toml",
         credentials=".local/share/uv/credentials",
         moved_by={
@@ -187,6 +189,14 @@ TOOLCHAINS = {
         credentials=".cache/huggingface/token .cache/huggingface/stored_tokens",
         moved_by={"HF_HOME": ".cache/huggingface"},
         used_if="pyproject.toml requirements.txt",
+    ),
+    "logins": Toolchain(
+        moved_by={
+            "CODEX_HOME": ".codex",
+            "CLAUDE_CONFIG_DIR": ".claude",
+            "GNUPGHOME": ".gnupg",
+            "DOCKER_CONFIG": ".docker",
+        }
     ),
     "others": Toolchain(installs=".elan .ghcup .juliaup .opam .pub-cache/hosted .mix/archives"),
 }

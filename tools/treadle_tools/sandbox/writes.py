@@ -120,7 +120,9 @@ class WriteLog:
             writable[str(policy.scratch)] = True
         else:  # with no mounts, nothing in a writable folder can be kept read-only
             folders = tuple(f"{path}/" for path, allowed in writable.items() if allowed)
-            shown = (str(path) for path, level in policy.rules.items() if level != "hidden")
+            shown = (
+                str(path) for path, level in policy.rules.items() if level != "hidden" and path not in policy.reserved
+            )
             writable |= dict.fromkeys((path for path in shown if path.startswith(folders)), True)
         return dict.fromkeys(map(str, policy.reserved), False) | writable
 

@@ -63,9 +63,7 @@ class Redactor:
             return self._ordered[1]
 
     def _hidden(self) -> _Forms:
-        hidden = _forms(
-            found for name, value in os.environ.items() for found in in_variable(name, value) if found.named
-        )
+        hidden = _forms(found for name, value in os.environ.items() for found in in_variable(name, value))
         shown = set(self.shared)
         for path, forms in self._forms.items():
             hidden |= forms

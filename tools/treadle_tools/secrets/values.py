@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from treadle_tools.disk.linear_regex import Matcher, matcher
 
@@ -41,26 +41,30 @@ _SETTING = (
 # A list, or a YAML value that starts on the next line.
 _BLOCK = r"""(?<![\w.-])([\w.-]{1,80}+)["']? ?[=:] ?(\[[^\]]{1,8000}+|[|>]?-?\r?\n(?:[ \t]++[^:\n]++\n?){1,200}+)"""
 _PARAMETER = r"(?:^|[?&;, {])\\?\"?([\w.-]{1,40})\\?\"? ?[=:] ?\\?\"?([^\s&;,\"\\]+)"
-_RUN = r"[\w+/=-]{16,}"
+_ITEM = r"""(?m)(?:^[ \t]++(?:- )?|["'])([^\s"':,\]]{4,}+)(?=["'](?!\s*:)|\s*$)"""
+_ODD_VARIABLE = r"""(?m)^(?:export )?([A-Z\d_]{1,80}+)=([{\[#][^\s"']++)\r?$"""  # it starts like a list or a comment
 _WORD = r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+"
 _SPOKEN = r"(?i)(?=.*[aeiouy])(?=.*[g-z])"  # it has a vowel, and is not hexadecimal
 
 _SECRET_NAME = (
-    r"secret|token|pass(word|wd|phrase)|credential|(api|access|private|license|signing|encryption)_?key"
-    r"|(^|_)(pass|pwd?|auth|authorization|keys?|salt|pepper|dsn|pat|sig|signature|cookie|mnemonic|pin)"
-    r"(_?\d*$|_base)"
+    r"secret|token|pass(word|wd|phrase)|credential|(?<!by)(?<!com)pass(_|\d*$)|key(s?_|s?\d*$)"
+    r"|(^|_)(pwd?|salt|pepper|pat)(_|\d*$)|(^|_)(auth|authorization|dsn|sig|signature|cookie|mnemonic|pin)_?\d*$"
 )
+# Under these endings a value is plain, even if it looks random or the name starts like a secret's.
+_OPEN_NAME = (
+    r"(^|_)(id|sha|commit|version|dir|\w*path|file|home|root|prefix|ur[il]|endpoint|name|length|size|limit|timeout|ttl"
+    r"|expir\w+|lifetime|minutes|seconds|hours|days|tokens|algorithm|header|method|type|enabled?|required|issuer"
+    r"|audience|(partition|sort|primary|cache|routing|public|publishable|site)_key)$"
+)
+# These say so only where the name doesn't also say "password", and the value doesn't look random.
 _PLAIN_NAME = (
-    r"(^|_)(name|user|username|host|hostname|hosts|domain|port|env|environment|mode|level|region|zone|bucket|dir|path"
-    r"|file|folder|sock|version|model|project|app|module|type|provider|driver|image|tag|branch|email|locale|lang|tz"
-    r"|timezone|timeout|ttl|db|database|schema|prefix|format|title|profile|origins?|tokens|backend|id|sha|commit|hash"
-    r"|ur[il]|endpoint|length|size|limit|expir\w+|lifetime|algorithm|header|method|enabled?|required|issuer|audience"
-    r"|minutes|seconds|hours|days|home|root|flags|(partition|sort|primary|cache|routing|public|publishable|site)_key)$"
+    r"(^|_)(user|username|hosts?|hostname|domain|port|env|environment|mode|level|region|zone|bucket|folder|sock|model"
+    r"|project|app|module|provider|driver|image|tag|branch|email|locale|lang|tz|timezone|db|database|schema|format"
+    r"|title|profile|origins?|backend|hash|flags)$"
 )
-# Under these names even a value that looks random is no secret.
-_OPEN_NAME = r"(^|_)(id|sha|commit|hash|version|dir|\w*path|home|root|prefix|(public|publishable|site)_key)$"
 _NO_VALUE = (
-    r"(?i)true|false|yes|no|on|off|none|null|nil|undefined|\d{1,3}|\W*|\$\{?\w+(:?-[^}]*)?\}?|\$\(.*|<[^>]*>|\{\{.*\}\}"
+    r"(?i:true|false|yes|no|on|off|none|null|nil|undefined)|\d{1,3}|\W*"
+    r"|\$[A-Z_][A-Z\d_]*|\$\{.*\}|\$\(.*\)|<[\w -]*>|\{\{.*\}\}"
 )
 
 
@@ -122,37 +126,46 @@ def in_settings(text: str, *, strict: bool = False) -> Iterator[Found]:
     """
     yield from by_format(text)
     yield from _logins(text)
-    original = text
+    yield from _in_comments(text)
     text = re.sub(r"(?m)^[ \t]*#[^=\n]*$", lambda comment: " " * len(comment[0]), text)  # unless it is a setting
-    for setting in re.finditer(_SETTING, text):
+    for name, value, start, before in _settings(text):
+        yield from _in_setting(name, value, start, before, strict=strict)
+    for block in re.finditer(_BLOCK, text):
+        if strict or _names_a_secret(_words(block[1])):
+            for item in re.compile(_ITEM).finditer(text, *block.span(2)):
+                yield Found(item[1], item.start(1), name=block[1], sure=False)
+    yield from _nameless(text)
+
+
+def _settings(text: str) -> Iterator[tuple[str, str, int, str]]:
+    """Each name, with a line of its value, where that starts, and what stands before it."""
+    for setting in chain(re.finditer(_SETTING, text), re.finditer(_ODD_VARIABLE, text)):
         group = setting.lastindex or 0
         value = setting[group]
-        if group == 4:
+        if group == 4:  # it has no quotes
             value = re.split(r"\s#", value)[0].rstrip().rstrip(",;")
         for line in re.finditer(r"\S(.*\S)?", value):
             start = setting.start(group) + line.start()
-            name = setting[1] or setting[5]
-            before = text[setting.start() : start][-100:]
-            yield from _in_setting(name, line[0], start, before)
-            if strict and not re.search(_PLAIN_NAME, _words(name)) and not re.fullmatch(_NO_VALUE, line[0]):
-                yield from [] if "://" in value else [Found(line[0], start, before + line[0], name, False, False)]
-    for block in re.finditer(_BLOCK, text):
-        if strict or re.search(_SECRET_NAME, _words(block[1])):
-            for item in re.compile(r"""(?m)(?:^[ \t]+(?:- )?|["'])([^\s"':,\]]{4,})(?=["'](?!\s*:)|\s*$)""").finditer(
-                text, *block.span(2)
-            ):
-                yield Found(item[1], item.start(1), name=block[1], sure=False)
+            yield setting[1] or setting[5], line[0], start, text[max(setting.start(), start - 100) : start]
+
+
+def _nameless(text: str) -> Iterator[Found]:
     for login in re.finditer(_PASSWORD_FILE, text):
         group = login.lastindex or 0
-        if re.search(r"(?m)^\s*(machine|default)\b", text[: login.start()][-500:]) or group == 2:
+        if group == 2 or re.search(r"(?m)^\s*(machine|default)\b", text[max(0, login.start() - 500) : login.start()]):
             yield Found(login[group], login.start(group), login[0], sure=False)
-    if alone := re.fullmatch(r"\s*([^\s=:#<]{7,}=*)\s*", text):  # a file that is one password and nothing else
+    if alone := re.fullmatch(r"\s*([^\s=:#<]{7,}+=*)\s*", text):  # a file that is one password and nothing else
         yield Found(alone[1], alone.start(1), sure=False)
-    for line in re.finditer(r"(?m)^[ \t]*([A-Za-z0-9+/]{40,}+=*)\r?$", text):  # the body of a key
+    for line in re.finditer(r"(?m)^[ \t]*+([A-Za-z0-9+/]{40,}+=*)\r?$", text):  # the body of a key
         yield Found(line[1], line.start(1), sure=False, named=False)
-    for comment in re.finditer(r"(?m)^[ \t]*#[^=\n]*?(?<![^\s#])([\w+-]{20,})\s*$", original):  # an old key, kept
-        if looks_random(comment[1]):
-            yield Found(comment[1], comment.start(1), sure=False, named=False)
+
+
+def _in_comments(text: str) -> Iterator[Found]:
+    """People keep an old key beside the new one."""
+    for comment in re.finditer(r"(?<!\S)#.*", text):
+        for word in re.compile(r"(?<![^\s#:(])[\w+][\w+/-]{15,}+=*(?![^\s),])").finditer(text, *comment.span()):
+            if looks_random(word[0]):
+                yield Found(word[0], word.start(), sure=False, named=False)
 
 
 def in_variable(name: str, value: str) -> Iterator[Found]:
@@ -194,39 +207,46 @@ def _logins(text: str) -> Iterator[Found]:
                 yield Found(value, login.start(group), login[0], sure=looks_random(value))
 
 
-def _in_setting(name: str, value: str, start: int, before: str, *, nested: bool = False) -> Iterator[Found]:
+def _names_a_secret(words: str, value: str = "") -> bool:
+    if not re.search(_SECRET_NAME, words) or re.search(_OPEN_NAME, words):
+        return False
+    return not re.search(_PLAIN_NAME, words) or words.startswith("pass") or looks_random(value)
+
+
+def _is_path(value: str) -> bool:
+    starts_like_one = value.startswith(("/", "./", "../", "~/"))
+    return starts_like_one and (not looks_random(value) or os.path.lexists(os.path.expanduser(value)))
+
+
+def _in_setting(
+    name: str, value: str, start: int, before: str, *, strict: bool = False, nested: bool = False
+) -> Iterator[Found]:
+    if re.fullmatch(_NO_VALUE, value) or name in ("PWD", "OLDPWD") or value.startswith("-----") or _is_path(value):
+        return
     words = _words(name)
-    is_path = value.startswith(("/", "./", "../", "~/")) and (
-        not looks_random(value) or os.path.lexists(os.path.expanduser(value))
-    )
-    if re.fullmatch(_NO_VALUE, value) or name in ("PWD", "OLDPWD") or "-----" in value:
-        return
-    if re.search(_SECRET_NAME, words) and not re.search(_PLAIN_NAME, words) and not is_path and "://" not in value:
-        yield Found(
-            value, start, before + value, name, sure=len(value) >= 12 and " " not in value and looks_random(value)
-        )
-        return
-    # Settings within a setting, as in an address or a connection string.
-    for inner in () if nested else re.finditer(_PARAMETER, value):
-        if not inner[2].startswith("//"):
-            opening = inner[0].removesuffix(inner[2])
-            yield from _in_setting(inner[1], inner[2], start + inner.start(2), opening, nested=True)
-    if is_path or re.search(_OPEN_NAME, words):
-        return
-    if re.fullmatch(r"[^\s/.:,;=]{10,}=*", value) and not re.search(_PLAIN_NAME, words) and looks_random(value):
+    is_plain = re.search(f"{_OPEN_NAME}|{_PLAIN_NAME}", words)
+    address = re.match(r"[\w+:]+://[^/?]*", value)
+    is_single = not address and not value.startswith(('{"', "{\\"))
+    if is_single and _names_a_secret(words, value):
+        yield Found(value, start, before + value, name, len(value) >= 12 and " " not in value and looks_random(value))
+    elif is_single and not is_plain and (strict or (re.fullmatch(r"[^\s/:,;=]{10,}=*", value) and _is_odd(value))):
         yield Found(value, start, before + value, name, sure=False, named=False)
-        return
-    host = re.match(r"\w+://[^/?]*", value)
-    for run in re.compile(_RUN).finditer(
-        value, host.end() if host else 0
-    ):  # a token inside an address, as a webhook has
-        pieces = re.finditer(r"[^/=]+", run[0]) if host else re.finditer(r"[^=]+=*$", run[0])
-        for piece in pieces:
-            if host:
-                is_token = len(piece[0]) >= 16 and (
-                    looks_random(piece[0]) or re.search(r"\d[A-Za-z]+\d[A-Za-z]+\d", piece[0])
-                )
-            else:
-                is_token = len(piece[0]) >= 16 and looks_random(piece[0]) and not re.search(_PLAIN_NAME, words)
-            if is_token:
-                yield Found(piece[0], start + run.start() + piece.start(), name=name, sure=False, named=bool(host))
+    else:
+        # Settings within a setting, as in an address or a connection string.
+        for inner in () if nested else re.finditer(_PARAMETER, value):
+            if not inner[2].startswith("//"):
+                opening = inner[0].removesuffix(inner[2])
+                yield from _in_setting(inner[1], inner[2], start + inner.start(2), opening, nested=True)
+        if address:  # a token in its path, as a webhook has
+            for part in re.compile(r"[\w+-]{16,}", re.ASCII).finditer(value, address.end()):
+                if looks_random(part[0]) or re.search(r"\d[A-Za-z]+\d[A-Za-z]+\d", part[0]):
+                    yield Found(part[0], start + part.start(), name=name, sure=False)
+        elif not is_plain:
+            for run in re.finditer(r"(?<![\w+/.-])[\w+/-]{16,}+=*(?![\w.])", value, re.ASCII):
+                if looks_random(run[0]) and not _is_path(run[0]):
+                    yield Found(run[0], start + run.start(), name=name, sure=False, named=False)
+
+
+def _is_odd(value: str) -> bool:
+    """Random, and not the name of a host or a file."""
+    return looks_random(value) and not re.search(r"\.[a-z]{2,6}$", value)

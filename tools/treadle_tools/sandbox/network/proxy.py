@@ -14,6 +14,7 @@ from treadle_tools.grants import Ask, Denied, Grant, Grants, Proposal
 from treadle_tools.sandbox.network.relay import Stream, relay
 
 _HOST = re.compile(r"[a-z0-9_][a-z0-9_.-]{0,252}|[0-9a-f.]*:[0-9a-f:.]{1,44}")
+_SOCKS = ("socks", "socks4", "socks4a", "socks5", "socks5h")
 _MAX_QUESTIONS = 50  # hosts for one command
 _CONNECT_SECONDS = 30
 _PROXY_ONLY = (b"connection", b"keep-alive", b"proxy-connection", b"proxy-authorization", b"expect", b"host")
@@ -81,6 +82,8 @@ class Proxy:
             await self.permit(host, port)
             upstream = user_proxy(host, port, tunnel)
             server = await self._connect(host, port, upstream, tunnel)
+            if upstream and upstream.scheme in _SOCKS:
+                upstream = None  # it only carries the bytes
             if tunnel:
                 writer.write(b"HTTP/1.1 200 Connected\r\n\r\n")
                 server[1].write(parser.trailing_data[0])
@@ -137,6 +140,8 @@ class Proxy:
     async def _connect(self, host: str, port: int, upstream: SplitResult | None, tunnel: bool) -> Stream:
         try:
             async with asyncio.timeout(_CONNECT_SECONDS):
+                if upstream and upstream.scheme in _SOCKS:
+                    return await _through_socks(upstream, host, port)
                 if upstream:
                     return await _through(upstream, _join(host, port) if tunnel else None)
                 return await self._directly(host, port)
@@ -219,9 +224,22 @@ def _login(upstream: SplitResult | None) -> list[tuple[bytes, bytes]]:
     return [(b"Proxy-Authorization", b"Basic " + b64encode(pair.encode()))]
 
 
+async def _through_socks(upstream: SplitResult, host: str, port: int) -> Stream:
+    from python_socks import ProxyError, ProxyType
+    from python_socks.async_.asyncio import Proxy as Socks
+
+    kind = ProxyType.SOCKS4 if "4" in upstream.scheme else ProxyType.SOCKS5
+    user, password = (unquote(part) if part else None for part in (upstream.username, upstream.password))
+    socks = Socks(kind, upstream.hostname or "", upstream.port or 1080, user, password, upstream.scheme != "socks4")
+    try:
+        return await asyncio.open_connection(sock=await socks.connect(host, port))
+    except ProxyError as error:
+        raise OSError(f"the user's proxy answered: {error}") from None
+
+
 async def _through(upstream: SplitResult, tunnel_to: str | None) -> Stream:
     if upstream.scheme not in ("http", "https"):
-        raise OSError(f"the user's proxy speaks {upstream.scheme}, and only HTTP proxies can be used")
+        raise OSError(f"the user's proxy speaks {upstream.scheme}, and only HTTP and SOCKS proxies can be used")
     secure = upstream.scheme == "https"
     reader, writer = await asyncio.open_connection(upstream.hostname, upstream.port or (80, 443)[secure], ssl=secure)
     if tunnel_to:
