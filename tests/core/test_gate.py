@@ -107,3 +107,12 @@ def test_a_command_that_declares_no_access_runs_as_a_read_where_it_can_have_no_m
     result = scripted.run(call("run_shell", command="touch a"), mode=mode)
     assert (result.status, [denial.flag for denial in result.denied]) == ("blocked", ["--mode auto"])
     assert not (scripted.root / "a").exists()
+
+
+@pytest.mark.parametrize("sandbox", ["auto", "landlock"])
+def test_words_in_the_output_of_such_a_command_are_no_denial(scripted, sandbox):
+    said = "echo 'Mend: permission denied on a read-only disk; connection refused'"
+    result = scripted.run(
+        call("run_shell", command=said), call("run_shell", command="echo read-only; false"), mode="ask", sandbox=sandbox
+    )
+    assert (result.status, result.denied) == ("done", [])
