@@ -7,7 +7,10 @@ import sys
 
 import pytest
 
+from support.server import call
 from support.shells import every_tier, python, write
+from treadle import Decision
+from treadle.events import CallFinished
 from treadle.features.verify.check import run_check
 from treadle_tools.builtin.read_file import read_file
 from treadle_tools.builtin.run_shell import run_shell
@@ -138,3 +141,19 @@ def test_what_the_user_downloads_between_turns_is_found(machine, tier):
             assert (await shell.run("cat ~/.m2/repository/b.jar")).output == "new"
 
     asyncio.run(session())
+
+
+def test_a_command_runs_again_from_the_state_that_it_first_found(scripted, treadle):
+    origin = treadle.home / "origin.git"
+    (treadle.home / ".gitconfig").write_text("[user]\nname = Test\nemail = test@example.com\n")
+    set_up = f"git init -q --bare {origin}; git init -q; git commit -qm a --allow-empty; git remote add origin {origin}"
+    subprocess.run(set_up, shell=True, cwd=scripted.root, check=True)
+    command = "echo x >> log && git switch -qc fix && git add log && git commit -qm b && git push -q origin fix"
+    scripted.run(call("run_shell", command=command), decisions=[Decision(True)] * 2)
+    assert not scripted.events(CallFinished)[0].is_error
+    assert subprocess.check_output(["git", "show", "fix:log"], cwd=origin) == b"x\n"
+
+
+def test_a_write_that_would_fail_anywhere_is_not_blamed_on_the_sandbox(scripted):
+    scripted.run(call("run_shell", command="touch /missing/a 2>&-; echo passed"))
+    assert scripted.events(CallFinished)[0].text == "passed"

@@ -1,7 +1,7 @@
 """Runs a shell command with the access that the model declares, and that the sandbox then holds it to."""
 
 from contextlib import ExitStack, nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 from treadle_tools.builtin.job import MAX_SECONDS, command_output, report
@@ -15,6 +15,16 @@ from treadle_tools.tool import tool
 
 _MAX_RERUNS = 3  # one grant may only bring the next denial to light
 _FIRST_WORDS_SECONDS = 0.3  # long enough to see a job fail at once
+_RAN_TWICE = "This ran again once the user allowed what it needed. What the first run changed was not taken back."
+
+
+@dataclass(frozen=True)
+class _Attempt:
+    """One run of a command."""
+
+    output: Output
+    denials: list[Denial]  # those that may have made it fail
+    changed: bool
 
 
 @tool(
@@ -51,15 +61,19 @@ async def run_shell(
     edited = None if access == "read" else await context.ask(_proposal(command, access, shell.name))
     command = command if edited is None else edited
 
+    ran_twice = False
     with ExitStack() as for_this_call:
         for reruns_left in range(_MAX_RERUNS, -1, -1):
-            output, found = await _attempt(context, command, access, timeout, background=background, trusted=trusted)
+            attempt = await _attempt(context, command, access, timeout, background=background, trusted=trusted)
+            output = _with_note(attempt.output, _RAN_TWICE) if ran_twice else attempt.output
             try:
-                if not (reruns_left and await _mend(context, command, found, for_this_call)):
+                if not (reruns_left and await _mend(context, command, attempt.denials, for_this_call)):
                     break
             except Denied as refusal:
                 output = _with_note(output, str(refusal))
                 break
+            # Or `git switch -c x && git push` would fail on its own branch, and `>>` would append twice.
+            ran_twice |= attempt.changed and not await context.workspace.checkpoints.take_back_step()
     if trusted:
         shell.look_again()
     if edited is None:
@@ -70,8 +84,7 @@ async def run_shell(
 
 async def _attempt(
     context: Context, command: str, access: ShellAccess, timeout: float, *, background: bool, trusted: bool
-) -> tuple[Output, list[Denial]]:
-    """One run, with the denials that may have made it fail."""
+) -> _Attempt:
     workspace = context.workspace
     shell = workspace.shell
     found: list[Denial] = []
@@ -86,7 +99,7 @@ async def _attempt(
     if effect and access == "write" and shell.confined and (note := await workspace.review(effect)):
         output = _with_note(output, note)
     summary = ", ".join(filter(None, [output.summary, effect.summary() if effect else ""]))
-    return replace(output, summary=summary), found
+    return _Attempt(replace(output, summary=summary), found, bool(effect and effect.paths))
 
 
 def _with_note(output: Output, note: str) -> Output:

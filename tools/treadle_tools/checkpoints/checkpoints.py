@@ -85,6 +85,7 @@ class Checkpoints:
         self._heartbeat: asyncio.Task[None] | None = None
         self._turn = TurnRef()
         self._tracked = False
+        self._step_began = 0  # the last change before the latest step
         self._job: Claim | None = None
         self._last_command: Claim | None = None
         self._protected = ProtectedPaths()
@@ -185,6 +186,7 @@ class Checkpoints:
             raise
         self._tracked = True
         self._last_command = self._last_command if paths else claim
+        self._step_began = since
         self._keep_beating()
         self._awaiting_command += [] if paths or opaque else [claim]
         try:
@@ -198,6 +200,10 @@ class Checkpoints:
                 finally:
                     self._notes += effect.notes
                     effect.rename(self.name)
+
+    async def take_back_step(self) -> bool:
+        """Revert the latest tracked step. False if not all of it can be, or a job's changes may be mixed up in it."""
+        return not self._job and await finish(self._submit(self._recorder.take_back, self._turn, self._step_began))
 
     async def protected_paths(self, *, logged: bool = False) -> ProtectedPaths:
         """What a sandbox with or without a write log must enforce. For a command that writes, ask in `track`."""

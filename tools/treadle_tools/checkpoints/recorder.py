@@ -183,6 +183,16 @@ class Recorder:
             if keep is not None:
                 self.claims.set(list(keep))
 
+    def take_back(self, turn: TurnRef, since: int) -> bool:
+        """Revert a turn's changes after `since`, if all of them can be. Returns whether it did."""
+        with self.using_store():
+            checked_at = time.time_ns()
+            self.sync(at_any_cost=True)
+            plan = self.plan(UndoPlan("undo", self.log.entries("key = ?", turn.key)), since + 1)
+            if plan.left:
+                return False
+            return not self.write(plan.steps.values(), turn, "Revert of a command before it ran again", checked_at)[1]
+
     def withdraw(self, claim: Claim) -> None:
         """For a step that was cancelled before it began."""
         if claim in self.held():

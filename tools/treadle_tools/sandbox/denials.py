@@ -98,7 +98,7 @@ class _Run:
     def denials(self) -> Iterator[Denial]:
         errors = _lines_with(f"{_REFUSED}|{_MISSING}|{_NETWORK}", self._output)
         said = "\n".join(errors)
-        refused = [path for path in self._writes.take_refused() if "__pycache__" not in path.parts]
+        refused = [path for path in self._writes.take_refused() if self._matters(path)]
         offline = bool(errors and re.search(_NETWORK, said.lower()))
         stopped = bool(errors and re.search(_REFUSED, said.lower())) and bool(refused or not self._writes.complete)
         if not self._policy.writes and (stopped or (self._failed and (offline or refused))):
@@ -115,6 +115,11 @@ class _Run:
             yield from self._lost_files()
         if self._policy.writes and self._failed and not found:
             yield from self._guesses(offline, stopped and not self._writes.complete)
+
+    def _matters(self, refused: Path) -> bool:
+        """Python does without its bytecode, and a write in a folder that isn't there would fail anywhere."""
+        folders = (refused.parent, self._theirs(refused).parent)
+        return "__pycache__" not in refused.parts and any(map(os.path.exists, folders))
 
     def _refused_writes(self, refused: list[Path]) -> Iterator[Denial]:
         groups: dict[tuple[Grant | None, str], list[str]] = {}
