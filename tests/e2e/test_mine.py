@@ -9,6 +9,7 @@ from support.command import wait_for
 from support.history import commit, git
 from support.server import shell
 from support.tasks import evaluate, outcomes
+from support.terminal import Terminal
 
 CHECK = "for test in tests/*.sh; do sh $test || exit; done"
 
@@ -185,3 +186,11 @@ def test_a_ledger_of_a_later_format_is_refused(project, mine):
     mine.out.mkdir()
     (mine.out / ".mined.jsonl").write_text(json.dumps({"version": 2}) + "\n")
     assert "format version 2" in mine().stderr
+
+
+def test_a_terminal_gets_a_progress_bar(treadle, project, mine):
+    fix(project, "a")
+    with Terminal(treadle, "mine", "--verify", "sleep 60", "--out", str(mine.out), "--jobs", "2") as terminal:
+        terminal.wait_for("1/2 · 0 tasks").type("\x03")
+        assert terminal.exit_code() == 130
+        terminal.wait_for("Repeat the command to go on.")

@@ -34,7 +34,7 @@ def test_harbor_runs_grades_and_prices_treadle(treadle, server, tmp_path, pytest
     write_task(tasks / "serve", INSTRUCTION, f"{is_alive} && [ -e /opt/out.txt ]")
     write_task(tasks / "quit", "Quit.", "false", '[environment]\nworkdir = "/"')
     write_task(tasks / "down", "Down.", "false")
-    write_task(tasks / "slow", "Slow.", f"[ -e /tmp/beat ] && ! {{ {is_alive}; }}", seconds=12)
+    write_task(tasks / "slow", "Slow.", f"[ -e /tmp/beat ] && ! {{ {is_alive}; }}", seconds=20)
     beat = "while sleep 0.1; do touch /tmp/beat; done"
     scripts = {
         "Serve": [

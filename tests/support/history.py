@@ -10,7 +10,8 @@ ENV = {
 
 
 def git(folder, *arguments):
-    done = subprocess.run(["git", *arguments], cwd=folder, env=ENV, check=True, capture_output=True, text=True)
+    command = ["git", "-c", "gc.auto=0", *arguments]
+    done = subprocess.run(command, cwd=folder, env=ENV, check=True, capture_output=True, text=True)
     return done.stdout.strip()
 
 

@@ -19,7 +19,7 @@ from treadle.ui.reports.mining import MiningProgress
 from treadle.ui.text.escaping import escape_controls, strip_controls
 from treadle_tools.text import clip
 
-_SETTINGS = ("sandbox", "allow_host", "allow_read", "allow_env")
+_SETTINGS = ("sandbox", "allow_host", "allow_read", "allow_env", "allow_secret")
 _MAX_OUTPUT = 2000
 
 
