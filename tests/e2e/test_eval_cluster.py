@@ -66,7 +66,9 @@ def test_a_worker_dies_and_no_trial_is_lost_or_counted_twice(treadle, server, cl
     assert treadle.run("eval", suite / "a", "--scheduler", address, "--keep-failed", tmp_path / "kept").returncode == 1
     assert (tmp_path / "kept/a-1/wrong").exists()
 
-    lost = write_task(tmp_path / "lost", {"task.toml": 'repository = "/no/such/project"'})
+    lost = write_task(
+        tmp_path / "lost", {"task.toml": f'repository = "/no/such"\ncommit = "{"a" * 40}"', "workspace/a.txt": None}
+    )
     assert "lacks the task's repository" in treadle.run("eval", lost, "--scheduler", address).stdout
 
     # An interrupted suite frees its worker, which would otherwise wait on this reply for minutes.

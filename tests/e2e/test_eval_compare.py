@@ -15,7 +15,7 @@ def test_each_rung_runs_the_suite_and_the_ladders_are_worked_out(treadle, server
     write_task(tmp_path / "suite/hard", {"instruction.md": "Hard."})
     server.otherwise = model
     server.script(Failure(401))
-    options = (tmp_path / "suite", "--compare", "low,sonnet:high", "--keep-failed", tmp_path / "kept")
+    options = (tmp_path / "suite", "--compare", "low,claude-sonnet-5-5:high", "--keep-failed", tmp_path / "kept")
     assert evaluate(treadle, *options)["exit"] == 1
     asked = len(server.requests)
 
@@ -24,8 +24,8 @@ def test_each_rung_runs_the_suite_and_the_ladders_are_worked_out(treadle, server
     sent = {(request["model"], request["output_config"]["effort"]) for request in server.requests}
     assert sent == {("claude-opus-5-5", "low"), ("claude-sonnet-5-5", "high")}
     rates = {name: figures["pass_rate"] for name, figures in results["compare"]["rungs"].items()}
-    assert rates == {"low": 0.5, "sonnet:high": 1}
-    assert results["compare"]["ranking"]["best"]["rungs"] == ["sonnet:high"]
+    assert rates == {"low": 0.5, "claude-sonnet-5-5:high": 1}
+    assert results["compare"]["ranking"]["best"]["rungs"] == ["claude-sonnet-5-5:high"]
     assert "would solve" in results["text"] and "Too few trials to tell" in results["text"]
     assert (tmp_path / "page.html").read_text().count("<circle") == 3
     assert len({case.get("name") for case in ElementTree.parse(tmp_path / "xml").iter("testcase")}) == 4

@@ -17,6 +17,7 @@ from treadle.evals.task import find_tasks
         ({"task.toml": 'repository = "."\ncommit = "main"'}, "a commit's full id"),
         ({"task.toml": f'commit = "{"a" * 40}"'}, "repository must be"),
         ({"task.toml": f'repository = "."\ncommit = "{"a" * 40}"'}, "can't have a workspace folder"),
+        ({"task.toml": 'repository = "/"'}, "must be in tests/tasks or .treadle/tasks of its repository"),
         ({"task.toml": "max-step = 3"}, "did you mean 'max-steps'"),
         ({"task.toml": "max-steps = 0"}, "above zero"),
         ({"task.toml": "test-timeout = true"}, "number of seconds"),

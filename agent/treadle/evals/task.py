@@ -26,6 +26,7 @@ RECORDING = "recording.jsonl"
 SETUP = "setup.sh"
 GRADER = "tests/test.sh"
 SOLUTION = "solution/solve.sh"
+HOMES = ("tests/tasks", ".treadle/tasks")  # where a project keeps its own tasks
 
 # None of these can loosen the sandbox, grant access or move the API address.
 SETTINGS = ("max-steps", "max-tokens", "max-seconds", "max-cost", "mode", "tools", "verify", "schema")
@@ -132,7 +133,14 @@ def _source(repository: object, commit: object, options: Path) -> tuple[Path | N
     # A branch's name would let a stranger's task lay out any of the user's repositories.
     if commit is not None and not (isinstance(commit, str) and re.fullmatch("[0-9a-f]{40}([0-9a-f]{24})?", commit)):
         raise UsageError(f"{options}: commit must be a commit's full id, not {commit!r}")
-    return (options.parent / os.path.expanduser(repository)).resolve(), commit
+    project = (options.parent / os.path.expanduser(repository)).resolve()
+    # With no commit to show that it knows the project, a task must belong to it.
+    if commit is None and not any(options.parent.resolve().is_relative_to(project / home) for home in HOMES):
+        raise UsageError(
+            f"{options}: with no commit, a task must be in {' or '.join(HOMES)} of its repository, {project}. "
+            "Move it there, or remove the key to do without the installed dependencies"
+        )
+    return project, commit
 
 
 def _folders(top: Path) -> Iterator[Path]:

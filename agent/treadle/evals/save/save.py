@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from treadle.config.settings import Settings
@@ -16,14 +17,12 @@ from treadle.evals.hiding import VAULT, temporary
 from treadle.evals.portable import portable, rewritten
 from treadle.evals.save import graders
 from treadle.evals.save.retell import instruction_of, retell, turns_of
-from treadle.evals.task import GRADER, INSTRUCTION, OPTIONS, RECORDING, WORKSPACE, Task, is_task, repository_line
+from treadle.evals.task import GRADER, HOMES, INSTRUCTION, OPTIONS, RECORDING, WORKSPACE, Task, is_task, repository_line
 from treadle.evals.trial import TrialSpec, run_trial
 from treadle.model.recording import Recording
 from treadle.session.timeline import TurnView
 from treadle_tools.grants import Grants
 from treadle_tools.secrets.secrets import Secrets
-
-HOMES = ("tests/tasks", ".treadle/tasks")  # the first if the workspace has it
 
 _NAME = re.compile(r"\w[\w .-]{0,99}")
 _USES_GIT = re.compile(r"\bgit\b")
@@ -103,9 +102,9 @@ class _TaskWriter:
     async def _grade_by(self, verify: str, ending: graders.FinalState) -> bool:
         """Make the user's check the grader, if it tells the starting files from the final ones."""
         graders.write_verifying_grader(self._folder, ending, verify)
-        self._write_options(self._folder, None)
+        task = replace(Task.load(self._folder), repository=self._root if self._borrows else None)
         settings = Settings(sandbox=self._harness.settings.sandbox)
-        trial = (await run_trial(TrialSpec(Task.load(self._folder), "check", settings, hidden=()))).trial
+        trial = (await run_trial(TrialSpec(task, "check", settings, hidden=()))).trial
         if trial.outcome != "pass":
             shutil.rmtree((self._folder / GRADER).parent)
             self._harness.warn(f"`{verify}` can't grade the task ({trial.reason}), so the final diff will.")
