@@ -82,11 +82,13 @@ def test_commands_are_sandboxed_stream_and_stay_text(treadle, server, start):
         call("list_files"),
         "Found it.",
     )
+    editor.answers = ["Deny"]
     id = editor.begin_prompt("Go.")
     editor.until(lambda: "![x]" in json.dumps(editor.updates("tool_call_update")))
     treadle.write("go", "")
     editor.response(id)
-    command, delegate, inner = editor.calls()
+    command, question, delegate, inner = editor.calls()
+    assert "writing to" in question["title"] and shown(question).endswith("Deny")
     assert shown(command).startswith("````\n") and "```\n![x](y)\n````" in shown(command)
     assert inner["toolCallId"].startswith(delegate["toolCallId"]) and inner["status"] == "completed"
     assert canary.read_text() == "safe"

@@ -38,7 +38,7 @@ class Questions:
         if proposal.syntax == "bash":
             title = fit(f"{title}: {one_line(proposal.detail)}", _MAX_TITLE)
         content = self._in_full(proposal)
-        # A command asks for a host while it runs, and the question must not take the place of its output.
+        # A question and a command's output must not take each other's place, and a host is asked about as it runs.
         kind = self._updates.kind_of(proposal.call_id)
         if kind and (kind, proposal.grant.kind) != ("execute", "host"):
             answer = await self._about_call(proposal, title, content, options)

@@ -29,6 +29,7 @@ _REDRAW_SECONDS = 0.1  # each update repeats that output, so a chatty command mu
 @dataclass
 class _OpenCall:
     kind: ToolKind
+    title: str
     output: str = ""
     redraw: asyncio.TimerHandle | None = None
 
@@ -99,8 +100,9 @@ class Updates:
         self._last_words = ""
 
     def kind_of(self, call_id: str) -> ToolKind | None:
-        """None unless the call is running."""
-        return self._calls[call_id].kind if call_id in self._calls else None
+        """None unless the call is running, and has printed nothing yet."""
+        call = self._calls.get(call_id)
+        return call.kind if call and not call.output else None
 
     def _words(self, kind: str, text: str) -> None:
         if text:
@@ -166,12 +168,13 @@ class Updates:
                 self(event)
 
     def _start_call(self, id: str, call: events.CallStarted, mark: str = "") -> None:
-        self._calls[id] = _OpenCall(call.kind)
+        title = fit(f"{mark}{one_line(call.name)} {describe(call.kind, call.arguments)}".strip(), _MAX_TITLE)
+        self._calls[id] = _OpenCall(call.kind, title)
         self.end_message()
         self.send(
             schema.ToolCallStart(
                 tool_call_id=id,
-                title=fit(f"{mark}{one_line(call.name)} {describe(call.kind, call.arguments)}".strip(), _MAX_TITLE),
+                title=title,
                 kind=call.kind,
                 status="in_progress",
                 locations=self._locations(call),
@@ -194,12 +197,13 @@ class Updates:
     def _finish_call(self, id: str, result: events.CallFinished) -> None:
         if id not in self._calls:  # it was never run
             self._start_call(id, events.CallStarted(id, result.name, {}, result.kind))
-        output = self._close(id).output
+        call = self._close(id)
         self.send(
             schema.ToolCallProgress(
                 tool_call_id=id,
+                title=call.title,  # an approval may have put its own there
                 status="failed" if result.is_error else "completed",
-                content=self._content(result, output) + text_content(*map(plain, result.notes)),
+                content=self._content(result, call.output) + text_content(*map(plain, result.notes)),
                 locations=edit_locations(result.edits, self.root()) or None,
             )
         )
