@@ -12,6 +12,7 @@ from typing import Any, Self
 
 from treadle.config import layers
 from treadle.config.modes import Mode
+from treadle.config.roots import workspace_root
 from treadle.config.settings import Settings
 from treadle.core.budget import Limits
 from treadle.core.frontend import Decision, Frontend
@@ -54,7 +55,7 @@ class Agent:
         budgets = {f"max_{name}": value for name, value in vars(limits).items()}
         names = None if tools is None else [tool for tool in tools if isinstance(tool, str)]
         layer = layers.validated({**budgets, **options, "mode": mode, "tools": names}, "Agent")
-        self._settings = layers.overlay(Settings(layers.workspace_root(Path(workspace)), resume=resume), layer, Path())
+        self._settings = layers.overlay(Settings(workspace_root(Path(workspace)), resume=resume), layer, Path())
         self._own = [tool for tool in tools or () if isinstance(tool, Tool)]
         self._caller = _Caller(approve, on_event, self.interrupt)
         self._harness: Harness | None = None

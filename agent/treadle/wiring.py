@@ -56,7 +56,7 @@ def default_hooks(settings: Settings, dirs: StateDirs) -> list[Hook]:
         *servers,  # so that the hooks and the rules see the tool that `call_mcp_tool` stands for
         *([ShellHooks(setup, dirs.sessions)] if setup.hooks else []),
         *([Rules(places, setup)] if setup.rules or setup.unused else []),  # after the hooks, which can rewrite a call
-        Memory(Notes(dirs.notes)),
+        Memory(Notes(dirs.notes), dirs.of_subfolder.notes if dirs.of_subfolder else None),
         skills,
         *(McpPrompts(hook) for hook in servers),
         Review(),  # a command of the user's with the same name comes earlier, and wins
@@ -94,7 +94,7 @@ def build_harness(
     view: View | None = None,
 ) -> Harness:
     """`home` keeps the run apart from the user's sessions, notes and set-up."""
-    dirs = StateDirs(settings.workspace, home)
+    dirs = StateDirs(settings.workspace, home, subfolder=settings.subfolder)
     model = Model(settings, provider)
     return Harness(
         settings, dirs, model, frontend, default_hooks(settings, dirs), tools=tools, hidden=hidden, view=view

@@ -12,6 +12,7 @@ from typing import Self
 
 from treadle_tools.checkpoints.checkpoints import Checkpoints
 from treadle_tools.checkpoints.effect import Effect, some
+from treadle_tools.disk.scratch import Scratch
 from treadle_tools.files.files import Files
 from treadle_tools.grants import Ask, Grant, Grants
 from treadle_tools.sandbox.overlays import Overlay
@@ -31,6 +32,8 @@ class WorkspaceOptions:
     store: Path  # for checkpoints
     cache: Path  # for the packages that commands download
     tmp: Path | None = None  # where the scratch folder goes, if not in $TMPDIR
+    subfolder: Path = Path()  # where commands and relative paths start
+    added: Sequence[Path] = ()  # other folders to work in
     hidden: Sequence[Path] = ()
     protected_config: Sequence[Path] = ()  # files such as --mcp-config, which commands must not change
     sandbox: str = "auto"
@@ -56,21 +59,25 @@ class Workspace:
     ) -> None:
         """`ask` is for the hosts that background commands connect to. `progress` hears of a slow first snapshot."""
         tmp = options.tmp or (None if len(tempfile.gettempdir()) <= _MAX_TMP_LENGTH else "/tmp")
-        self._scratch = tempfile.TemporaryDirectory(prefix="treadle-", dir=tmp, ignore_cleanup_errors=True)
+        self._scratch = Scratch(tmp)
         self.options = options
         self._ask = ask
         self._protect = options.protect
         self._has_looked = False
         self.root = root
+        self.cwd = root / options.subfolder
         self.grants = grants = CopyGrants(grants, root, options.view) if options.view else grants
-        self.scratch = Path(self._scratch.name).resolve()
+        self.scratch = self._scratch.path
         self.secrets = Secrets(root, grants, options.store, self.scratch / "twins")
         self.files = Files(root, grants, self.secrets, readable=[self.scratch / "output"], hidden=options.hidden)
+        self.files.guard.work_in(options.subfolder, options.added)
         self.checkpoints = Checkpoints(
             root,
             options.store,
             grants,
             self.secrets,
+            subfolder=options.subfolder,
+            added=options.added,
             skip=[*options.hidden, self.scratch],
             protected_config=options.protected_config,
             progress=progress,
@@ -98,7 +105,7 @@ class Workspace:
     async def close(self) -> None:
         """End the commands first, so that the checkpoints see their last changes."""
         async with AsyncExitStack() as stack:
-            stack.callback(self._scratch.cleanup)
+            stack.callback(self._scratch.close)
             stack.push_async_callback(self.checkpoints.close)
             await self.shell.close()
 
@@ -125,7 +132,7 @@ class Workspace:
     ) -> "Workspace":
         """A private copy's workspace, under the same rules as this one. Only one of the two can `publish` ports."""
         config = [view.locate(root, path) for path in self.options.protected_config]
-        options = replace(self.options, store=store, view=view, protected_config=config, hide=())
+        options = replace(self.options, store=store, view=view, protected_config=config, hide=(), added=())
         other = Workspace(root, options if publish else replace(options, publish=()), grants or self.grants, self._ask)
         other.secrets.hidden.inherit(self.secrets.hidden)
         other.files.guard.read_only.inherit(self.files.guard.read_only)
@@ -143,6 +150,10 @@ class Workspace:
         """The same, for paths that may be read but not changed."""
         self.files.guard.read_only.add(patterns, base or self.root)
         self.look_again()
+
+    def sweep_scratch(self) -> None:
+        """Delete the temporary folders that killed sessions left. Blocks."""
+        self._scratch.sweep_others()
 
     def look_again(self) -> None:
         """Have the next command find what those patterns match now, and what the user has downloaded meanwhile."""
@@ -175,7 +186,8 @@ class Workspace:
         hidden = (await self._protected_paths()).hidden
         real = self.grants.values("secret")
         root = self.shell.root
-        return [str(path.relative_to(root)) for path in hidden if root in path.parents and str(path) not in real]
+        inside = (path for path in hidden if root in path.parents and str(path) not in real)
+        return [self.checkpoints.name(str(path.relative_to(root))) for path in inside]
 
     async def review(self, effect: Effect) -> str:
         """Call this with what a sandboxed command or a file tool changed. Returns a note for the model, or nothing."""
@@ -209,6 +221,7 @@ class Workspace:
             shown_at=view.origin if view and view.at_real_path else None,
             overlays=overlays,
         )
+        shell.subfolder = options.subfolder
         shell.observer = self.checkpoints.monitor if self._protect else None
         return shell
 

@@ -15,6 +15,7 @@ COMMANDS = {
     "diff": ("undo:diff", "show what the last turn changed in this workspace"),
     "undo": ("undo:undo", "put back what the last turn changed"),
     "redo": ("undo:redo", "make again the changes that undo put back"),
+    "recover": ("undo:recover", "get back files that an undo overwrote in the last 30 days"),
     "drafts": ("drafts:list_drafts", "list this workspace's drafts; `treadle diff ID` shows one"),
     "apply": ("drafts:apply", "merge a draft into the workspace"),
     "drop": ("drafts:drop", "delete a draft"),
@@ -49,9 +50,8 @@ class Parser(argparse.ArgumentParser):
         raise UsageError(f"{message} (see `{self.prog} --help`)")
 
     def add_workspace(self) -> None:
-        self.add_argument(
-            "-C", "--workspace", type=Path, default=Path(), metavar="DIR", help="work here, not in the current folder"
-        )
+        where = "work in exactly this folder (default: the repository that you are in)"
+        self.add_argument("-C", "--workspace", type=Path, metavar="DIR", help=where)
 
     def add_settings(self, *names: str) -> None:
         """A setting that isn't given stays out of the result, so that it hides no lower layer."""

@@ -3,17 +3,14 @@
 import argparse
 import asyncio
 import os
-import signal
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 
-from treadle.cli import trust
+from treadle.cli import asking, trust
 from treadle.cli.arguments import Parser, settings_from
 from treadle.config.layers import GRANTS
 from treadle.config.settings import Settings
 from treadle.config.state_dirs import StateDirs
-from treadle.core.frontend import Question
 from treadle.core.workspaces import build_workspace
 from treadle.errors import UsageError
 from treadle.ui import drafts
@@ -71,35 +68,13 @@ async def _apply(given: argparse.Namespace, settings: Settings) -> int:
     draft = drafts.find(dirs, given.id)
     start = Path.cwd() if Path.cwd().is_relative_to(root) else root
     paths = [os.path.relpath(start / path, root) for path in given.paths]
-    ask = _ask if given.patch or not given.yes else None
+    ask = asking.ask if given.patch or not given.yes else None
     if task := asyncio.current_task():
         cancel_on_signals(task)
     async with build_workspace(settings, dirs) as workspace:
         choices = (given.patch, given.markers, settings.allow_test_changes)
-        return await drafts.Applying(draft, workspace, _tell, _show_diff, ask, paths, *choices).run()
+        return await drafts.Applying(draft, workspace, asking.tell, asking.show_diff, ask, paths, *choices).run()
 
 
 def _dirs(given: argparse.Namespace) -> StateDirs:
     return StateDirs(settings_from(given, None).workspace)
-
-
-def _tell(lines: Sequence[str]) -> None:
-    for line in lines:
-        print(line, flush=True)
-
-
-def _show_diff(text: str) -> None:
-    print(escape_controls(text), end="", flush=True)
-
-
-async def _ask(question: Question) -> str | None:
-    keys = [option.key for option in question.options]
-    print(f"{question.text} [{'/'.join(keys)}] ", end="", file=sys.stderr, flush=True)
-    # The loop's own handler would only cancel the task, and the read would go on.
-    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        line = sys.stdin.readline()
-    finally:
-        signal.signal(signal.SIGINT, usual)
-    answer = line.strip().lower()[:1]
-    return None if not line else answer if answer in keys else "n"

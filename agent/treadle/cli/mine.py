@@ -10,6 +10,7 @@ from pathlib import Path
 
 from treadle.cli.arguments import Parser
 from treadle.config import layers
+from treadle.config.roots import workspace_root
 from treadle.errors import UsageError
 from treadle.evals.mining.commits import History
 from treadle.evals.mining.ledger import Ledger
@@ -25,7 +26,7 @@ _MAX_OUTPUT = 2000
 
 def main(parser: Parser, argv: list[str]) -> int:
     given = _parse(parser, argv)
-    history = History(layers.workspace_root(given.workspace), given.range)
+    history = History(workspace_root(given.workspace or Path()), given.range)
     flags = layers.checked({name: value for name, value in vars(given).items() if name in _SETTINGS})
     settings = SpecBuilder("check", flags).settings()
     try:

@@ -5,7 +5,8 @@ import time
 from pathlib import Path
 
 from treadle.cli.arguments import Parser
-from treadle.config.layers import checked, workspace_root
+from treadle.config.layers import checked
+from treadle.config.roots import find_workspace
 from treadle.config.settings import LATEST
 from treadle.config.state_dirs import StateDirs
 from treadle.session import index
@@ -17,7 +18,7 @@ def list_sessions(parser: Parser, argv: list[str]) -> int:
     parser.add_argument("-n", "--limit", type=int, default=20, metavar="N", help="how many (default: 20)")
     given = parser.parse_args(argv)
     checked({"limit": given.limit})
-    entries = index.recent(StateDirs(workspace_root(given.workspace)), given.limit)
+    entries = index.recent(_dirs(given.workspace), given.limit)
     for entry in entries:
         updated = time.strftime("%Y-%m-%d %H:%M", time.localtime(entry.updated))
         print(f"{entry.id}  {updated}  {escape_controls(entry.title)}")
@@ -35,17 +36,22 @@ def show(parser: Parser, argv: list[str]) -> int:
     parser.add_argument("--html", type=Path, metavar="FILE", help="write a self-contained page")
     parser.add_argument("--full", action="store_true", help="print each call's whole output")
     given = parser.parse_args(argv)
-    root = workspace_root(given.workspace)
-    path = index.find(StateDirs(root), given.id)
+    dirs = _dirs(given.workspace)
+    path = index.find(dirs, given.id)
     events = stored_events(path)
     if html := given.html:
         from treadle.session.timeline import timeline
         from treadle.ui.html.render import write_page
 
-        write_page(html, "session.html", session=path.stem, project=root.name, turns=timeline(events))
+        write_page(html, "session.html", session=path.stem, project=dirs.workspace.name, turns=timeline(events))
         print(f"Wrote {escape_controls(str(html))}", file=sys.stderr)
         return 0
     trace = Trace(sys.stdout, full=given.full)
     for event in events:
         trace(event)
     return 0
+
+
+def _dirs(named: Path | None) -> StateDirs:
+    root, subfolder = find_workspace(named)
+    return StateDirs(root, subfolder=subfolder)

@@ -51,7 +51,7 @@ def _attachments(task: str, harness: Harness) -> list[str]:
     """A script's task may quote anyone's words, so with no person there it attaches only what the model could read."""
     guard = harness.workspace.files.guard
     paths = []
-    for path in attachments(task, harness.workspace.root):
+    for path in attachments(task, harness.workspace.cwd):
         place = guard.locate(path if os.path.lexists(guard.locate(path).path) else path.rpartition(":")[0])
         if harness.gate.frontend.can_approve or guard.may_read(place):
             paths.append(path)

@@ -27,7 +27,7 @@ def main(parser: Parser, argv: list[str]) -> int:
         return True
 
     settings = load(parser.parse_args(argv).workspace, {}, lambda path, data, _: accept(path, data, data))
-    if (path := settings.workspace / PROJECT_CONFIG).is_file():
+    for path in filter(Path.is_file, (settings.workspace / PROJECT_CONFIG, settings.cwd / PROJECT_CONFIG)):
         accept(path, data := read_bytes(path), data)
     allowing, outside = asyncio.run(_wanted_by_text_files(settings))
     for path, text in allowing.items():

@@ -10,6 +10,7 @@ from treadle.config.kept_grants import kept
 from treadle.config.modes import MODES
 from treadle.config.providers import SERVICES, split_model, with_model
 from treadle.config.reading import read_bytes
+from treadle.config.roots import find_workspace
 from treadle.config.settings import DEFAULT_MAX_COST, MAX_RACE, Layer, Settings
 from treadle.config.setups import with_setup
 from treadle.config.state_dirs import StateDirs
@@ -24,23 +25,19 @@ GRANTS = [name for name, option in OPTIONS.items() if option.default == ()]  # t
 LISTS = ("tools", "escalate")  # written with commas; a later layer takes the place of an earlier one
 SWITCHES = [name for name, option in OPTIONS.items() if option.type is bool]
 
-_MAY_HOLD_COMMAS = ("allow_read", "allow_write", "allow_unconfined", "allow_secret", "hide")
+_MAY_HOLD_COMMAS = ("add_dir", "allow_read", "allow_write", "allow_unconfined", "allow_secret", "hide")
 
 
-def workspace_root(workspace: Path) -> Path:
-    if not (root := Path(os.path.expanduser(workspace)).resolve()).is_dir():
-        raise UsageError(f"the workspace {workspace} is not a folder")
-    return root
-
-
-def load(workspace: Path, flags: Layer, trusts: Trusts | None) -> Settings:
-    """With no `trusts`, the project's files are not read at all."""
-    settings = Settings(root := workspace_root(workspace))
+def load(workspace: Path | None, flags: Layer, trusts: Trusts | None) -> Settings:
+    """With no `workspace`, it is found from the current folder. With no `trusts`, the project's files are not read."""
+    root, subfolder = find_workspace(workspace)
+    settings = Settings(root, subfolder)
     trusts = trusts and _once_a_file(trusts)
     if (path := StateDirs(root).config / "config.toml").is_file():
         settings = overlay(settings, _parse(path, read_bytes(path)), root)
-    if trusts and (path := root / PROJECT_CONFIG).is_file():
-        settings = overlay(settings, _project_layer(path, settings, trusts), root)
+    for folder in dict.fromkeys([root, settings.cwd]):
+        if trusts and (path := folder / PROJECT_CONFIG).is_file():
+            settings = overlay(settings, _project_layer(path, settings, trusts), folder)
     if trusts:
         settings = replace(settings, kept_grants=tuple(kept(StateDirs(root))))
     environment = _environment()

@@ -34,6 +34,7 @@ class Settings:
     """Everything that the user can choose for a run."""
 
     workspace: Path = field(default_factory=Path.cwd)
+    subfolder: Path = Path()  # of the workspace: where commands and relative paths start
 
     mode: Mode = _option("ask", "run", None, "what may happen without asking")
     tools: tuple[str, ...] | None = _option(None, "run", "A,B", "only these tools exist")
@@ -65,6 +66,7 @@ class Settings:
     max_cost: float | None = _option(None, "budgets for a turn", "USD", f"dollars (default: {DEFAULT_MAX_COST:g})")
 
     sandbox: SandboxName = _option("auto", "sandbox", None, "the back end; auto never picks none")
+    add_dir: tuple[Path, ...] = _option((), "sandbox", "DIR", "another folder to work in, with undo")
     allow_host: tuple[str, ...] = _option((), "sandbox", "HOST[:PORT]", "let commands reach this host")
     allow_read: tuple[Path, ...] = _option((), "sandbox", "PATH", "let tools read this path")
     allow_write: tuple[Path, ...] = _option((), "sandbox", "PATH", "let tools change this path")
@@ -82,6 +84,10 @@ class Settings:
     setup: Setup | None = None  # the hooks, rules and servers of the settings files, as far as they are trusted
     editor_servers: dict[str, Any] = field(default_factory=dict)  # MCP servers from an editor, each a `Server`
     kept_grants: tuple[Grant, ...] = ()  # what the user has kept for this project
+
+    @property
+    def cwd(self) -> Path:
+        return self.workspace / self.subfolder
 
 
 LATEST = "latest"

@@ -47,4 +47,4 @@ def _read(places: Places, trusts: Trusts | None) -> Setup:
 def _places(settings: Settings, dirs: StateDirs) -> Places:
     root = settings.workspace
     home, config = (None, None) if dirs.is_apart else (Path.home().resolve(), dirs.config)
-    return Places(root, root, home, config, other_agents=not settings.ignore_other_agents)
+    return Places(root, settings.cwd, home, config, other_agents=not settings.ignore_other_agents)

@@ -10,11 +10,13 @@ import platformdirs
 class StateDirs:
     """The paths of one workspace's stored data."""
 
-    def __init__(self, workspace: Path, home: Path | None = None) -> None:
+    def __init__(self, workspace: Path, home: Path | None = None, *, subfolder: Path = Path()) -> None:
         """`home` stands in for the user's state and cache folders, for a run that must leave no mark on them."""
         state = platformdirs.user_state_path("treadle")
         cache = platformdirs.user_cache_path("treadle")
         self.workspace = workspace
+        # What was stored when the subfolder that Treadle started in was a workspace of its own.
+        self.of_subfolder = StateDirs(workspace / subfolder, home) if subfolder.parts else None
         self.is_apart = home is not None
         self.config = platformdirs.user_config_path("treadle")
         self.private = [path.resolve() for path in (state, self.config, cache, home or state)]

@@ -36,6 +36,7 @@ class Question:
 
 
 YES_OR_NO = (Option("y", "Yes"), Option("n", "No"))
+HUNK_OPTIONS = (*YES_OR_NO, Option("q", "No to the rest"))
 
 
 class Frontend:

@@ -9,6 +9,7 @@ from typing import Self
 from treadle.config import kept_grants
 from treadle.config.settings import Settings
 from treadle.config.state_dirs import StateDirs
+from treadle.config.state_folders import note_place, sweep
 from treadle.core.budget import Budget, Limits
 from treadle.core.conversation import Conversation
 from treadle.core.drafting import Drafting
@@ -93,6 +94,7 @@ class Harness:
         """Raises UsageError for whatever the user has to mend first."""
         try:
             self.dirs.create()
+            note_place(self.dirs)
             for hook in self._hooks:
                 await hook.open(self.agent)
             await self.model.open()
@@ -225,3 +227,5 @@ class Harness:
         await self.sandbox_name()
         with suppress(OSError):  # the first call tries again, and says why
             await self.workspace.find_secrets()
+        await asyncio.to_thread(self.workspace.sweep_scratch)
+        await asyncio.to_thread(sweep, self.dirs)

@@ -129,7 +129,7 @@ class Turn:
             return []
         for note in effect.notes:
             self._agent.emit(Notice(note))
-        return effect.paths
+        return sorted(map(self._agent.workspace.checkpoints.name, effect.paths))
 
 
 def _ending(work: asyncio.Task[Ending]) -> Ending:

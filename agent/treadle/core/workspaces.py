@@ -3,11 +3,13 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from treadle.config.layers import PROJECT_CONFIG
 from treadle.config.settings import Settings
 from treadle.config.setups import setup_of
 from treadle.config.state_dirs import StateDirs
 from treadle.core.frontend import Frontend
 from treadle.core.gate import Gate, granted
+from treadle.errors import UsageError
 from treadle.setup.settings_files import Setup
 from treadle_tools.grants import Grants
 from treadle_tools.view import View
@@ -26,13 +28,18 @@ def build_workspace(
     protect: bool = True,
 ) -> Workspace:
     """With no `gate`, whatever the settings don't grant is denied."""
+    for folder in settings.add_dir:
+        if not folder.is_dir():
+            raise UsageError(f"--add-dir {folder} is not a folder")
     gate = gate or Gate("auto", Grants(granted(settings)), Frontend(), lambda event: None)
     options = WorkspaceOptions(
         store=dirs.checkpoints,
         cache=dirs.packages,
         tmp=tmp,
         hidden=[*dirs.private, *hidden],
-        protected_config=[settings.mcp_config] if settings.mcp_config else [],
+        subfolder=settings.subfolder,
+        added=settings.add_dir,
+        protected_config=[*filter(None, [settings.mcp_config]), settings.cwd / PROJECT_CONFIG.parent],
         sandbox=settings.sandbox,
         publish=[*map(int, gate.grants.values("publish"))],
         hide=settings.hide,

@@ -29,6 +29,7 @@ class Instructions(FromFiles):
     async def start(self, agent: AgentState) -> None:
         self._root = agent.workspace.root
         self._shown_at = agent.workspace.shown_at
+        self._subfolder = agent.workspace.options.subfolder
         self._touched: dict[Path, None] = {}
         self._waiting: list[Path] = []
         self._told: set[str] = set()
@@ -90,7 +91,7 @@ class Instructions(FromFiles):
         return instruction.worded(self._reader.places.shown(instruction.path))
 
     def _touch(self, name: str) -> None:
-        path = Path(os.path.normpath(self._shown_at / name))
+        path = Path(os.path.normpath(self._shown_at / self._subfolder / name))
         path = self._root / path.relative_to(self._shown_at) if path.is_relative_to(self._shown_at) else path
         if path not in self._touched and path.is_relative_to(self._root):
             parts = path.relative_to(self._root).parts

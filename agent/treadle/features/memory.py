@@ -37,9 +37,15 @@ _COMMON = re.compile(r"an?|and|are|as|at|be|did|do|for|how|i|in|is|it|of|on|or|t
 class Memory(Hook):
     """Offers `remember` and `recall`, and stores each turn's prompt and outcome for later sessions to find."""
 
-    def __init__(self, notes: Notes) -> None:
+    def __init__(self, notes: Notes, earlier: Path | None = None) -> None:
+        """`earlier` is the notes of the subfolder that Treadle started in, from when that was a workspace."""
+        self._earlier = earlier
         self._notes = notes
         self.tools = [tool(self.remember), tool(access="read")(self.recall)]
+
+    async def open(self, agent: AgentState) -> None:
+        if self._earlier and self._earlier.exists():
+            await asyncio.to_thread(self._notes.take_in, self._earlier)
 
     def system_prompt(self, agent: AgentState) -> str:
         if "recall" in agent.tools and self._notes.any():
@@ -90,6 +96,16 @@ class Notes:
         with self._open() as db:
             text = f"User: {clip(prompt, 8000)}\nOutcome: {clip(outcome, 8000)}"
             db.execute("INSERT INTO turns VALUES (?, ?)", [text, time.time()])
+
+    def take_in(self, other: Path) -> None:
+        """Copy what another workspace has stored since the last time. It keeps its own."""
+        taken = other.with_name(f"taken-by-{self._path.parent.name}")
+        since = taken.stat().st_mtime if taken.exists() else 0
+        with Notes(other)._open() as theirs, self._open() as ours:
+            for table in ("notes", "turns"):
+                rows = theirs.execute(f"SELECT text, time FROM {table} WHERE time > ?", [since])
+                ours.executemany(f"INSERT INTO {table} VALUES (?, ?)", rows)
+        taken.touch()
 
     def all(self) -> list[Note]:
         if not self._path.exists():

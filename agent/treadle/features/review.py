@@ -69,7 +69,7 @@ async def _task(repository: "_Repository", arguments: str, more: str) -> str:
     name, _, focus = arguments.partition(" ")
     change = await repository.named(name) if name else None
     if not change:
-        if name and not focus and not (repository.workspace.root / name).exists():
+        if name and not focus and not (repository.workspace.cwd / name).exists():
             raise ToolError(f"there is no branch, commit or file {name!r} to review")
         focus = arguments
         change = None if _HUNK.search(more) else await repository.at_hand()

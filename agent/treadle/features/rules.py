@@ -32,7 +32,7 @@ class Rules(FromFiles):
 
 
 def judge(rules: Sequence[Rule], call: CallStarted, places: Places) -> Deny | Adjust | None:
-    if not (rule := deciding_rule(rules, call.name, call.arguments, places.root)):
+    if not (rule := deciding_rule(rules, call.name, call.arguments, places.start)):
         return None
     if rule.effect == "deny":
         return Deny(

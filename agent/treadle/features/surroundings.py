@@ -80,6 +80,7 @@ class Surroundings(Hook):
         workspace = agent.workspace
         lines = [
             f"Workspace: {escape_newlines(str(workspace.shown_at))} ({sys.platform}).",
+            *_other_folders(workspace),
             f"Today is {time.strftime('%Y-%m-%d')}. {SOMEONE if agent.gate.frontend.can_approve else NOBODY}",
         ]
         top = repository_of(workspace.root)
@@ -103,6 +104,13 @@ class Surroundings(Hook):
         return None
 
 
+def _other_folders(workspace: Workspace) -> list[str]:
+    options = workspace.options
+    start = escape_newlines(str(workspace.shown_at / options.subfolder))
+    lines = [f"Commands and relative paths start from {start}."] if options.subfolder.parts else []
+    return lines + [f"You can also work in {escape_newlines(str(folder))}." for folder in options.added]
+
+
 def _about_git(state: Status) -> list[str]:
     rows = [f"Branch: {state.branch}", "Uncommitted at the start:" if state.changes else "Nothing is uncommitted."]
     rows += state.changes[:_MAX_CHANGES]
@@ -121,7 +129,7 @@ def _twins_among(paths: Iterable[Path] | None, workspace: Workspace) -> list[str
         inside = [path for path in (root.iterdir() if paths is None else paths) if root in path.parents]
         inside.sort(key=lambda path: (not path.name.startswith("."), path))
         secret = (path for path in inside[:_MAX_CANDIDATES] if path.is_file() and workspace.files.guard.is_secret(path))
-        return [os.path.relpath(path, root) for path in secret if str(path) not in real]
+        return [os.path.relpath(path, workspace.cwd) for path in secret if str(path) not in real]
     return []
 
 

@@ -94,11 +94,13 @@ def _text(path: Path) -> str:
 
 def _ids(dirs: StateDirs) -> list[str]:
     names = os.listdir(dirs.sessions) if dirs.sessions.is_dir() else []
-    return [name[:-6] for name in names if name.endswith(".jsonl")]
+    own = [name[:-6] for name in names if name.endswith(".jsonl")]
+    return own + _ids(dirs.of_subfolder) if dirs.of_subfolder else own
 
 
 def _log(dirs: StateDirs, id: str) -> Path:
-    return dirs.sessions / f"{id}.jsonl"
+    log = dirs.sessions / f"{id}.jsonl"
+    return _log(dirs.of_subfolder, id) if dirs.of_subfolder and not log.exists() else log
 
 
 def _lately_used(folder: Path) -> list[str]:

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
 from treadle.config.state_dirs import StateDirs
-from treadle.core.frontend import YES_OR_NO, Option, Question
+from treadle.core.frontend import HUNK_OPTIONS, YES_OR_NO, Question
 from treadle.errors import UsageError
 from treadle.features.verify.check import check_merged, run_check
 from treadle.result import EXIT_CODES, Check
@@ -25,7 +25,6 @@ from treadle_tools.text import clip, counted
 from treadle_tools.workspace import Workspace
 
 _MAX_NAMED = 40
-_HUNK_OPTIONS = (*YES_OR_NO, Option("q", "No to the rest"))
 
 
 def listing(dirs: StateDirs) -> list[str]:
@@ -149,7 +148,7 @@ class Applying:
             answer = None
             for hunk in [*hunks, *([] if hunks else [None])]:  # None is the whole file
                 self.show_diff(_diff((step.taking([hunk]) if hunk else step).effect, self.draft, self.workspace))
-                answer = await self.ask(Question(f"Apply this to {one_line(path)}?", _HUNK_OPTIONS))
+                answer = await self.ask(Question(f"Apply this to {one_line(path)}?", HUNK_OPTIONS))
                 if answer == "y" and not hunk:
                     kept.append(step)
                 taken += [hunk] if answer == "y" and hunk else []

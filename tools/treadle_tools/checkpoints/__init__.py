@@ -2,18 +2,24 @@
 
 `recorder` drives the saving, before and after each step:
     tree, watch    which folders may have changed; `rebuildable` names those not worth saving
-    snapshot       compares them with the `store`, which `prune` keeps small
+    snapshot       compares them with the `store`, which `prune` keeps small and `peek` reads from outside
     changes        logs each difference, under the turn that `claims` it
     effect         puts a step's changes into words
 
-It also keeps commands from changing what git or Treadle would run:
+On Linux, the kernel says who wrote:
+    monitor        sees each write of the running `commands` first, and saves what no snapshot holds
+    journal        keeps those paths until they are recorded
+
+Commands are kept from changing what git or Treadle would run:
     layout         those paths, found with `git_dirs`
     rules          makes them read-only to the next command
-    git_guard      finds what got through all the same
+    git_writes     lets git save harmless settings all the same
+    git_guard      finds what got through
 
 `undo` reads the log back:
-    planner        works out a `plan` that spares the user's own edits
-    restore        writes it to disk
+    planner        works out a `plan` that spares the user's work, from `units`; `git_planner` does so for git
+    diffs, hunks   show it, and split it up
+    restore        writes it to disk, and `recovery` keeps what that overwrites
     notices        tells the model
 
 Throughout, a path is a string from `keys`, and what it holds is a `state`.

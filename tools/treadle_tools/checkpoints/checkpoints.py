@@ -4,7 +4,6 @@ Blocking work runs on one worker thread. A step that changed no files skips it.
 """
 
 import asyncio
-import json
 import os
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from treadle_tools.checkpoints import notices
+from treadle_tools.checkpoints import notices, peek
 from treadle_tools.checkpoints.claims import HEARTBEAT_SECONDS, Claim, TurnRef, after_step
 from treadle_tools.checkpoints.effect import Effect
 from treadle_tools.checkpoints.hunks import Piece
@@ -25,7 +24,6 @@ from treadle_tools.checkpoints.recorder import Recorder
 from treadle_tools.checkpoints.recovery import Recovery
 from treadle_tools.checkpoints.rules import protected_paths_for
 from treadle_tools.checkpoints.state import How
-from treadle_tools.checkpoints.store import DATABASE
 from treadle_tools.checkpoints.undo import UndoHistory
 from treadle_tools.git.index import repository_of
 from treadle_tools.grants import Grant, Grants
@@ -37,7 +35,6 @@ from treadle_tools.tasks import finish
 
 MAX_STORE_BYTES = 2 * 2**30
 _PROGRESS_SECONDS = 0.5
-_LATEST = "latest"
 
 T = TypeVar("T")
 
@@ -55,21 +52,21 @@ class Checkpoints:
         grants: Grants,
         secrets: Secrets,
         *,
-        cwd: Path | None = None,
+        subfolder: Path = Path(),
         added: Sequence[Path] = (),
         skip: Sequence[Path] = (),
         protected_config: Sequence[Path] = (),
         progress: Callable[[str], None] = lambda text: None,
         max_bytes: int = MAX_STORE_BYTES,
     ) -> None:
-        """Paths are shown as from `cwd`. `added` is other folders to cover, and `skip` names Treadle's own.
+        """Paths are shown as from `subfolder`. `added` is other folders to cover, and `skip` names Treadle's own.
 
         `protected_config` is files such as --mcp-config, which commands must not change. `progress` hears of a slow
         first snapshot, and "" when it is over.
         """
         self._recorder = Recorder(root.resolve(), store.absolute(), secrets, skip, max_bytes, protected_config)
         self.monitor = WriteMonitor(self._recorder, grants, self._command_began, self._command_ended)
-        self._cwd = (cwd or root).resolve()
+        self._cwd = root.resolve() / subfolder
         self._history = UndoHistory(self._recorder, self.name)
         self._looked_at: set[str] = set()  # write grants
         self._awaiting_command: list[Claim] = []
@@ -123,8 +120,7 @@ class Checkpoints:
         self._turn = TurnRef(session, turn, prompt[:200])
         self._tracked = False
         self._last_command = None
-        with suppress(OSError):  # with no store yet, there is no earlier turn to mistake for this one
-            (self._store / _LATEST).write_text(json.dumps([session, turn, self._turn.started]))
+        peek.note_latest(self._store, peek.LatestTurn(session, turn, self._turn.started))
         if self._job and self._baseline:  # from here on, a background command's changes are this turn's
             self._tracked = True
             self._job = self._job_claim()
@@ -144,7 +140,6 @@ class Checkpoints:
             notices.post(self._store, self._turn.session, note)
         effect = await finish(self._submit(self._recorder.end_turn, self._turn, self._last_command))
         effect.notes[:0] = untold
-        effect.rename(self.name)
         return effect
 
     def take_notes(self) -> list[str]:
@@ -199,7 +194,6 @@ class Checkpoints:
                     await finish(self._submit(recorder.leave, claim, since, effect, job))
                 finally:
                     self._notes += effect.notes
-                    effect.rename(self.name)
 
     async def take_back_step(self) -> bool:
         """Revert the latest tracked step. False if not all of it can be, or a job's changes may be mixed up in it."""
@@ -259,13 +253,12 @@ class Checkpoints:
 
         A whole plan is told once, so that asking again goes further back.
         """
-        with suppress(OSError, ValueError):
-            latest, number, started = json.loads((self._store / _LATEST).read_bytes())
-            if session in (None, latest):
-                if plan.only is None:
-                    (self._store / _LATEST).unlink()
-                return int(number) if started > plan.entries[-1].ended else None
-        return None
+        latest = peek.latest(self._store)
+        if latest is None or session not in (None, latest.session):
+            return None
+        if plan.only is None:
+            peek.note_latest(self._store, None)
+        return latest.number if latest.started > plan.entries[-1].ended else None
 
     async def pieces(self, plan: UndoPlan) -> list[Piece]:
         """A plan's hunks, and whole paths where it has none, for a person to choose from."""
@@ -296,12 +289,11 @@ class Checkpoints:
         return await self._run(self._history.diff, session, whole and bool(session)) if self._has_store() else ""
 
     async def changed(self, session: str) -> list[str]:
-        """From the workspace's root."""
         return await self._run(self._history.changed, session) if self._has_store() else []
 
     async def export_start(self, session: str, destination: Path) -> None:
-        """Write out the workspace as it was before a session's first change, less secrets and what isn't saved."""
-        await finish(self._submit(self._history.export_start, session, destination))
+        """Write out the starting folder as it was before a session's first change, less secrets and the unsaved."""
+        await finish(self._submit(self._history.export_start, session, self._keys([Path()]).pop(), destination))
 
     async def export_originals(self, session: str, since: int, wanted: Callable[[str], bool], to: Path) -> list[str]:
         """The `wanted` files that a session has changed from turn `since` on. Those that existed are written out."""
@@ -398,7 +390,7 @@ class Checkpoints:
         asyncio.get_running_loop().call_later(_PROGRESS_SECONDS, self._show_progress, False)
 
     def _has_store(self) -> bool:
-        return os.path.exists(self._store / DATABASE)
+        return os.path.exists(self._store / peek.DATABASE)
 
     def _submit(self, function: Callable[..., T], *arguments: object) -> asyncio.Future[T]:
         if self._closed:

@@ -1,7 +1,7 @@
 """What a step or a turn did to the workspace, in the words that the trace, the result and the model get."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -16,7 +16,10 @@ from treadle_tools.text import counted, escape_newlines, listed
 
 @dataclass
 class Effect:
-    """Files, links and empty folders, with everything in a git folder collapsed to that folder."""
+    """Files, links and empty folders, with everything in a git folder collapsed to that folder.
+
+    Paths are from the workspace's root.
+    """
 
     changed: list[str] = field(default_factory=list)
     deleted: list[str] = field(default_factory=list)
@@ -38,10 +41,6 @@ class Effect:
             parts.append(f"deleted {len(self.deleted) if self.changed else counted(len(self.deleted), 'file')}")
         return ", ".join(parts)
 
-    def rename(self, name: Callable[[str], str]) -> None:
-        for paths in (self.changed, self.deleted, self.git_dirs):
-            paths[:] = map(name, paths)
-
     def add(self, store: Store, root: Path, changes: Sequence[Change]) -> None:
         """Take in net changes."""
         git_dirs = {change.git_dir for change in changes if change.git_dir}
@@ -50,7 +49,8 @@ class Effect:
         plain = [change for change in changes if not change.git_dir and not within(change.path, trees)]
         plain += [change for change in trees.values() if is_installed(change.path) and not _only_closed(change)]
         for change in leaves(plain):
-            (self.changed if change.after else self.deleted).append(change.path)
+            path = os.path.relpath(change.path, root) if change.path.startswith("/") else change.path
+            (self.changed if change.after else self.deleted).append(path)
         if lost := [change.path for change in changes if is_lost(store, change)]:
             self.notes.append(f"Undo can't bring back what was in {some(lost)}: it was too large, or can be rebuilt.")
 

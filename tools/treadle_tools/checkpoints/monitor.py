@@ -19,13 +19,14 @@ from treadle_tools.checkpoints import notices
 from treadle_tools.checkpoints.git_dirs import git_dir_around, is_object
 from treadle_tools.checkpoints.git_writes import GitWrites
 from treadle_tools.checkpoints.journal import Version
-from treadle_tools.checkpoints.keys import join, key_of, lineage, parent_of, split, within
+from treadle_tools.checkpoints.keys import ROOT, join, key_of, lineage, parent_of, split, within
 from treadle_tools.checkpoints.rebuildable import CACHES, is_installed, is_scratch
 from treadle_tools.checkpoints.recorder import Recorder
 from treadle_tools.checkpoints.state import REBUILDABLE, REPLACED, How, State, identity, state_of
 from treadle_tools.checkpoints.tree import MAX_FILE_BYTES
 from treadle_tools.checkpoints.watch import Event
 from treadle_tools.disk.copying import copy_file
+from treadle_tools.git import lfs
 from treadle_tools.grants import Grant, Grants
 from treadle_tools.sandbox.writes import Write, WriteLog
 
@@ -52,6 +53,8 @@ class WriteMonitor:
         self._changes_in: Counter[str] = Counter()  # for each installed tree
         self._linked: dict[int, set[str]] = {}  # by inode, the names that commands have hard-linked
         self._told: set[str] = set()
+        self._plain: dict[str, bool] = {}  # whether a folder is neither git's, guarded nor rebuildable
+        self._layout = recorder.layout
         self._pass = 0
 
     def began(self, log: WriteLog) -> None:
@@ -68,13 +71,13 @@ class WriteMonitor:
             write = replace(
                 write, path=self._real(log, write.path), source=write.source and self._real(log, write.source)
             )
-        key = self._key(write.path)
-        source = self._key(write.source) if write.source else None
         with self._journal.lock:
-            if self._pass != self._recorder.passes:
-                self._pass = self._recorder.passes
-                self._changes_in.clear()
-                self._linked.clear()
+            self._keep_up()
+            if self._is_simple(write):
+                self._journal.add(write.path[len(self._inside) :], _EVENTS.get(write.kind))
+                return None
+            key = self._key(write.path)
+            source = self._key(write.source) if write.source else None
             if (answer := self._git.judge(write, key, source)) is not None:
                 return answer
             if key is None and not write.refused:
@@ -89,6 +92,33 @@ class WriteMonitor:
                     self._tell(notices.unsaved_refused(error.key, str(self._root / error.key)))
                     return errno.EROFS
         return None
+
+    def _keep_up(self) -> None:
+        recorder = self._recorder
+        if self._pass != recorder.passes:
+            self._pass = recorder.passes
+            self._changes_in.clear()
+            self._linked.clear()
+            self._plain.clear()
+        if self._layout is not recorder.layout:
+            self._layout = recorder.layout
+            self._plain.clear()
+
+    def _is_simple(self, write: Write) -> bool:
+        """Whether it makes a new, ordinary file, or changes one of the command's own. Most calls do, so it is quick."""
+        layout = self._layout
+        if write.source or write.refused or not write.path.startswith(self._inside) or layout is None:
+            return False
+        key = write.path[len(self._inside) :]
+        folder, _, name = key.rpartition("/")
+        if (plain := self._plain.get(folder)) is None:
+            special = git_dir_around(folder, layout.git_dirs) or layout.why_sealed(folder)
+            plain = not special and self._tree.covers(folder or ROOT) and not self._rebuildable_around(folder)
+            self._plain[folder] = plain
+        if not plain or name.endswith(lfs.HOOKS) or key in layout.sealed or key in self._recorder.closed:
+            return False
+        found = write.found
+        return found is None or (found.st_nlink == 1 and self._is_open_ended(key))
 
     def _real(self, log: WriteLog, path: str) -> str:
         """A private copy is shown to its commands at the path of the original."""

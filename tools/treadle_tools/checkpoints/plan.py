@@ -69,8 +69,7 @@ class UndoPlan:
         """Control characters are left for the caller to spell out. At most `limit` paths of each kind are named."""
         restored, removed = self._paths()
         verbs = ("restored", "removed", "left") if self.done else ("restore", "remove", "leave")
-        left = [f"{escape_newlines(self.name(path))}: {why}" for path, why in sorted(self.left.items())]
-        groups = restored, removed, left
+        groups = restored, removed, self._left()
         lines = [self.title()]
         for verb, paths in zip(verbs, groups, strict=True):
             lines += [f"  {verb:<9}{path}" for path in paths[:limit]]
@@ -79,6 +78,12 @@ class UndoPlan:
         if self.kept_in:
             lines.append(f"The other versions of the files left alone are in {escape_newlines(str(self.kept_in))}")
         return lines
+
+    def left_lines(self) -> list[str]:
+        return [f"  leave    {path}" for path in self._left()]
+
+    def _left(self) -> list[str]:
+        return [f"{escape_newlines(self.name(path))}: {why}" for path, why in sorted(self.left.items())]
 
     def title(self) -> str:
         return f"{self.kind.capitalize()} {'' if self.only is None else 'part of '}{self._turns()}"

@@ -31,6 +31,7 @@ def protected_paths_for(
         read_only=tuple(sorted({*inside, *(() if logged else _unsaved_paths(root, unsaved, grants))})),
         hidden=tuple(sorted(root / key for key in layout.secrets if not grants.cover(Grant("read", str(root / key))))),
         git_dirs=tuple(sorted(git_dirs)),
+        added=layout.tops[1:],
     )
 
 

@@ -10,13 +10,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from treadle_tools.checkpoints.peek import DATABASE
 from treadle_tools.checkpoints.state import CHUNKS, LINKED, UNSAVED, State, identity, is_file
 from treadle_tools.checkpoints.tree import Stopped
 from treadle_tools.disk.copying import link_or_copy
 from treadle_tools.output import ToolError
 
 VERSION = 2
-DATABASE = "store.db"
 CHUNK_BYTES = 2**20
 _DIGEST_BYTES = 20
 _SPARE_BYTES = 2**19

@@ -294,7 +294,7 @@ class FileTree:
         pointer = key[-5:].lower() in (".git", "/.git")
         large = status.st_size > MAX_FILE_BYTES and not git_dir_around(key, self.git_dirs)
         readable = stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)
-        secret = readable and key[0] != "/" and self._is_secret(self.root, key)
+        secret = readable and self._is_secret_here(key)
         if pointer or large or secret or key in self.large or key in self.secrets:
             self._set(self.pointers, key, pointer)
             self._set(self.large, key, large)
@@ -303,6 +303,12 @@ class FileTree:
             self._shared[key] = status.st_ino
             self._met_shared = True
         return pointer or large or secret or shared
+
+    def _is_secret_here(self, key: str) -> bool:
+        if key[0] != "/":
+            return self._is_secret(self.root, key)
+        top = next((top for top in self.added if key.startswith(f"{top}/")), None)
+        return top is not None and self._is_secret(Path(top), key[len(top) + 1 :])
 
     def _shut(self, key: str, why: bytes) -> None:
         if self.closed.get(key) != why:

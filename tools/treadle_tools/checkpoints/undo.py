@@ -12,7 +12,7 @@ from treadle_tools.checkpoints.changes import Change, LogEntry, net
 from treadle_tools.checkpoints.claims import TurnRef
 from treadle_tools.checkpoints.diffs import Differ
 from treadle_tools.checkpoints.effect import Effect, significant
-from treadle_tools.checkpoints.keys import ROOT, within
+from treadle_tools.checkpoints.keys import join, within
 from treadle_tools.checkpoints.plan import UndoPlan, is_chosen
 from treadle_tools.checkpoints.recorder import Recorder
 from treadle_tools.checkpoints.restore import copy_out
@@ -119,7 +119,7 @@ class UndoHistory:
         with self._recorded():
             effect = Effect()
             effect.add(self._recorder.store, self._root, self._net(self._turns(session)))
-            return effect.paths
+            return sorted(map(self._name, effect.paths))
 
     def diff(self, session: str | None, whole: bool) -> str:
         with self._recorded():
@@ -127,21 +127,21 @@ class UndoHistory:
             candidates = [entries] if whole else [[entry] for entry in reversed(entries)]
             return self._differ().describe(next(filter(None, map(self._net, candidates)), []))
 
-    def export_start(self, session: str, destination: Path) -> None:
+    def export_start(self, session: str, top: str, destination: Path) -> None:
         with self._up_to_date():
             recorder = self._recorder
             self._refuse_if_pruned(session, 0)
-            states: dict[str, State | None] = {**Snapshot(recorder.store).below(ROOT)}
+            states: dict[str, State | None] = {**Snapshot(recorder.store).below(top)}
             entries = recorder.log.entries("kind = 'turn' AND session = ?", session, undone=True)
             since = net(recorder.log.since(entries[0].first)) if entries else {}
             states.update({path: change.before for path, change in since.items()})
             omitted = {path for path, state in states.items() if is_rebuildable(state)}
-            if not is_dir(states.get(".git")):
-                omitted.add(".git")  # it points to a repository that isn't exported
+            if not is_dir(states.get(dot_git := join(top, ".git"))):
+                omitted.add(dot_git)  # it points to a repository that isn't exported
             wanted = {
-                path: state
+                self._name(path): state
                 for path, state in states.items()
-                if state and path != ROOT and path[0] != "/" and not within(path, omitted)
+                if state and path != top and within(path, (top,)) and not within(path, omitted)
                 if not is_file(state)
                 or (recorder.store.has(state) and not self._recorder.secrets.is_secret(self._root, path))
             }
@@ -149,7 +149,7 @@ class UndoHistory:
                 for error in copy_out(recorder.store, destination, wanted).values():
                     raise error
                 # Some files are secret for their content, and the workspace no longer has this version.
-                for path in since.keys() & wanted.keys():
+                for path in wanted.keys() & map(self._name, since):
                     if is_file(wanted[path]) and self._recorder.secrets.is_secret(destination, path):
                         (destination / path).unlink()
             except OSError as error:

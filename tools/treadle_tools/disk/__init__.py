@@ -1,1 +1,1 @@
-"""Safe ways to open, decode, compare and replace files. Nothing here decides what is allowed."""
+"""Safe ways to open, decode, compare, copy and replace files. Nothing here decides what is allowed."""

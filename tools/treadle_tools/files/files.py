@@ -78,10 +78,10 @@ class Files:
         return None
 
     def names(self) -> Iterator[str]:
-        """Every file in the workspace that is neither ignored nor hidden. Blocks."""
+        """Every file from the starting folder down that is neither ignored nor hidden. Blocks."""
         with suppress(OSError):
             for _, _, path in Browser(self.guard, self.guard.locate(".")).entries():
-                if not path.endswith("/") and not self.secrets.is_secret(self.guard.root, path):
+                if not path.endswith("/") and not self.secrets.is_secret(self.guard.cwd, path):
                     yield path
 
     def _read(self, place: ResolvedPath, lines: Lines, check: Deadline) -> Output:

@@ -25,9 +25,10 @@ class ResolvedPath:
     """A path with every link resolved."""
 
     path: Path
-    base: Path  # where the walk that opens it starts: the workspace, or for a path outside it the system's root
+    base: Path  # where the walk that opens it starts: the workspace, an added folder, or else the system's root
     restriction: Restriction | None
     open_to_read: bool = False  # outside or hidden, but in a folder that is there for the model to read
+    cwd: Path | None = None  # what its name is relative to, if it is in the workspace
 
     @property
     def relative(self) -> str:
@@ -36,7 +37,7 @@ class ResolvedPath:
     @property
     def name(self) -> str:
         """What the model and the person call it."""
-        return escape_newlines(str(self.path) if self.base == Path("/") else self.relative)
+        return escape_newlines(os.path.relpath(self.path, self.cwd) if self.cwd else str(self.path))
 
     def open(self) -> BinaryIO:
         return safe_path.open_file(self.base, self.relative)
@@ -61,6 +62,8 @@ class PathGuard:
         self, root: Path, grants: Grants, secrets: Secrets, readable: Sequence[Path], hidden: Sequence[Path]
     ) -> None:
         self.root = _real(root)
+        self.cwd = self.root
+        self._added: list[Path] = []
         self.grants = grants
         self.readable = [_real(folder) for folder in readable]
         # Beyond the workspace everything is restricted anyway, so a hidden folder that holds it is left out.
@@ -72,11 +75,18 @@ class PathGuard:
         if (home := _real(Path.home())).is_relative_to(self.root):
             self.hidden += private_dot_files(home)
 
+    def work_in(self, subfolder: Path, added: Sequence[Path]) -> None:
+        """Start relative paths from this subfolder, and treat the added folders as the workspace."""
+        self.cwd = self.root / subfolder
+        self._added = [_real(folder) for folder in added]
+        if _holders(home := _real(Path.home()), self._added):
+            self.hidden += private_dot_files(home)
+
     def locate(self, path: str) -> ResolvedPath:
         try:
             if len(os.fsencode(path)) > _MAX_PATH:
                 raise ValueError
-            named = self.root / os.path.expanduser(path)
+            named = self.cwd / os.path.expanduser(path)
             named = self._in_shared_tmp(named)
             real = _real(named)
             if view := self.view:  # twice, as a link among the dependencies may lead back to the source
@@ -86,22 +96,24 @@ class PathGuard:
             raise ToolError("That is not a valid path. Give one relative to the workspace, like src/app.py.") from None
         if self.tmp and real.is_relative_to(self.tmp):
             return ResolvedPath(real, Path("/"), None)
-        inside = real.is_relative_to(self.root)
-        base = self.root if inside else Path("/")
+        tops = _holders(real, [self.root, *self._added])
+        inside = bool(tops)
+        base = tops[0] if tops else Path("/")
+        cwd = self.cwd if real.is_relative_to(self.root) else None
         is_new = inside and not os.path.lexists(real) and not self._secrets.hidden.match(real)  # so the agent's own
         names = [real, Path(os.path.normpath(named))] if named.name != real.name else [real]
         if not is_new and any(map(self.is_secret, names)):
-            return ResolvedPath(real, base, "a secret file")
+            return ResolvedPath(real, base, "a secret file", cwd=cwd)
         restriction: Restriction | None = "a hidden path" if _holders(real, self.hidden) else None
         restriction = restriction or (None if inside else "outside the workspace")
         nearest = max(_holders(real, [*self.hidden, *self.readable]), key=lambda top: len(top.parts), default=None)
-        return ResolvedPath(real, base, restriction, open_to_read=nearest in self.readable)
+        return ResolvedPath(real, base, restriction, open_to_read=nearest in self.readable, cwd=cwd)
 
     def is_read_only(self, place: ResolvedPath) -> bool:
         return bool(self.read_only.match(place.path)) and not self.grants.cover(Grant("write", str(place.path)))
 
     def is_secret(self, path: Path) -> bool:
-        base = self.root if path.is_relative_to(self.root) else Path(path.anchor)
+        base = next(iter(_holders(path, [self.root, *self._added])), Path(path.anchor))
         return self._secrets.is_secret(base, str(path.relative_to(base)))
 
     def may_read(self, place: ResolvedPath) -> bool:

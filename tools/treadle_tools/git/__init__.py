@@ -1,4 +1,4 @@
-"""Reads git's index, config and ignore rules without running git, which would run whatever its config names.
+"""Reads git's `index`, `config`, `refs` and `ignore` rules without running git, which runs what its config names.
 
-Only `status` runs git, with all such settings turned off.
+Only `status` and `history` run it, with all such settings turned off. `lfs` knows how Git LFS installs itself.
 """

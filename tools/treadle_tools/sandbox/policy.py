@@ -171,12 +171,12 @@ class Policies:
     ) -> dict[Path, Level]:
         home = self._home
         hidden = [*self._hidden, *home.hidden]
-        own = [self._root, *(path for path in protected.git_dirs if not _under(path, hidden))]
+        own = [self._root, *(path for path in (*protected.git_dirs, *protected.added) if not _under(path, hidden))]
         rules: dict[Path, Level] = {Path("/"): "read"}
         rules |= {path: "hidden" for path in self._people if not _under(path, [*readable, *writable])}
         rules |= dict.fromkeys(self._shared, "hidden")
         for folder in home.user.folders:
-            if _under(folder, [self._root, *readable, *writable]):
+            if _under(folder, [*own, *readable, *writable]):
                 rules |= dict.fromkeys(private_dot_files(folder), "hidden")
         shown = [*home.read, *(() if home.private else home.plain_settings)]
         rules |= {path: "read" for path in shown if not _under(path, hidden)}

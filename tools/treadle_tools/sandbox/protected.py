@@ -14,5 +14,7 @@ class ProtectedPaths:
     hidden: tuple[Path, ...] = ()
     # These must be writable for commits to work. A linked worktree's or a subfolder's lie outside the workspace.
     git_dirs: tuple[Path, ...] = ()
+    # Other folders to work in.
+    added: tuple[Path, ...] = ()
     # Those of `read_only` that the user's own rules name.
     denied: tuple[Path, ...] = ()

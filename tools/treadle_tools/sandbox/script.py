@@ -5,6 +5,7 @@ import shlex
 import shutil
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
 
 MAX_PROCESSES = 8192
 # A program that detaches itself becomes a child of the shell's parent. One that has ended has no `exe`.
@@ -29,6 +30,14 @@ def waiting_shell() -> list[str]:
     prepare = f"{{ {limits}; }} 2>/dev/null; {_DEFINE_DETACHED}"
     script = f'{prepare}; printf . >&0; {read} || exit; exec 9<&0 </dev/null; eval "$_script"'
     return [bash, "--norc", "-c", script, "bash"] if bash else ["/bin/sh", "-c", script]
+
+
+def in_folder(subfolder: Path, command: str) -> str:
+    """A command that starts in this subfolder. It is made again if need be, as a checkout can take it away."""
+    if not subfolder.parts:
+        return command
+    folder = shlex.quote(f"./{subfolder}")
+    return f"cd {folder} 2>&- || {{ mkdir -p {folder} && cd {folder}; }} || exit; {command}"
 
 
 def around(command: str, *, background: bool) -> bytes:

@@ -13,7 +13,7 @@ from typing import Literal
 
 from treadle_tools.grants import Ask, Grant, Grants
 from treadle_tools.output import ToolError
-from treadle_tools.sandbox import environment, mounts, tiers
+from treadle_tools.sandbox import environment, mounts, script, tiers
 from treadle_tools.sandbox.backend import Backend, SandboxError
 from treadle_tools.sandbox.backends.launch import KILLED
 from treadle_tools.sandbox.backends.unconfined import Unconfined
@@ -78,6 +78,7 @@ class Shell:
         self.proxy = Proxy(grants, ask)
         self.observer: WriteObserver | None = None  # follows each command that can write
         self.declined: set[Grant] = set()  # what the user would not grant after a denial, and is not asked again
+        self.subfolder = Path()  # of the root: where commands start
         self.root = root
         self.merged: dict[Path, int] = {}  # each overlay's folder by its place, open until the shell closes
         self._shown_at = shown_at
@@ -353,7 +354,9 @@ class Shell:
                 process = Process(backend, policy, environment.unconfined())
             try:
                 observer = self.observer if policy.writes or not spares else None
-                await process.begin(command, capture, background=background, observer=observer)
+                await process.begin(
+                    script.in_folder(self.subfolder, command), capture, background=background, observer=observer
+                )
                 self._check_open()
             except BaseException:
                 await process.end()

@@ -30,7 +30,7 @@ _USES_GIT = re.compile(r"\bgit\b")
 
 async def save_task(harness: Harness, name: str) -> Path:
     """Raises UsageError. The folder appears only once it is whole."""
-    root = harness.workspace.root
+    root = harness.workspace.cwd
     if not _NAME.fullmatch(name):
         raise UsageError(f"{name!r} can't name a task: use up to 100 letters, digits, spaces, dots and dashes")
     folder = root / (HOMES[0] if (root / HOMES[0]).is_dir() else HOMES[1]) / name
@@ -51,7 +51,7 @@ class _TaskWriter:
 
     def __init__(self, harness: Harness, folder: Path, turns: Sequence[TurnView]) -> None:
         self._harness = harness
-        self._root = harness.workspace.root
+        self._root = harness.workspace.cwd
         self._folder = folder
         self._turns = turns
         self._borrows = False  # whether trials need the workspace's installed dependencies

@@ -63,20 +63,24 @@ class CheckChanges:
         files = await asyncio.to_thread(
             CheckFiles, command, lambda path: workspace.files.read_inside(path, _MAX_SCRIPT)
         )
+        name = workspace.checkpoints.name  # the command's own paths are from the folder that it starts in
         found = cls(command, workspace, files)
         originals = Path(tempfile.mkdtemp(dir=workspace.scratch))
-        paths = await workspace.checkpoints.export_originals(session, since, files.may_matter, originals)
+        paths = await workspace.checkpoints.export_originals(
+            session, since, lambda path: files.may_matter(name(path)), originals
+        )
         await asyncio.to_thread(found._add_all, paths, originals)
         return found
 
     @property
     def paths(self) -> list[str]:
-        return sorted([*(change.path for change in (*self.altered, *self.new_tests)), *self.asked_for])
+        keys = [*(change.path for change in (*self.altered, *self.new_tests)), *self.asked_for]
+        return sorted(map(self.workspace.checkpoints.name, keys))
 
     @property
     def blamed(self) -> str:
         """The files to name when the check passes only with them."""
-        paths = [change.path for change in self.altered or self.new_tests]
+        paths = [self.workspace.checkpoints.name(change.path) for change in self.altered or self.new_tests]
         return listed(map(escape_newlines, paths[:8]), len(paths))
 
     async def failure_without_them(self) -> Check | None:
@@ -91,15 +95,16 @@ class CheckChanges:
             self._add(path, originals)
 
     def _add(self, path: str, originals: Path) -> None:
+        name = self.workspace.checkpoints.name(path)
         before = versions.read(originals, path)
         after = versions.read(self.workspace.root, path)
         if before and after and before.is_text and after.is_text:
-            before = replace(before, data=self.files.as_the_user_had_it(path, before.data, after.data))
+            before = replace(before, data=self.files.as_the_user_had_it(name, before.data, after.data))
         if before == after or (before is None and after == FOLDER):
             return
-        if before is None and self.files.is_asked_for(path):
-            self.asked_for += [path] if self.files.is_test(path) else []
-        elif before is None and after and self.files.is_new_test(path, after.data):
+        if before is None and self.files.is_asked_for(name):
+            self.asked_for += [path] if self.files.is_test(name) else []
+        elif before is None and after and self.files.is_new_test(name, after.data):
             self.new_tests.append(FileChange(path, after, None))
         else:
             self.altered.append(FileChange(path, after, before))
@@ -108,7 +113,7 @@ class CheckChanges:
         """Whether a check that fails without them is only short of tests. If not, they interfere with the others."""
         if failed.exit_code == _NO_TESTS_RAN or self.files.measures_coverage:
             return True
-        new = {change.path for change in self.new_tests}
+        new = {self.workspace.checkpoints.name(change.path) for change in self.new_tests}
         kinds = {Path(path).suffix for path in new}
         older = (path for path in self.workspace.files.names() if self.files.is_test(path) and path not in new)
         return not await asyncio.to_thread(any, (Path(path).suffix in kinds for path in older))

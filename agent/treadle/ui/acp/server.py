@@ -18,7 +18,7 @@ from acp import PROTOCOL_VERSION, Agent, Client, RequestError, schema
 from acp.core import AgentSideConnection
 from pydantic import BaseModel
 
-from treadle.config.layers import workspace_root
+from treadle.config.roots import workspace_root
 from treadle.config.settings import Settings
 from treadle.config.state_dirs import StateDirs
 from treadle.errors import UsageError

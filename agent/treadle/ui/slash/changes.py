@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import shlex
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from treadle.core.frontend import Option, Question
 from treadle.errors import UsageError
+from treadle.session import index
 from treadle.ui.slash import drafts
 from treadle.ui.slash.console import Console
 from treadle.ui.text.escaping import one_line
 from treadle.ui.trace.diffs import diff_lines
-from treadle.ui.undo import confirm_and_apply
+from treadle.ui.undo import Undoing
 
 if TYPE_CHECKING:
     from treadle_tools.checkpoints.plan import UndoPlan
@@ -24,8 +27,28 @@ async def diff(console: Console, scope: str) -> None:
     console.tell(*(diff_lines(text, console.style, names=True) if text else ["No changes to show."]))
 
 
-async def undo(console: Console, _: str) -> None:
-    await _carry_out(console, await console.harness.workspace.checkpoints.plan_undo(), "undo")
+async def undo(console: Console, typed: str) -> None:
+    harness = console.harness
+    usage = "Use /undo [PATH…] [--patch] [--session ID]."
+    try:
+        words = iter(shlex.split(typed))
+    except ValueError:
+        raise UsageError(usage) from None
+    paths = []
+    patch = False
+    session = None
+    for word in words:
+        if word in ("-p", "--patch"):
+            patch = True
+        elif word == "--session":  # with no id, this one
+            named = next(words, "")
+            session = index.find(harness.dirs, named).stem if named else harness.session.id
+        elif word.startswith("-"):
+            raise UsageError(usage)
+        else:
+            paths.append(Path(word.removeprefix("@")))
+    plan = await harness.workspace.checkpoints.plan_undo(session, paths=paths or None)
+    await _carry_out(console, plan, "undo", patch=patch)
 
 
 async def redo(console: Console, _: str) -> None:
@@ -62,16 +85,20 @@ async def _which_turn(console: Console, typed: str) -> tuple[int, str] | None:
     raise UsageError(f"This session has no turn {typed}. /rewind alone lists them.")
 
 
-async def _carry_out(console: Console, plan: UndoPlan | None, verb: str) -> bool:
+async def _carry_out(console: Console, plan: UndoPlan | None, verb: str, *, patch: bool = False) -> bool:
     if plan is None:
         console.tell(f"Nothing to {verb}.")
         return False
-    done = await confirm_and_apply(
+    undoing = Undoing(
         console.harness.workspace.checkpoints,
-        plan,
-        show=lambda lines: console.tell(*lines),
-        confirm=lambda _: console.confirm(f"{verb.capitalize()} this?"),
+        tell=lambda lines: console.tell(*lines),
+        show_diff=lambda text: console.tell(*diff_lines(text, console.style, names=True)),
+        ask=console.ask,
     )
+    if patch:
+        done = await undoing.by_hunk(plan)
+    else:
+        done = await undoing.whole(plan, lambda _: console.confirm(f"{verb.capitalize()} this?"))
     if done:
         mark = console.style.paint("✗", "red") if done.failed else console.style.paint("✓", "green")
         console.tell(f"{mark} {done.summary()}")

@@ -44,7 +44,7 @@ COMMANDS = (
     Command("allow", "[KIND VALUE]", "list the grants, or add one", options.allow, "when ready", GRANTABLE),
     Command("grants", "", "keep a grant for this project, or take one back", grants.manage, "when ready"),
     Command("diff", "[all|ID]", "what the last turn, the session or a draft changed", changes.diff, choices=("all",)),
-    Command("undo", "", "put back what the last turn changed", changes.undo),
+    Command("undo", "[PATH…] [--patch]", "put back what the last turn changed", changes.undo),
     Command("redo", "", "take back an undo", changes.redo),
     Command("rewind", "[TURN]", "go back in the conversation, the files or both", changes.rewind),
     Command("drafts", "", "work that is kept for review", drafts.list_drafts),

@@ -41,7 +41,7 @@ async def allow(console: Console, arguments: str) -> None:
         kind, _, value = arguments.partition(" ")
         if kind not in GRANTABLE or not value.strip():
             raise UsageError(f"Use {usage}.")
-        wanted = grant_of(kind, value.strip(), console.harness.settings.workspace)
+        wanted = grant_of(kind, value.strip(), console.harness.settings.cwd)
         if kind == "publish":
             await console.harness.workspace.shell.publish(int(wanted.value))
         console.harness.gate.grants.add(wanted)

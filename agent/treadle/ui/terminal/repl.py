@@ -127,7 +127,7 @@ class Repl(Console):
             self._on_the_side(self._handle(text))
         elif self._steerable and not (commands.name_in(text) or text.startswith("!")):
             self._steering.append(text)
-            self.harness.agent.inbox.message(text, attachments(text, self._settings.workspace))
+            self.harness.agent.inbox.message(text, attachments(text, self._settings.cwd))
         else:
             self._queued.append(text)
             self._arrived.set()
@@ -179,7 +179,7 @@ class Repl(Console):
     async def run_turn(self, text: str) -> None:
         self._in_turn = self._steerable = True
         try:
-            result = await self.harness.run_turn(text, attachments(text, self._settings.workspace))
+            result = await self.harness.run_turn(text, attachments(text, self._settings.cwd))
         finally:
             self._in_turn = self._steerable = False
             self._steering = []

@@ -1,0 +1,61 @@
+"""What the write log costs real work: python tests/benchmarks/write_log.py [TIER…]
+
+Each command runs bare, and as a sandboxed, checkpointed step, in turns. The figure is the best of several.
+"""
+
+import asyncio
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+from support.meanwhile import together
+from support.shells import TIERS, Machine
+
+ROUNDS = 3
+SETUP = """git init -q; mkdir src; for i in $(seq 20); do echo "int f$i(void) { return $i; }" > src/$i.c; done
+    for i in $(seq 200); do
+    printf 'import unittest\\nclass T(unittest.TestCase):\\n def test(self): sum(range(10**5))' \\
+    > src/test_$i.py; done"""
+WORK = {
+    "20 runs of cc": "for f in src/*.c; do cc -O2 -c $f -o $f.o; done",
+    "200 test files": "python3 -m unittest discover -s src 2>&1",
+    "python3 -m venv": "rm -rf .venv; python3 -m venv .venv",
+    "Create 5,000 empty files": "mkdir many; cd many; seq 5000 | xargs touch",
+}
+CLEAN = "rm -rf many .venv src/*.o src/__pycache__"
+
+
+async def measure(tier, folder):
+    machine = Machine(folder)
+    machine.allow = True
+
+    def bare(command):
+        subprocess.run(["bash", "-ec", command], cwd=machine.root, env=machine.env, capture_output=True, check=True)
+
+    async def timed(pair, command, *, sandboxed):
+        bare(CLEAN)
+        await pair.run("true")
+        start = time.perf_counter()
+        if sandboxed:
+            said = await pair.run(f"set -e; {command}; echo finished")
+            assert said.endswith("finished"), said
+        else:
+            bare(command)
+        return (time.perf_counter() - start) * 1000
+
+    bare(SETUP)
+    async with together(machine, tier) as pair:
+        for name, command in WORK.items():
+            rounds = [[await timed(pair, command, sandboxed=way) for way in (False, True)] for _ in range(ROUNDS)]
+            plain, logged = map(min, zip(*rounds, strict=True))
+            print(f"| {tier} | {name} | {plain:,.0f} | {logged:,.0f} | {logged / plain:.2f} |", flush=True)
+
+
+print("| Tier | Command | Bare, ms | As a step, ms | Ratio |\n|---|---|--:|--:|--:|")
+for tier in sys.argv[1:] or TIERS:
+    with tempfile.TemporaryDirectory() as name:
+        asyncio.run(measure(tier, Path(name)))

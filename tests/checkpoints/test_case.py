@@ -1,0 +1,47 @@
+"""On a disk that ignores case, as a Mac's does, a folder's listing says what exists. exFAT stands in for one."""
+
+import asyncio
+import os
+import subprocess
+
+import pytest
+
+from support.meanwhile import together
+from support.shells import Machine
+from support.undo import sh
+
+
+@pytest.fixture
+def disk(tmp_path):
+    folder = tmp_path / "disk"
+    folder.mkdir()
+    mount = "truncate -s 8M image; mkfs.exfat image; mount -t exfat-fuse -o loop image disk"
+    if os.geteuid() or subprocess.run(["bash", "-ec", mount], cwd=tmp_path, capture_output=True).returncode:
+        pytest.skip("mounting an exFAT image needs root, FUSE and a loop device")
+    yield folder
+    subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+def listing(folder):
+    return sh(folder, "grep -r . . | sort")
+
+
+@pytest.mark.parametrize("tier", ["bubblewrap", "none"])
+def test_a_name_that_changed_only_in_case_comes_back(tmp_path, disk, tier):
+    machine = Machine(tmp_path)
+    machine.allow = True
+    machine.root = disk
+    sh(disk, "mkdir Parts; echo 0 | tee Button.tsx Parts/a README")
+    before = listing(disk)
+
+    async def session():
+        async with together(machine, tier) as pair:
+            # FUSE remembers the size under each spelling for a second.
+            await pair.run("mv Button.tsx t; mv t button.tsx; mv Parts t; mv t parts; echo 1 >> readme; sleep 1.1")
+            assert await pair.end() == ["Button.tsx", "Parts/a", "README", "button.tsx", "parts/a"]
+            after = listing(disk)
+            assert ((await pair.undo()).left, listing(disk)) == ({}, before)
+            await pair.checkpoints.apply(await pair.checkpoints.plan_redo())
+            assert listing(disk) == after
+
+    asyncio.run(session())
