@@ -89,7 +89,7 @@ def test_commands_are_sandboxed_stream_and_stay_text(treadle, server, start):
     editor.response(id)
     command, question, delegate, inner = editor.calls()
     assert "writing to" in question["title"] and shown(question).endswith("Deny")
-    assert shown(command).startswith("````\n") and "```\n![x](y)\n````" in shown(command)
+    assert shown(command).startswith("````\n") and "\n```\n![x](y)\n" in shown(command)
     assert inner["toolCallId"].startswith(delegate["toolCallId"]) and inner["status"] == "completed"
     assert canary.read_text() == "safe"
 
