@@ -403,3 +403,22 @@ def test_stray_output_is_diverted_and_hanging_up_ends_the_turn(treadle, server, 
     editor.close()
     result = json.loads(treadle.logs()[0].read_text().splitlines()[-1])
     assert (result["status"], result["changed"]) == ("interrupted", ["begun"]) and not list(treadle.tmp.iterdir())
+
+
+def test_a_subfolder_works_in_its_repository_and_the_editors_other_folders(treadle, server, start):
+    shared, sub = treadle.write("shared.txt", "old\n"), treadle.write("pkg/own.txt", "own\n").parent
+    subprocess.run(["git", "init", "-q"], cwd=treadle.workspace, env=treadle.env, check=True)
+    (other := treadle.workspace.with_name("other")).mkdir()
+    editor = start("--mode", "auto")
+    session = editor.new_session(cwd=str(sub), additionalDirectories=[str(other)])
+    server.script(call("edit_file", path="../shared.txt", old_string="old", new_string="new"))
+    server.script(call("write_file", path=str(other / "x"), content="x"))
+    editor.prompt("See @own.txt and", {"type": "resource_link", "uri": shared.as_uri(), "name": ""})
+    assert server.saw("Attached, own.txt") and server.saw("Attached, ../shared.txt")
+    assert [call["content"][0]["path"] for call in editor.calls()] == [str(shared), str(other / "x")]
+    editor.answers = ["Yes"]
+    editor.prompt("/undo")
+    assert shared.read_text() == "old\n" and not (other / "x").exists()
+    assert editor.request("session/list", cwd=str(sub))["sessions"][0]["sessionId"] == session
+    assert session in treadle.run("sessions").stdout
+    assert "modes" in editor.request("session/load", sessionId=session, cwd=str(sub), mcpServers=[])

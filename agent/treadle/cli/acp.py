@@ -11,10 +11,10 @@ from treadle.errors import UsageError
 
 def main(parser: Parser, argv: list[str]) -> int:
     parser.add_settings(*(name for name in OPTIONS if name not in ("output", "vi")))
-    given = vars(parser.parse_args(argv))
+    given = parser.parse_args(argv, Namespace(workspace=None))
     if not (find_spec("acp") and find_spec("mcp")):
         raise UsageError("this command needs Treadle installed with its `acp` extra")
     from treadle.ui.acp.server import serve
 
-    asyncio.run(serve(lambda cwd, trusts: settings_from(Namespace(**given, workspace=cwd), trusts)))
+    asyncio.run(serve(lambda cwd, trusts: settings_from(given, trusts, cwd)))
     return 0

@@ -99,10 +99,10 @@ def main_parser(*, commands_too: bool = True) -> Parser:
     return parser
 
 
-def settings_from(given: argparse.Namespace, trusts: Trusts | None) -> Settings:
+def settings_from(given: argparse.Namespace, trusts: Trusts | None, start: Path = Path()) -> Settings:
     flags = {name: value for name, value in vars(given).items() if name in OPTIONS or name == "resume"}
     flags |= {name: tuple(flags[name]) for name in LISTS if name in flags}
-    return load(given.workspace, checked(flags), trusts)
+    return load(given.workspace, checked(flags), trusts, start)
 
 
 def _reading(kind: Any) -> dict[str, Any]:

@@ -28,9 +28,9 @@ SWITCHES = [name for name, option in OPTIONS.items() if option.type is bool]
 _MAY_HOLD_COMMAS = ("add_dir", "allow_read", "allow_write", "allow_unconfined", "allow_secret", "hide")
 
 
-def load(workspace: Path | None, flags: Layer, trusts: Trusts | None) -> Settings:
-    """With no `workspace`, it is found from the current folder. With no `trusts`, the project's files are not read."""
-    root, subfolder = find_workspace(workspace)
+def load(workspace: Path | None, flags: Layer, trusts: Trusts | None, start: Path = Path()) -> Settings:
+    """With no `workspace`, it is found from `start`. With no `trusts`, the project's files are not read."""
+    root, subfolder = find_workspace(workspace, start)
     settings = Settings(root, subfolder)
     trusts = trusts and _once_a_file(trusts)
     if (path := StateDirs(root).config / "config.toml").is_file():

@@ -16,9 +16,9 @@ def workspace_root(workspace: Path) -> Path:
     return root
 
 
-def find_workspace(named: Path | None) -> tuple[Path, Path]:
+def find_workspace(named: Path | None, start: Path = Path()) -> tuple[Path, Path]:
     """The workspace, and the subfolder of it that commands and relative paths start from."""
-    here = workspace_root(named or Path())
+    here = workspace_root(named or start)
     for folder in () if named else _upwards(here):
         dot_git = folder / ".git"
         if dot_git.is_file() or os.path.exists(dot_git / "HEAD"):

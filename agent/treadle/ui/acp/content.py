@@ -1,5 +1,6 @@
 """The content of updates. An editor draws text as Markdown, so what was not written as Markdown is quoted."""
 
+import os
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -37,7 +38,11 @@ def text_content(*markdown: str) -> CallContent:
     return [ContentToolCallContent(content=TextContentBlock(text=text)) for text in markdown if text]
 
 
-def diff_content(edits: Sequence[Edit], root: Path, shown: Callable[[str], str] = str) -> CallContent:
+def absolute(path: str, cwd: Path) -> str:
+    return os.path.normpath(cwd / os.path.expanduser(path))
+
+
+def diff_content(edits: Sequence[Edit], cwd: Path, shown: Callable[[str], str] = str) -> CallContent:
     """One diff for each hunk, so that its size follows the change and not the file."""
     content: CallContent = []
     for edit in edits:
@@ -45,9 +50,9 @@ def diff_content(edits: Sequence[Edit], root: Path, shown: Callable[[str], str] 
         if all(text.count("\r\n") == text.count("\n") for text in texts):  # as an editor holds a CRLF file
             texts = [text.replace("\r\n", "\n") for text in texts]
         old, new = map(shown, texts)
-        content.append(FileEditToolCallContent(path=str(root / edit.path), old_text=old or None, new_text=new))
+        content.append(FileEditToolCallContent(path=absolute(edit.path, cwd), old_text=old or None, new_text=new))
     return content
 
 
-def edit_locations(edits: Sequence[Edit], root: Path) -> list[ToolCallLocation]:
-    return [ToolCallLocation(path=str(root / edit.path), line=edit.line) for edit in edits]
+def edit_locations(edits: Sequence[Edit], cwd: Path) -> list[ToolCallLocation]:
+    return [ToolCallLocation(path=absolute(edit.path, cwd), line=edit.line) for edit in edits]

@@ -36,7 +36,7 @@ def read_prompt(blocks: Sequence[BaseModel], workspace: Workspace) -> Prompt:
         match block:
             case schema.TextContentBlock(text=text):
                 prompt.typed += replace_surrogates(text)
-                prompt.paths += attachments(text, workspace.root)
+                prompt.paths += attachments(text, workspace.cwd)
             case schema.ResourceContentBlock(uri=uri):
                 _mention(prompt, uri, None, workspace)
             case schema.EmbeddedResourceContentBlock(resource=schema.TextResourceContents(uri=uri, text=text)):
@@ -58,10 +58,12 @@ def read_prompt(blocks: Sequence[BaseModel], workspace: Workspace) -> Prompt:
 def _mention(prompt: Prompt, uri: str, text: str | None, workspace: Workspace) -> None:
     """`text` is the editor's own copy. A secret file goes by its path all the same, so that the guard decides."""
     path, lines = _local(uri)
-    name = uri if path is None else str(path.relative_to(workspace.root) if workspace.root in path.parents else path)
+    name = (
+        uri if path is None else os.path.relpath(path, workspace.cwd) if workspace.root in path.parents else str(path)
+    )
     label = f"{name}#{lines}" if lines else name
     prompt.typed += f"{' ' if prompt.typed[-1:].strip() else ''}{'@' if path else ''}{label}"
-    if path and (text is None or workspace.secrets.is_secret(workspace.root, name) or _holds(path, text)):
+    if path and (text is None or workspace.files.guard.is_secret(path) or _holds(path, text)):
         prompt.paths.append(name)
     elif text is not None:
         prompt.quoted.append(f"{label}, as the editor has it:\n{fenced(replace_surrogates(text))}")

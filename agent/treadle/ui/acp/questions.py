@@ -91,7 +91,7 @@ class Questions:
     def _in_full(self, proposal: Proposal) -> CallContent:
         """All of the proposal, with nothing in it invisible."""
         if proposal.edits:
-            content = diff_content(proposal.edits, self._updates.root(), escape_controls)
+            content = diff_content(proposal.edits, self._updates.cwd(), escape_controls)
         else:
             content = text_content(proposal.detail and fenced(escape_controls(proposal.detail), proposal.syntax))
         return content + text_content(proposal.warning)
@@ -105,7 +105,7 @@ class Questions:
             kind=self._updates.kind_of(proposal.call_id),
             status="pending",
             content=content,
-            locations=edit_locations(proposal.edits, self._updates.root()) or None,
+            locations=edit_locations(proposal.edits, self._updates.cwd()) or None,
         )
         answer = await self._request(call, options)
         if answer in _YES:

@@ -18,7 +18,7 @@ from acp import PROTOCOL_VERSION, Agent, Client, RequestError, schema
 from acp.core import AgentSideConnection
 from pydantic import BaseModel
 
-from treadle.config.roots import workspace_root
+from treadle.config.roots import find_workspace
 from treadle.config.settings import Settings
 from treadle.config.state_dirs import StateDirs
 from treadle.errors import UsageError
@@ -45,6 +45,7 @@ _CAPABILITIES = schema.AgentCapabilities(
     session_capabilities=schema.SessionCapabilities(
         list=schema.SessionListCapabilities(),
         resume=schema.SessionResumeCapabilities(),
+        additional_directories=schema.SessionAdditionalDirectoriesCapabilities(),
         close=schema.SessionCloseCapabilities(),
     ),
 )
@@ -89,22 +90,18 @@ class Server:
             auth_methods=[],
         )
 
-    async def new_session(self, cwd: str, mcp_servers: list[BaseModel], **_: Any) -> schema.NewSessionResponse:
-        thread = await self._open(cwd, mcp_servers, None)
+    async def new_session(self, cwd: str, **given: Any) -> schema.NewSessionResponse:
+        thread = await self._open(cwd, None, **given)
         self._wire.after_naming(thread.id, thread.announce)
         return schema.NewSessionResponse(session_id=thread.id, **_menus(thread))
 
-    async def load_session(
-        self, cwd: str, session_id: str, mcp_servers: list[BaseModel], **_: Any
-    ) -> schema.LoadSessionResponse:
-        thread = await self._open(cwd, mcp_servers, session_id)
+    async def load_session(self, cwd: str, session_id: str, **given: Any) -> schema.LoadSessionResponse:
+        thread = await self._open(cwd, session_id, **given)
         thread.announce(await asyncio.to_thread(thread.harness.session.events))
         return schema.LoadSessionResponse(**_menus(thread))
 
-    async def resume_session(
-        self, cwd: str, session_id: str, mcp_servers: list[BaseModel] | None, **_: Any
-    ) -> schema.ResumeSessionResponse:
-        thread = await self._open(cwd, mcp_servers or [], session_id)
+    async def resume_session(self, cwd: str, session_id: str, **given: Any) -> schema.ResumeSessionResponse:
+        thread = await self._open(cwd, session_id, **given)
         thread.announce()
         return schema.ResumeSessionResponse(**_menus(thread))
 
@@ -153,18 +150,28 @@ class Server:
             raise RequestError.session_not_found(session_id)
         return self._threads[session_id]
 
-    async def _open(self, cwd: str, given_servers: list[BaseModel], stored_id: str | None) -> Thread:
+    async def _open(
+        self,
+        cwd: str,
+        stored_id: str | None,
+        /,
+        mcp_servers: list[BaseModel] | None,
+        additional_directories: list[str] | None,
+        **_: Any,
+    ) -> Thread:
+        def load_settings(trusts: Trusts) -> Settings:
+            settings = self._load_settings(Path(cwd), trusts)
+            return replace(settings, editor_servers=servers, add_dir=(*settings.add_dir, *added))
+
         with _explaining(_BAD_PARAMETERS):
             dirs = _dirs(cwd)
-            servers = servers_from(given_servers)
+            servers = servers_from(mcp_servers or [])
+            added = [_absolute(folder).resolve() for folder in additional_directories or []]
         if stored_id is not None and not index.exists(dirs, stored_id):
             raise RequestError.session_not_found(stored_id)
         if stored_id in self._threads:
             await self.close_session(stored_id)
-        thread = Thread(
-            Editor(self._client, self._wire, self._has_forms),
-            lambda trusts: replace(self._load_settings(Path(cwd), trusts), editor_servers=servers),
-        )
+        thread = Thread(Editor(self._client, self._wire, self._has_forms), load_settings)
         with _explaining(_FAILED):
             await thread.open(stored_id)
         self._threads[thread.id] = thread
@@ -180,10 +187,15 @@ def _explaining(code: int) -> Iterator[None]:
         raise RequestError(code if isinstance(error, UsageError) else _FAILED, str(error)) from None
 
 
+def _absolute(folder: str) -> Path:
+    if not os.path.isabs(folder) or "\0" in folder:
+        raise UsageError(f"a folder must be an absolute path, not {folder!r}")
+    return Path(folder)
+
+
 def _dirs(cwd: str) -> StateDirs:
-    if not os.path.isabs(cwd) or "\0" in cwd:
-        raise UsageError(f"cwd must be an absolute path, not {cwd!r}")
-    return StateDirs(workspace_root(Path(cwd)))
+    root, subfolder = find_workspace(None, _absolute(cwd))
+    return StateDirs(root, subfolder=subfolder)
 
 
 def _menus(thread: Thread) -> dict[str, Any]:

@@ -76,7 +76,7 @@ class Thread(Console):
     async def open(self, stored_id: str | None) -> None:
         """Raises UsageError for whatever the user has to mend first."""
         settings = replace(await asyncio.to_thread(self._load_settings, self._trusts), resume=stored_id)
-        self._updates = Updates(lambda: self.harness.workspace.root, self._send)
+        self._updates = Updates(lambda: self.harness.workspace.cwd, self._send)
         self.harness = build_harness(settings, self)
         await self.harness.open()
         self.id = self.harness.session.id

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from treadle import events
 from treadle.result import Result
-from treadle.ui.acp.content import CallContent, diff_content, edit_locations, fenced, plain, text_content
+from treadle.ui.acp.content import CallContent, absolute, diff_content, edit_locations, fenced, plain, text_content
 from treadle.ui.text.calls import describe
 from treadle.ui.text.escaping import one_line, strip_controls
 from treadle.ui.text.style import Style, fit
@@ -35,10 +35,10 @@ class _OpenCall:
 
 
 class Updates:
-    """Follows one session's events, and sends what the editor should draw. `root` is where the agent works."""
+    """Follows one session's events, and sends what the editor should draw. Relative paths start from `cwd`."""
 
-    def __init__(self, root: Callable[[], Path], send: Callable[[BaseModel], None]) -> None:
-        self.root = root
+    def __init__(self, cwd: Callable[[], Path], send: Callable[[BaseModel], None]) -> None:
+        self.cwd = cwd
         self.send = send
         self._calls: dict[str, _OpenCall] = {}
         self._attempts: dict[str, tuple[str, AttemptLine]] = {}  # by id, each with that of the call that shows it
@@ -187,7 +187,7 @@ class Updates:
             return None
         offset = call.arguments.get("offset")
         line = offset if type(offset) is int and 0 < offset < 1 << 31 else None
-        return [schema.ToolCallLocation(path=os.path.normpath(self.root() / os.path.expanduser(call.path)), line=line)]
+        return [schema.ToolCallLocation(path=absolute(call.path, self.cwd()), line=line)]
 
     def _redraw(self, id: str) -> None:
         call = self._calls[id]
@@ -204,13 +204,13 @@ class Updates:
                 title=call.title,  # an approval may have put its own there
                 status="failed" if result.is_error else "completed",
                 content=self._content(result, call.output) + text_content(*map(plain, result.notes)),
-                locations=edit_locations(result.edits, self.root()) or None,
+                locations=edit_locations(result.edits, self.cwd()) or None,
             )
         )
 
     def _content(self, result: events.CallFinished, live_output: str) -> CallContent:
         if result.edits:
-            return diff_content(result.edits, self.root())
+            return diff_content(result.edits, self.cwd())
         if result.diff:
             return text_content(fenced(strip_controls(result.diff), "diff"))
         if result.outcome == "interrupted":  # its text is advice for the model
