@@ -139,3 +139,35 @@ def test_a_damaged_draft_is_named_and_can_be_dropped(treadle, draft):
     next(treadle.home.glob("**/base.json")).write_text("[")
     assert "is damaged" in treadle.run("drafts").stdout and "is damaged" in treadle.run("diff", draft).stderr
     assert treadle.run("drop", draft).returncode == 0
+
+
+def test_undo_after_a_draft_leaves_an_earlier_run_alone(treadle, server):
+    server.script(shell("touch earlier"), "Done.", shell("touch drafted"))
+    treadle.task()
+    treadle.task("--draft")
+    treadle.run("undo", "--yes")
+    assert contents(treadle.workspace) == {"earlier": b""}
+
+
+@pytest.mark.parametrize("option", ["--draft", "--race=2"])
+def test_started_in_a_subfolder(treadle, server, option):
+    treadle.write("app/check.sh", "ls made")
+    commit_all(top := treadle.workspace)
+    treadle.workspace = top / "app"
+    server.otherwise = lambda request: shell("touch made ../above") if len(request["messages"]) == 1 else "Done."
+    result = treadle.task(option, "--verify", "sh check.sh")
+    assert (result["status"], sorted(result["changed"])) == ("done", ["../above", "made"])
+    treadle.workspace = top
+    assert not result["draft"] or treadle.run("apply", result["draft"], "--yes").returncode == 0
+    assert set(contents(top)) == {"above", "app/made", "app/check.sh"}
+
+
+def test_an_added_folder_keeps_nothing_of_a_draft_or_a_failed_attempt(treadle, server):
+    (added := treadle.home / "library").mkdir()
+    (added / "old").write_text("canary")
+    work = shell(f"cat {added}/old; touch {added}/new made")
+    server.script(work, "Done.", work | {"id": "again"}, call("give_up", reason="No."))
+    treadle.task("--draft", "--add-dir", added)
+    assert server.saw("canary") and contents(added) == {"old": b"canary"}
+    assert treadle.task("--race", "1", "--verify", "false", "--add-dir", added)["draft"]
+    assert (contents(added), contents(treadle.workspace)) == ({"old": b"canary"}, {})

@@ -48,7 +48,7 @@ class View:
 
     def is_shared(self, path: Path) -> bool:
         """For a located path outside the copy: whether it is the user's own, or in a layer."""
-        return any(map(path.is_relative_to, (self.origin, *self.layers)))
+        return any(map(path.is_relative_to, (self.origin, *self.layers, *self.readable)))
 
 
 class CopyGrants(Grants):

@@ -172,7 +172,7 @@ class Workspace:
         guard = self.files.guard
         guard.view = view
         guard.hidden.append(view.origin)
-        guard.readable += [*view.layers, *(view.origin / heavy for heavy in view.heavy)]
+        guard.readable += [*view.layers, *view.readable, *(view.origin / heavy for heavy in view.heavy)]
         for patterns in (self.secrets.hidden, guard.read_only):
             patterns.stand_in(self.root, view.origin)
 

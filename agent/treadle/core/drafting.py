@@ -52,8 +52,9 @@ class Drafting:
         if draft := self.draft:
             # The workspace's latest turn changed nothing, so a script's `undo` doesn't take an earlier run's work.
             self.real.checkpoints.begin_turn(draft.info.session, turn, draft.info.title)
+            subfolder = str(self.real.options.subfolder) if result.verify else draft.info.subfolder
             verify = result.verify.command if result.verify else draft.info.verify
-            draft.info = replace(draft.info, status=result.status, verify=verify)
+            draft.info = replace(draft.info, status=result.status, verify=verify, subfolder=subfolder)
             with suppress(OSError):  # it is still there, as it was when the turn began
                 draft.save()
 

@@ -26,6 +26,7 @@ class DraftInfo:
     title: str
     status: str = "interrupted"  # of its last turn, which is how a killed one stays
     verify: str | None = None  # the check to run again once it is applied
+    subfolder: str = "."  # of the workspace, where that check starts
     is_attempt: bool = False  # its session goes on in the workspace, not in the draft
     updated: float = field(default_factory=time.time)
 

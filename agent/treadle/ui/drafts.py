@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shlex
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
@@ -185,6 +186,8 @@ class Applying:
         if not (command := self.draft.info.verify):
             return None
         self.tell([f"Running the check: {one_line(command)}"])
+        if (folder := self.workspace.checkpoints.name(self.draft.info.subfolder)) != ".":
+            command = f"cd {shlex.quote(folder)} && (\n{command}\n)"
         if self.allow_test_changes:
             return await run_check(command, self.workspace)
         return await check_merged(command, self.workspace, session, 1, tests_accepted=self.draft.info.status == "done")

@@ -81,7 +81,7 @@ class Attempts(Hook):
             if not works:
                 await finish(asyncio.ensure_future(arena.close()))
         if self._race > 1:
-            turn.agent.emit(Notice("A copy can't have the workspace's path on this machine, so attempts take turns."))
+            turn.agent.emit(Notice("Private copies can't stand in for the workspace here, so attempts take turns."))
         return InPlace(turn, self._copies)
 
     async def _climb(self, turn: TurnState, arena: Arena) -> Ending:
@@ -104,7 +104,8 @@ class Attempts(Hook):
         """Keep what was not applied, and tell the conversation, which has seen none of the attempts."""
         agent = turn.agent
         if copy := await arena.close():
-            info = DraftInfo(agent.session, turn.prompt, ending.status, _command(turn), is_attempt=True)
+            subfolder = str(agent.workspace.options.subfolder)
+            info = DraftInfo(agent.session, turn.prompt, ending.status, _command(turn), subfolder, is_attempt=True)
             turn.draft = Draft(copy, info).save().id
             copy.release()
         if self._chosen:

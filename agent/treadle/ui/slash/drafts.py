@@ -51,7 +51,7 @@ async def apply(console: Console, typed: str) -> None:
         tell=lambda lines: console.tell(*lines) if lines else None,
         show_diff=lambda text: console.tell(*diff_lines(text, console.style, names=True)),
         ask=None if flags == {"--yes"} else console.ask,
-        paths=paths,
+        paths=[str(harness.settings.subfolder / path) for path in paths],
         patch="--patch" in flags,
         markers="--markers" in flags,
         allow_test_changes=harness.settings.allow_test_changes,
