@@ -1,5 +1,9 @@
 """The set-up through the installed command: trust, and the report."""
 
+import json
+import subprocess
+
+from support.server import call, shell
 from support.terminal import Terminal
 from treadle.config.settings import Settings
 from treadle.config.setups import setup_of
@@ -72,3 +76,18 @@ def test_the_repl_asks_until_it_is_told_never_and_context_lists_the_set_up(proje
         terminal.wait_for("instructions in ~/style.md: imported")
     assert server.saw("Use tabs.") and "ignoring" not in in_process.task()["trace"]
     assert not (project.home / "stopped").exists()
+
+
+def test_started_in_a_subfolder_it_has_the_whole_projects_set_up(project, in_process, server):
+    subprocess.run(["git", "init", "-q", project.root], check=True)
+    hooks = {"PreToolUse": [{"matcher": "Read", "hooks": [{"command": "cat > input"}]}]}
+    project.write({".claude/settings.json": {"hooks": hooks, "permissions": {"deny": ["Read(./private/**)"]}}})
+    project.write({"private/a": "canary", "CLAUDE.md": "At the root.", "pkg/CLAUDE.md": "In the package."})
+    project.write({".claude/commands/go.md": "Go on.", ".claude/skills/tidy/SKILL.md": "Tidy."})
+    server.script([shell("cat ../private/a"), call("read_file", path="b"), call("read_file", path="../private/a")])
+    in_process.workspace /= "pkg"
+    in_process.run("trust")
+    in_process.task(text="/go")
+    assert json.loads((project.root / "input").read_text())["tool_input"] == {"file_path": f"{project.root}/pkg/b"}
+    assert server.saw("tidy (../.claude/skills/tidy/SKILL.md)")
+    assert all(map(server.saw, ["At the root.", "In the package.", "Go on."])) and not server.saw("canary")

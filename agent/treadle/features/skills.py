@@ -45,7 +45,6 @@ class Skills(FromFiles):
         reader = self.reader(agent)
         self.skills = find_skills(reader, lambda path, text: bool(self.places.home) and is_trusted(path, text.encode()))
         self.found = reader.findings
-        self._shown = reader.places.shown
         self.warn(agent, self.found)
         for folder in {self._readable_folder(skill) for skill in self.skills.values() if skill.kind == "skill"}:
             if not folder.is_relative_to(agent.workspace.root) and not Path.home().is_relative_to(folder):
@@ -56,8 +55,7 @@ class Skills(FromFiles):
         share = MAX_LISTING // max(1, len(skills))
         rows = []
         for skill in skills:
-            path = skill.folder / skill.path.name
-            where = self._shown(path) if path.is_relative_to(agent.workspace.root) else path
+            where = agent.files.guard.locate(str(skill.folder / skill.path.name)).name
             scope = f" For work on {', '.join(globs)}." if (globs := skill.front.items("paths")) else ""
             rows.append(f"- {skill.name} ({where}): {skill.description[:share]}{scope}")
         return "\n".join(["Skills. When one fits the task, read its file and follow it:", *rows]) if rows else ""

@@ -44,12 +44,12 @@ class Rule:
     def on_commands(self) -> bool:
         return bool(self.pattern) and is_named("run_shell", self.tool)
 
-    def matches(self, tool: str, arguments: Arguments, root: Path) -> bool:
+    def matches(self, tool: str, arguments: Arguments, cwd: Path) -> bool:
         """For a compound command, whether any part matches."""
         if not self._is_for(tool) or not self.pattern:
             return self._is_for(tool)
         if self.paths:
-            path = root / os.path.expanduser(str(arguments.get("path", ".")).replace("\0", ""))
+            path = cwd / os.path.expanduser(str(arguments.get("path", ".")).replace("\0", ""))
             spellings = {Path(os.path.normpath(path)), Path(os.path.realpath(path))}
             fits = all if self.effect == "allow" else any
             return fits(map(self.paths.match, spellings))
@@ -90,9 +90,9 @@ def parse_rule(effect: Effect, text: object, source: Path, *, project: Path, wor
     return Rule(effect, text, source, tool, pattern)
 
 
-def deciding_rule(rules: Sequence[Rule], tool: str, arguments: Arguments, root: Path) -> Rule | None:
+def deciding_rule(rules: Sequence[Rule], tool: str, arguments: Arguments, cwd: Path) -> Rule | None:
     """A compound command is denied or asked about for any of its parts, but allowed only if every part is."""
-    matching = [rule for rule in rules if rule.matches(tool, arguments, root)]
+    matching = [rule for rule in rules if rule.matches(tool, arguments, cwd)]
     rule = min(matching, key=lambda rule: (EFFECTS.index(rule.effect), bool(rule.pattern)), default=None)
     if not rule or rule.effect != "allow" or not rule.on_commands:
         return rule

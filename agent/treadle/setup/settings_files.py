@@ -63,4 +63,5 @@ def _candidates(places: Places) -> Iterator[SettingsFile]:
             for name in (".codex/hooks.json", ".claude/settings.json", ".claude/settings.local.json"):
                 yield SettingsFile(folder / name, "claude", folder)
         yield SettingsFile(folder / ".mcp.json", "servers", folder)
-    yield SettingsFile(places.root / ".treadle/config.toml", "treadle", places.root)
+        if folder in (places.root, places.start):
+            yield SettingsFile(folder / ".treadle/config.toml", "treadle", folder)

@@ -91,7 +91,7 @@ class ShellHooks(Hook):
         await self._session_start(agent, "compact")
 
     async def before_call(self, turn: TurnState, call: CallStarted) -> Deny | Adjust | None:
-        rule = deciding_rule(self._setup.rules, call.name, call.arguments, self._places.root)
+        rule = deciding_rule(self._setup.rules, call.name, call.arguments, self._places.start)
         if rule and rule.effect == "deny" and rule.folder:
             return None  # as in Claude Code, no hook hears of a call for a denied path
         agent = turn.agent
@@ -117,7 +117,7 @@ class ShellHooks(Hook):
         if output.is_error:
             fields |= {"error": payloads.error_text(output), "is_interrupt": False}
         else:
-            given = payloads.tool_input(call, turn.agent.workspace.shown_at)
+            given = payloads.tool_input(call, self._cwd(turn.agent))
             fields["tool_response"] = payloads.tool_response(call, given, output, original)
         verdict = await self._fire_for_call(turn, "PostToolUse" + ("Failure" if output.is_error else ""), call, fields)
         if said := [*verdict.objections, *verdict.context]:
@@ -155,7 +155,7 @@ class ShellHooks(Hook):
 
     async def _fire_for_call(self, turn: TurnState, event: str, call: CallStarted, more: dict[str, Any]) -> Verdict:
         names = names_of(call.name)
-        given = payloads.tool_input(call, turn.agent.workspace.shown_at)
+        given = payloads.tool_input(call, self._cwd(turn.agent))
         fields = {"tool_name": names[0], "tool_input": given, "tool_use_id": call.id, **more}
         for name, entry in self._setup.servers.items():
             if call.name.startswith(f"mcp__{name}__"):
@@ -172,9 +172,9 @@ class ShellHooks(Hook):
         def applies(hook: ShellHook) -> bool:
             if hook.event != event or not hook.fits(*names):
                 return False
-            return not hook.condition or bool(call and hook.condition.matches(call.name, call.arguments, root))
+            return not hook.condition or bool(call and hook.condition.matches(call.name, call.arguments, start))
 
-        root = self._places.root
+        start = self._places.start
         verdict = Verdict()
         hooks = {(hook.command, hook.project): hook for hook in self._hooks if applies(hook)}.values()
         if not hooks:
@@ -217,11 +217,14 @@ class ShellHooks(Hook):
         except (ToolError, OSError) as error:
             return Ran(1, "", str(error)), " to start"
 
+    def _cwd(self, agent: AgentState) -> Path:
+        return self._places.moved(agent.workspace.shown_at).start
+
     def _common(self, agent: AgentState, event: str) -> dict[str, Any]:
         fields: dict[str, Any] = {
             "session_id": agent.session,
             "transcript_path": str(self._sessions / f"{agent.session}.jsonl"),
-            "cwd": str(self._places.moved(agent.workspace.shown_at).start),
+            "cwd": str(self._cwd(agent)),
         }
         if event != "SessionStart":
             fields["prompt_id"] = self._prompt_id

@@ -22,12 +22,12 @@ _TREADLES_OWN = ("access", "write")  # a hook neither sees nor sets these
 _HUNK = re.compile(r"^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@.*\n((?:[-+ \\].*\n?)*)", re.M)
 
 
-def tool_input(call: CallStarted, root: Path) -> Arguments:
+def tool_input(call: CallStarted, cwd: Path) -> Arguments:
     if (renamed := _RENAMED.get(call.name)) is None:
         return call.arguments
     given = {name: value for name, value in call.arguments.items() if value is not None and name not in _TREADLES_OWN}
     if call.path is not None:
-        given["path"] = os.path.normpath(root / os.path.expanduser(call.path.replace("\0", "")))
+        given["path"] = os.path.normpath(cwd / os.path.expanduser(call.path.replace("\0", "")))
     if isinstance(seconds := given.get("timeout"), int | float) and abs(seconds) < 10**9:
         given["timeout"] = round(seconds * 1000)
     return {renamed.get(name, name): value for name, value in (given | _filled_in(call)).items()}
