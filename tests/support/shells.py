@@ -128,7 +128,7 @@ class Machine:
     async def tools(self, tier=None, **more):
         """Yields `call(tool, **arguments)`, with a real shell and real checkpoints."""
         options = WorkspaceOptions(
-            self.folder / "store", self.folder / "cache", self.folder, sandbox=tier or "auto", **more
+            self.folder / "store", self.folder / "cache", sandbox=tier or "auto", **{"tmp": self.folder} | more
         )
         workspace = self.workspace = Workspace(self.root, options, self.grants, self.ask)
         async with self._started(workspace.shell, tier, workspace.close):
