@@ -1,7 +1,10 @@
 """One quick case for each toolchain. The user installs a package, its source goes away, and a command still has it."""
 
 import asyncio
+import base64
 import glob
+import hashlib
+import json
 import os
 import shutil
 import subprocess
@@ -122,8 +125,16 @@ def test_node(machine, manager):
     with tarfile.open(machine.folder / "leaf.tgz", "w:gz") as packed:
         packed.add(machine.folder / "package", "package")
     with index(machine.folder) as url:
-        write(machine.root / "package.json", f'{{"dependencies": {{"leaf": "{url}/leaf.tgz"}}}}')
-        write(machine.home / ".npmrc", "update-notifier=false\naudit=false\n")
+        digest = base64.b64encode(hashlib.sha512((machine.folder / "leaf.tgz").read_bytes()).digest()).decode()
+        version = {
+            "name": "leaf",
+            "version": "1.0.0",
+            "dist": {"tarball": f"{url}/leaf.tgz", "integrity": f"sha512-{digest}"},
+        }
+        about = {"name": "leaf", "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": version}}
+        write(machine.folder / "leaf", json.dumps(about))
+        write(machine.root / "package.json", '{"dependencies": {"leaf": "1.0.0"}}')
+        write(machine.home / ".npmrc", f"registry={url}\nupdate-notifier=false\naudit=false\n")
         outside(machine, f"{manager} install")
     inside(machine, f"rm -r node_modules; CI=1 {manager} install --offline; node -r leaf -e 0", "from leaf")
     assert "from leaf" in outside(machine, f"{manager} install --offline; node -r leaf -e 0")
@@ -193,8 +204,7 @@ def test_headless_chromium(machine):
     needs(machine, "chromium")
     write(machine.root / "a.html", "<script>document.write(6 * 7, ' rendered')</script>")
     flags = "--headless --disable-gpu --disable-background-networking --disable-component-update --no-proxy-server"
-    as_root = "--no-sandbox" if os.geteuid() == 0 else ""
-    inside(machine, f"chromium {flags} {as_root} --dump-dom a.html 2>/dev/null", "42 rendered")
+    inside(machine, f"chromium {flags} --no-sandbox --dump-dom a.html 2>/dev/null", "42 rendered")
 
 
 @pytest.mark.skipif(os.geteuid() == 0, reason="PostgreSQL refuses to run as root")

@@ -109,6 +109,8 @@ class _Run:
             found += self._hidden_modules(said)
         if self._policy.writes and offline:
             found += self._closed_ports(said)
+        if self._failed and "No usable sandbox!" in self._output:
+            found.append(Denial("The sandbox here has no room for Chromium's own.", advice="Pass it --no-sandbox."))
         yield from found
         yield from self._secrets()
         if self._policy.writes:
@@ -135,6 +137,8 @@ class _Run:
             return None, "It is a secret file: change it with edit_file, which asks the user."
         if path.is_relative_to(TMP) and nearest == TMP:
             return None, "Use $TMPDIR, which is the file tools' /tmp."
+        if cache := self._shell.cache_around(path):
+            return (Grant("write", str(cache)), "") if cache.is_dir() else (None, _OUTSIDE)
         if not os.access(nearest, os.W_OK):
             return None, "The user's own account can't write there either."
         if not path.is_relative_to(self._shell.root) and nearest.is_file() and not self._is_wide(nearest.parent):

@@ -5,14 +5,16 @@ import itertools
 import os
 import shutil
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from pathlib import Path, PurePath
+from fnmatch import fnmatchcase
+from pathlib import Path
 
 from treadle_tools.disk import safe_path
 from treadle_tools.sandbox.backend import Backend
 
+_UNPACKING_SECONDS = 3  # in one session. What is left out is only downloaded again
 _COPIED_BYTES = 1 << 16  # locks, indexes and other files that get rewritten are small
 
 
@@ -55,39 +57,47 @@ class Mirror:
     source: Path
     seen_at: Path  # where commands find the source
     depth: int  # at which a folder is linked to as a whole
-    whole: Sequence[str] = ()  # as are those whose paths end like this
+    unpacked: str = ""  # a glob of the folders that never change, but that its tool won't take as links
 
     def update(self, top: Path, name: str, stamp: Path) -> None:
         """The mirror is `name` in `top`, and keeps what commands have added. `stamp` dates the last update."""
         with suppress(OSError), safe_path.open_parent(top, f"{name}/.", create=True) as (folder, _):
             since = stamp.stat().st_mtime if stamp.exists() else 0
             began = time.time()
-            self._fill(folder, "", since)
+            self._fill(folder, "", since, time.monotonic() + _UNPACKING_SECONDS)
             stamp.touch()
             os.utime(stamp, (began, began))
 
-    def _fill(self, folder: int, relative: str, since: float) -> None:
+    def _fill(self, folder: int, relative: str, since: float, deadline: float) -> None:
         """Goes by descriptors, as a command may have left a link anywhere in the mirror."""
         present = set(os.listdir(folder))
-        for entry in list(os.scandir(f"{self.source}{relative}")):
+        entries = [
+            (entry.stat(follow_symlinks=False).st_ctime, entry) for entry in os.scandir(f"{self.source}{relative}")
+        ]
+        for changed, entry in sorted(entries, key=lambda pair: -pair[0]):
             path = f"{relative}/{entry.name}"
             with suppress(OSError):
-                if entry.is_dir(follow_symlinks=False) and not self._is_whole(path):
-                    if entry.name not in present:
-                        os.mkdir(entry.name, dir_fd=folder)
-                    inner = os.open(entry.name, safe_path.FOLDER, dir_fd=folder)
-                    try:
-                        self._fill(inner, path, since)
-                    finally:
-                        os.close(inner)
-                elif entry.name not in present:
-                    self._add(folder, entry, path)
-                elif entry.stat(follow_symlinks=False).st_ctime > since:  # the user has a newer one
-                    os.unlink(entry.name, dir_fd=folder)
-                    self._add(folder, entry, path)
+                if not entry.is_dir(follow_symlinks=False) or path.count("/") >= self.depth:
+                    if entry.name in present and changed > since:  # the user has a newer one
+                        os.unlink(entry.name, dir_fd=folder)
+                    if entry.name not in present or changed > since:
+                        self._add(folder, entry, path)
+                elif not (self.unpacked and fnmatchcase(path, f"/{self.unpacked}")):
+                    with _made(folder, entry.name) as inner:
+                        self._fill(inner, path, since, deadline)
+                elif entry.name not in present and time.monotonic() < deadline:
+                    with _made(folder, draft := f".{entry.name}") as inner:  # half of one would be taken for the whole
+                        self._link_all(inner, path)
+                    os.rename(draft, entry.name, src_dir_fd=folder, dst_dir_fd=folder)
 
-    def _is_whole(self, path: str) -> bool:
-        return path.count("/") >= self.depth or any(PurePath(path).match(ending) for ending in self.whole)
+    def _link_all(self, folder: int, relative: str) -> None:
+        for entry in list(os.scandir(f"{self.source}{relative}")):
+            if entry.is_dir(follow_symlinks=False):
+                with _made(folder, entry.name) as inner:
+                    self._link_all(inner, f"{relative}/{entry.name}")
+            else:
+                with suppress(FileExistsError):
+                    os.symlink(f"{self.seen_at}{relative}/{entry.name}", entry.name, dir_fd=folder)
 
     def _add(self, folder: int, entry: os.DirEntry[str], path: str) -> None:
         if entry.is_symlink():
@@ -98,3 +108,15 @@ class Mirror:
                 shutil.copyfileobj(original, copy)
         else:
             os.symlink(f"{self.seen_at}{path}", entry.name, dir_fd=folder)
+
+
+@contextmanager
+def _made(parent: int, name: str) -> Iterator[int]:
+    """A folder, open, which is made if it isn't there."""
+    with suppress(FileExistsError):
+        os.mkdir(name, dir_fd=parent)
+    folder = os.open(name, safe_path.FOLDER, dir_fd=parent)
+    try:
+        yield folder
+    finally:
+        os.close(folder)

@@ -131,11 +131,15 @@ class PrivateHome:
         tool = cache.toolchain
         if tool.second_cache and cache.name == next(iter(tool.caches)):
             variable, template, usual = tool.second_cache
-            value = without_passwords(os.environ.get(variable, usual))
+            settings = [self.user.settings[name] for name in tool.settings.split() if name in self.user.settings]
+            stored = re.findall(
+                rf"(?m)^{variable}=(.*)", "\n".join(path.read_text(errors="replace") for path in settings)
+            )
+            value = without_passwords(os.environ.get(variable) or (stored[-1] if stored else usual))
             self.variables[variable] = template.format(path=seen_at, value=value)
         elif cache.depth and tool in self.user.used:
             stamp = self._cache / f"mirrored-{cache.name.replace('/', '-')}"
-            Mirror(cache.path, seen_at, cache.depth, tool.whole.split()).update(self._kept, cache.name, stamp)
+            Mirror(cache.path, seen_at, cache.depth, tool.unpacked).update(self._kept, cache.name, stamp)
 
     def _cache_names(self) -> Iterable[str]:
         others = (".cache/",) if _MAC else (".cache/", "Library/")
@@ -151,6 +155,8 @@ class PrivateHome:
     def _copy_settings(self, place_of: Callable[[str], str]) -> None:
         # Left to itself, pnpm would pick a store on the workspace's own mount, and tie node_modules to that.
         texts = {".config/pnpm/rc": f"store-dir={self.user.at(_PNPM_STORE)}\n"}
+        if not self.view.private:  # adding to that store needs a grant, which is no reason for a minute of retries
+            texts[".config/pnpm/rc"] += "fetch-retries=0\n"
         for name, path in self.user.settings.items():
             with suppress(OSError):
                 theirs = os.fsdecode(path.read_bytes())

@@ -28,6 +28,7 @@ from treadle_tools.sandbox.private_home import PrivateHome
 from treadle_tools.sandbox.process import Process
 from treadle_tools.sandbox.protected import ProtectedPaths
 from treadle_tools.sandbox.spares import Spares
+from treadle_tools.sandbox.toolchains import TOOLCHAINS
 from treadle_tools.sandbox.writes import WriteLog, WriteObserver
 from treadle_tools.secrets.secrets import Secrets
 
@@ -132,6 +133,12 @@ class Shell:
     def never_opens(self, path: Path) -> bool:
         """Whether this is Treadle's own, or otherwise nothing to ask a grant for."""
         return any(map(path.is_relative_to, [self._scratch, *(hidden.resolve() for hidden in self._hidden)]))
+
+    def cache_around(self, path: Path) -> Path | None:
+        """The user's folder of downloads that holds this path, or would."""
+        user = self._home.user if self._home else None
+        names = (name for toolchain in TOOLCHAINS.values() for name in toolchain.caches)
+        return next(filter(path.is_relative_to, (Path(user.at(name)).resolve() for name in names if user)), None)
 
     def is_credential(self, path: Path) -> bool:
         home = self._home
@@ -317,7 +324,7 @@ class Shell:
             stale = self._spares.values()
             self._spares = {
                 False: Spares(for_reading(env)),
-                True: Spares(environment.through_proxy(env, self._network.proxy_port)),
+                True: Spares(environment.through_proxy(env, self._network.proxy_port, self._scratch / "output")),
             }
             await asyncio.gather(*(spares.close() for spares in stale))
             await self._network.open_granted(self.grants)

@@ -14,7 +14,7 @@ class Toolchain:
     # What it has downloaded, which commands read, and write privately. The number is how many levels down an entry is
     # complete and never changes again, or 0 if it is no use to link to the entries.
     caches: Mapping[str, int] = field(default_factory=dict)
-    whole: str = ""  # the folders in those that are complete whatever their level, as globs of a path's end
+    unpacked: str = ""  # a glob of the entries in those that are complete too, but that it won't take as links
     settings: str = ""  # commands get a copy of these, less the credentials
     credentials: str = ""  # never shown
     moved_by: Mapping[str, str] = field(default_factory=dict)  # a variable, and the path that it replaces
@@ -46,7 +46,7 @@ TOOLCHAINS = {
     "uv": Toolchain(
         installs=".local/share/uv/python .local/share/uv/tools",
         caches={".cache/uv": EVERY_LEVEL},
-        whole="archive-v*/* environments-v*/* builds-v*/* src checkouts/*/*",
+        unpacked="archive-v*/*",
         settings=".config/uv/uv.toml",
         credentials=".local/share/uv/credentials",
         moved_by={
