@@ -17,7 +17,7 @@ def test_it_gets_the_tools_that_read_whatever_their_names(scripted):
 
     scripted.run(call("delegate", task="Look."), own=[search, stock])
     offered = [tool["name"] for tool in scripted.provider.requests[1].tools]
-    assert offered == ["read_file", "list_files", "run_shell", "recall", "stock"]
+    assert offered == ["read_file", "list_files", "run_shell", "web_fetch", "recall", "stock"]
 
 
 def test_a_denial_that_a_grant_would_mend_is_listed(scripted):
