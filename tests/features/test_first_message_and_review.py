@@ -99,3 +99,9 @@ def test_a_reviewer_has_a_fresh_context_and_cannot_write(scripted, git):
 def test_a_review_of_nothing_costs_nothing(scripted, git, arguments, why):
     result = scripted.run(prompt=f"/review {arguments}")
     assert (result.status, scripted.provider.requests) == ("error", []) and why in result.reason
+
+
+def test_a_review_from_a_subfolder_covers_the_whole_repository(treadle, server, git):
+    treadle.write("new.py", "untracked\n")
+    treadle.workspace = treadle.write("app/main.py", "").parent
+    assert treadle.run("-p", "/review").stdout == "Done.\n" and server.saw("+untracked")

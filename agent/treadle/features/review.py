@@ -25,6 +25,7 @@ _REQUEST = re.compile(r"/review(?!\S)([^\n]*)(.*)", re.S)
 _HUNK = re.compile(r"^@@ -\d", re.M)
 _PATCH = "--no-color --no-ext-diff --stat --patch"
 _NEW_FILES = (
+    'cd "./$(git rev-parse --show-cdup)" && '
     "git -c core.quotePath=false ls-files --others --exclude-standard | head -n 200 | "
     'while IFS= read -r new; do git diff --no-color --no-ext-diff --no-index -- /dev/null "$new"; done; true'
 )

@@ -107,7 +107,8 @@ class Surroundings(Hook):
 def _other_folders(workspace: Workspace) -> list[str]:
     options = workspace.options
     start = escape_newlines(str(workspace.shown_at / options.subfolder))
-    lines = [f"Commands and relative paths start from {start}."] if options.subfolder.parts else []
+    remark = f"Commands and relative paths start from {start}; git's paths, from the repository's root."
+    lines = [remark] if options.subfolder.parts else []
     return lines + [f"You can also work in {escape_newlines(str(folder))}." for folder in options.added]
 
 

@@ -11,7 +11,7 @@ from treadle_tools.tool import tool
 @tool(access="read", kind="read")
 async def read_file(
     context: Context,
-    path: Annotated[str, "Relative to the workspace"],
+    path: str,
     offset: Annotated[int, "First line; negative counts from the end"] = 1,
     limit: Annotated[int, "Number of lines"] = MAX_LINES,
     line_numbers: bool = False,

@@ -41,7 +41,7 @@ async def run_shell(
     timeout: Annotated[float, "Seconds, default 120"] = 120,
     background: Annotated[bool, "Keep it running as a job, e.g. a server"] = False,
 ) -> Output:
-    """Run a bash command in a sandbox: a fresh shell in the workspace root, with no stdin. ~ and $TMPDIR are private
+    """Run a bash command in a sandbox: a fresh shell in the starting folder, with no stdin. ~ and $TMPDIR are private
     to the session. What it leaves running becomes a job."""
     if not command.strip():
         raise ToolError("The command is empty.")
