@@ -127,7 +127,8 @@ def test_a_database_goes_back_with_its_journal_but_not_from_under_a_process(tmp_
 def test_changes_in_installed_packages_are_undone_and_stay_out_of_a_shared_store(tmp_path, tier):
     async def scene(pair):
         before = picture(pair.root)
-        await pair.run("echo x >> .venv/lib/six/a.py; chmod +x .venv/lib/b.py; sed -i s/0/1/ node_modules/x/i.js")
+        chmod = python("import os; os.fchmod(os.open('.venv/lib/b.py', os.O_RDONLY), 0o755)")
+        await pair.run(f"echo x >> .venv/lib/six/a.py; {chmod}; sed -i s/0/1/ node_modules/x/i.js")
         assert await pair.end() == [".venv/lib/b.py", ".venv/lib/six/a.py", "node_modules/x/i.js"]
         assert pair.user("cat ../store/a.py; find ../store -type f -perm -100") == "0\n"
         pair.begin()

@@ -33,22 +33,24 @@ class GitWrites:
         self._add_version = add_version
         self._tell = tell
 
-    def judge(self, write: Write, key: str | None, source: str | None) -> int | None:
+    def judge(self, write: Write, key: str | None, source: str | None, *, background: bool) -> int | None:
         """The call's answer, or None to let it go on."""
         if (layout := self._recorder.layout) is None:
             return None
-        if key and (git_dir_around(key, layout.git_dirs) or key.endswith(lfs.HOOKS)):
+        if key and key.endswith(lfs.HOOKS) and write.kind == "open" and self._is_lfs_hook(write, key):
+            return self._install_lfs_hook(write, key)
+        if key and git_dir_around(key, layout.git_dirs):
             return self._in_git_dir(layout, write, key, source)
-        return self._in_work_tree(layout, write, key, source)
+        return self._in_work_tree(layout, write, key, source, background)
+
+    def _is_lfs_hook(self, write: Write, key: str) -> bool:
+        folder, name = split(key)
+        above, hooks = split(folder)
+        named = name in lfs.HOOKS and hooks == "hooks"
+        return named and write.program() == "git-lfs" and is_git_dir(str(self._root / above))
 
     def _in_git_dir(self, layout: Layout, write: Write, key: str, source: str | None) -> int | None:
         folder, name = split(key)
-        if name in lfs.HOOKS and write.kind == "open" and write.program() == "git-lfs":
-            above, hooks = split(folder)
-            if hooks == "hooks" and is_git_dir(str(self._root / above)):
-                return self._install_lfs_hook(write, key)
-        if not git_dir_around(key, layout.git_dirs):
-            return self._in_work_tree(layout, write, key, source)
         if name in CONFIGS and write.kind != "remove" and self._is_repository(layout, folder):
             if self._is_lifted(layout, key):
                 return None
@@ -60,16 +62,22 @@ class GitWrites:
             return errno.EPERM
         return None
 
-    def _in_work_tree(self, layout: Layout, write: Write, key: str | None, source: str | None) -> int | None:
+    def _in_work_tree(
+        self, layout: Layout, write: Write, key: str | None, source: str | None, background: bool
+    ) -> int | None:
         sealed = [end for end in (key, source) if end and layout.why_sealed(end) and not self._is_lifted(layout, end)]
         if not sealed and not write.refused:
             return None
         if write.program() != "git":
             # A hook that git tracks has no mount over it, as git itself must be able to change it.
             return errno.EROFS if any(map(layout.is_tracked_hook, sealed)) and not write.refused else None
-        if write.refused and self._is_part_of_checkout(write):
-            self._recorder.commands.stopped_git = self._recorder.commands.stopped_git or key_of(self._root, write.path)
-        self._recorder.commands.written_by_git.update(sealed)
+        commands = self._recorder.commands
+        if write.refused and not commands.stopped_git and self._is_part_of_checkout(write):
+            if background:  # it is no part of the step under way
+                self._tell(notices.job_stopped_git(key_of(self._root, write.path)))
+            else:
+                commands.stopped_git = key_of(self._root, write.path)
+        commands.written_by_git.update([] if background else sealed)
         return None
 
     def _is_part_of_checkout(self, write: Write) -> bool:
@@ -80,9 +88,7 @@ class GitWrites:
             return False
         if write.kind != "remove":
             return ".git" not in path.parts
-        return self._recorder.commands.stopped_git is not None or bool(
-            index.staged(top, str(path.relative_to(top)).__eq__)
-        )
+        return bool(index.staged(top, str(path.relative_to(top)).__eq__))
 
     def _is_lifted(self, layout: Layout, key: str) -> bool:
         return layout.is_lifted(key, self._grants.values("write"))

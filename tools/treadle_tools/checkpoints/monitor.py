@@ -26,6 +26,7 @@ from treadle_tools.checkpoints.state import REBUILDABLE, REPLACED, How, State, i
 from treadle_tools.checkpoints.tree import MAX_FILE_BYTES
 from treadle_tools.checkpoints.watch import Event
 from treadle_tools.disk.copying import copy_file
+from treadle_tools.disk.safe_path import open_in
 from treadle_tools.git import lfs
 from treadle_tools.grants import Grant, Grants
 from treadle_tools.sandbox.writes import Write, WriteLog
@@ -78,7 +79,7 @@ class WriteMonitor:
                 return None
             key = self._key(write.path)
             source = self._key(write.source) if write.source else None
-            if (answer := self._git.judge(write, key, source)) is not None:
+            if (answer := self._git.judge(write, key, source, background=log.background)) is not None:
                 return answer
             if key is None and not write.refused:
                 self._left_the_workspace(write)
@@ -87,7 +88,7 @@ class WriteMonitor:
                     self._journal.add(end)
             elif key or source:
                 try:
-                    self._prepare(write, key, source)
+                    return self._prepare(write, key, source)
                 except _CannotSave as error:
                     self._tell(notices.unsaved_refused(error.key, str(self._root / error.key)))
                     return errno.EROFS
@@ -128,17 +129,21 @@ class WriteMonitor:
         key = path[len(self._inside) :] if path.startswith(self._inside) else key_of(self._root, path)
         return key if self._tree.covers(key) else None
 
-    def _prepare(self, write: Write, key: str | None, source: str | None) -> None:
+    def _prepare(self, write: Write, key: str | None, source: str | None) -> int | None:
         found = write.found
         if write.kind == "move":
             self._move(write, key, source)
         elif key:
             in_place = write.kind in ("open", "alter")
             self._touch(key, found, _EVENTS.get(write.kind), in_place=in_place)
-            if in_place and found and found.st_nlink > 1 and stat.S_ISREG(found.st_mode):
-                self._mind_other_names(key, found)
+            linked = in_place and found is not None and found.st_nlink > 1 and stat.S_ISREG(found.st_mode)
+            if linked and found and self._mind_other_names(key, found) and write.mode is not None:
+                with parent_of(self._root, key) as (folder, name), open_in(folder, name) as file:
+                    os.fchmod(file.fileno(), write.mode)  # the call may name the old file, by its descriptor
+                return 0
             if source and write.source_found:
                 self._linked.setdefault(write.source_found.st_ino, set()).update((key, source))
+        return None
 
     def _move(self, write: Write, key: str | None, source: str | None) -> None:
         assert write.source and write.source_found
@@ -310,8 +315,8 @@ class WriteMonitor:
             return None
         return target.name
 
-    def _mind_other_names(self, key: str, found: os.stat_result) -> None:
-        """A write in place reaches all of a file's names. If one of them is elsewhere, this one is split off."""
+    def _mind_other_names(self, key: str, found: os.stat_result) -> bool:
+        """A write in place reaches all of a file's names. If one is elsewhere, split this one off and return True."""
         names = set()
         for other in {key, *self._tree.names_of(found.st_ino), *self._linked.get(found.st_ino, ())}:
             with suppress(OSError):
@@ -321,7 +326,7 @@ class WriteMonitor:
             for other in names - {key}:
                 self._touch(other, found, None, in_place=True)
                 self._journal.unwatched.add(other)
-            return
+            return False
         draft = f".treadle-{threading.get_native_id()}.tmp"
         try:
             with parent_of(self._root, key) as (folder, name):
@@ -331,6 +336,7 @@ class WriteMonitor:
             raise _CannotSave(key) from None
         if self._journal.has(key):
             self._journal.add(key, "arrived")
+        return True
 
     def _left_the_workspace(self, write: Write) -> None:
         if granted := [grant for grant in self._grants.values("write") if Path(write.path).is_relative_to(grant)]:

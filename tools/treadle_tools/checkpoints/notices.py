@@ -42,6 +42,10 @@ def git_stopped(path: str, left: list[str]) -> str:
     return f"{note} {_ASK}"
 
 
+def job_stopped_git(path: str) -> str:
+    return f"The sandbox kept git in a background job from changing {escape_newlines(path)}. Check `git status`."
+
+
 def worktree_kept() -> str:
     return "Git takes a worktree that the sandbox hides for a missing one. It does exist, so it stays registered."
 
