@@ -58,6 +58,16 @@ def test_diff_undo_and_redo(treadle, server):
         assert path.read_text() == "new\n"
 
 
+def test_undo_by_path_and_by_hunk(treadle, server):
+    path = treadle.write("a b.txt", "".join(f"{number}\n" for number in range(20)))
+    server.script(shell("sed -i 's/^0$/first/; s/^19$/last/' 'a b.txt'; touch new"))
+    with Terminal(treadle, "--mode", "auto") as terminal:
+        terminal.send("Work", "● done").send("/undo new --session", "Undo this?").answer("y").wait_for("✓ removed")
+        terminal.send("/undo --patch", "+ first").wait_for("Undo this in a b.txt?").answer("y")
+        terminal.wait_for("+ last").answer("n").wait_for("a b.txt (in part)")
+    assert (path.read_text().split()[::19], [*treadle.workspace.iterdir()]) == (["0", "last"], [path])
+
+
 def test_undo_spells_out_control_characters_in_names(treadle, server):
     server.script(shell(r"""touch "$(printf 'a\033]0;title\007')" "$(printf 'b\033]0;title\007')" """))
     with Terminal(treadle, "--mode", "auto") as terminal:

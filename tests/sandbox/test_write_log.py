@@ -19,7 +19,8 @@ def test_every_kind_of_write_is_logged_under_its_real_path(machine, tier):
     code = "import os; os.truncate('cut', 1); os.fchmod(os.open('by-descriptor', os.O_RDONLY), 0o600)"
     command = f"""cat read; rm -f missing; mkdir -p real; echo >new; mv old moved; rm gone; chmod +x mode
         mkdir folder; ln -s nowhere soft; ln read hard; mkfifo pipe; echo >>link; (cd via; echo >../'café x')
-        echo >~/'my project'/via/through-home; echo >/dev/null; echo >/dev/stdout; {python(code)}"""
+        echo >~/'my project'/via/through-home; echo >/dev/null; (cd /proc/self; echo x >comm)
+        echo >/dev/stdout; {python(code)}"""
     done = machine.run(tier, command)
     assert done.writes.complete
     assert names(machine, done.writes.paths) == {

@@ -10,10 +10,11 @@ from treadle_tools.checkpoints.git_planner import GitPlanner, repositories
 from treadle_tools.checkpoints.keys import join, lineage, parents_first, split, within
 from treadle_tools.checkpoints.plan import UndoPlan, is_chosen
 from treadle_tools.checkpoints.snapshot import Snapshot
-from treadle_tools.checkpoints.state import is_dir, is_file, is_rebuildable, unpack
+from treadle_tools.checkpoints.state import CHUNKS, is_dir, is_file, is_rebuildable, unpack
 from treadle_tools.checkpoints.store import Store
 from treadle_tools.checkpoints.units import Unit, read_units
 from treadle_tools.disk.open_files import holders, is_locked, main_file
+from treadle_tools.text import escape_newlines
 
 _CLOCK_SLACK_NS = 20_000_000  # file times lag the clock
 _DATABASES = (".db", ".sqlite", ".sqlite3", ".duckdb", ".mdb")
@@ -52,9 +53,10 @@ class _Planner:
         trees = {path for path, change in ours.items() if is_rebuildable(change.before or change.after)}
         trees -= {path for path in trees if ours[path].after and not is_rebuildable(ours[path].after)}
         units = {name: unit for name, unit in units.items() if not (trees and within(split(name)[0], trees))}
-        obstacles = git.staying | self._in_use(units) | self._only_copies(ours)
+        obstacles = git.staying | self._in_use(units)
         for name, unit in units.items():
             self._decide(name, unit, obstacles.get(name))
+        self._keep_moved_files(since)
         plan.uncovered = self._log.uncovered(plan.entries)
         if plan.only is not None:
             self._narrow(plan.only)
@@ -84,12 +86,20 @@ class _Planner:
                 in_use[names[holder.path]] = f"process {holder.pid} has it open"
         return in_use
 
-    def _only_copies(self, ours: dict[str, Change]) -> dict[str, str]:
-        lost = {change.before.ref for change in ours.values() if is_lost(self._store, change) and change.before}
-        moved = (
-            path for path, change in ours.items() if change.after and is_file(change.after) and change.after.ref in lost
-        )
-        return dict.fromkeys(moved, "it was moved here, and there is no other copy")
+    def _keep_moved_files(self, since: int) -> None:
+        """A file that can't go back to where it was moved from stays where it is."""
+        plan = self._plan
+        stuck = {*plan.left, *plan.partly}
+        origins = {
+            change.before.ref: change.path
+            for change in (self._log.of(plan.entries, since) if stuck else ())
+            if change.path in stuck and change.before and is_file(change.before) and change.after is None
+            if change.before.ref != CHUNKS and change.before != (plan.steps.get(change.path) or change).after
+        }
+        for path, step in list(plan.steps.items()) if origins else ():
+            if step.before and not step.git_dir and (origin := origins.get(step.before.ref)) not in (None, path):
+                why = f"it was moved here from {escape_newlines(plan.name(origin or ''))}, and can't go back"
+                plan.withhold(plan.steps.pop(path), why)
 
     def _decide(self, name: str, unit: Unit, obstacle: str | None) -> None:
         changes = unit.changes
@@ -112,6 +122,8 @@ class _Planner:
         if why is None:
             for change in changes:
                 self._plan.take_back(change, partly=unit.partly)
+            # What the turns deleted before someone else made the path anew has no other place to go.
+            self._plan.withheld |= {old.path: old.before for old in unit.earlier if old.before and not old.after}
         elif not all(map(is_cache, changes)):
             self._plan.leave(name, why, changes)
             if name not in unit.ours | unit.theirs and (database := self._snapshot.state(name)):

@@ -40,12 +40,13 @@ def read_units(
         if name not in units and not (ours or change.git_dir):
             continue
         unit = units.setdefault(name, Unit())
-        if ours and not change.doubtful:
+        if ours and not (change.doubtful and unit.doubt):
             if _was_edited(store, unit):  # so this is as far back as it can go
                 unit.earlier += [*unit.changes, *filter(None, [unit.doubt])]
                 unit.ours = {}
             unit.theirs = {}
             unit.doubt = None
+        if ours and not change.doubtful:
             unit.ours.setdefault(change.path, change).after = change.after
         else:
             unit.last_edit = change.seq

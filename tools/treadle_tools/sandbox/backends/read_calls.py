@@ -16,7 +16,7 @@ from treadle_tools.sandbox.backends.write_calls import proceed
 from treadle_tools.sandbox.policy import Policy
 from treadle_tools.sandbox.writes import WriteLog
 
-_OPENS = {"open": 0, "openat": 1, "openat2": 1}  # with the position of the path. The flags come next
+_OPENS = {"open": 0, "openat": 1}  # with the position of the path. The flags come next
 
 
 def needed(policy: Policy) -> bool:
@@ -47,7 +47,7 @@ def serving_twins(policy: Policy, then: Handler) -> Handler:
             return then(call)
         at = _OPENS[name]
         try:
-            flags = int.from_bytes(call.memory(2, 8), "little") if name == "openat2" else call.arguments[at + 1]
+            flags = call.arguments[at + 1]
             path, status = _target(call, call.integer(0) if at else AT_FDCWD, at)
         except (OSError, OverflowError):  # the kernel will refuse the call too
             return call.answer(proceed=True)

@@ -102,7 +102,9 @@ def build(*, brokered: bool, datagrams: bool = True, watched: tuple[str, ...] = 
     With `reads`, it also answers those that open a file only to read it.
     """
     # io_uring would carry calls past this filter, the keyrings hold credentials, and vsock leads to a VM's host.
-    rules: list[FilterRule] = [(name, [], _ABSENT) for name in ("io_uring_setup", "add_key", "keyctl", "request_key")]
+    # A filter can't read openat2's flags, so each call would wait for Treadle. Programs fall back on openat.
+    absent = ("io_uring_setup", "add_key", "keyctl", "request_key", "openat2")
+    rules: list[FilterRule] = [(name, [], _ABSENT) for name in absent]
     rules.append(("socket", [(0, _ALL, _AF_VSOCK)], _DENY))
     rules += [("ioctl", [(1, _ALL, request)], _DENY) for request in (_TIOCSTI, _TIOCLINUX)]
     if not datagrams:  # each one names its own address, which no filter can read

@@ -11,6 +11,7 @@ from treadle_tools.sandbox.writes import DISCARD, Write, WriteKind, WriteLog
 
 _Place = tuple[int | None, int | None]  # the positions of a folder or descriptor, and of a path
 _Found = tuple[str, os.stat_result | None]
+_NOT_FILES = ("/dev/", "/proc/")
 _MAX_LINKS = 40
 _EXCHANGE = 2
 _EXCLUSIVE = os.O_CREAT | os.O_EXCL
@@ -29,7 +30,6 @@ class _Shape(NamedTuple):
 _SHAPES = {
     "open": _Shape("open", (None, 0), flags=1),
     "openat": _Shape("open", (0, 1), flags=2),
-    "openat2": _Shape("open", (0, 1), flags=2),
     "creat": _Shape("open", (None, 0)),
     **dict.fromkeys(("mkdir", "mknod"), _Shape("make", (None, 0))),
     **dict.fromkeys(("mkdirat", "mknodat"), _Shape("make", (0, 1))),
@@ -90,10 +90,6 @@ def _read(call: Syscall, name: str) -> list[Write]:
     """What the call would change: nothing if it is bound to fail, and two paths if it swaps them."""
     kind, target, source, flags_at, mode_at = _SHAPES[name]
     flags = 0 if flags_at is None else call.arguments[flags_at]
-    if name == "openat2":  # its flags are in a structure, which the filter can't read
-        flags = int.from_bytes(call.memory(2, 8), "little")
-    if kind == "open" and flags_at is not None and not flags & seccomp.WRITING_FLAGS:
-        return []
     exclusive = kind == "make" or (kind == "open" and flags & _EXCLUSIVE == _EXCLUSIVE)
     no_follow = os.O_NOFOLLOW if kind == "open" else AT_SYMLINK_NOFOLLOW
     path, found = _resolve(call, target, follow=kind in ("open", "alter") and not exclusive and not flags & no_follow)
@@ -127,9 +123,11 @@ def _resolve(call: Syscall, place: _Place, *, follow: bool) -> _Found:
             name = os.readlink(f"{process}/fd/{number}") + slash + rest
             if not name.startswith("/"):
                 break
-        if name.startswith(("/dev/", "/proc/")):
+        if name.startswith(_NOT_FILES):
             break
         path, found = _look(f"{process}/root" if name.startswith("/") else start, name)
+        if path.startswith(_NOT_FILES):
+            break
         if not (follow and found and stat.S_ISLNK(found.st_mode)):
             return path, found
         name = os.path.join(os.path.dirname(path), os.readlink(f"{process}/root{path}"))
