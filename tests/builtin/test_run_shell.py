@@ -34,7 +34,9 @@ def asked(machine):
 def test_results(machine):
     write(machine.root / "old")
     assert call(machine, "true") == Output("[no output]", footer="[no output]")
-    assert call(machine, "echo hi; exit 3") == Output("hi\n[exit 3]", True, summary="exit 3", footer="[exit 3]")
+    assert call(machine, "echo hi; exit 3") == Output(
+        "hi\n[exit 3]", True, summary="exit 3", footer="[exit 3]", exit_code=3
+    )
     assert call(machine, "touch a b; rm old").summary == "changed 2 files, deleted 1"
     assert machine.shown == ["hi\n"]
 

@@ -12,7 +12,8 @@ from support.terminal import CTRL_C, CTRL_D, ESC, SHIFT_TAB, UP, Terminal
 def said(server):
     """The user's words in the last request."""
     messages = [message for message in server.requests[-1]["messages"] if message["role"] == "user"]
-    return [block["text"] for message in messages for block in message["content"] if block["type"] == "text"]
+    texts = [block["text"] for message in messages for block in message["content"] if block["type"] == "text"]
+    return [words for words in texts if not words.startswith("<treadle>")]
 
 
 def test_a_message_typed_before_the_prompt_is_up_is_sent(treadle, server):

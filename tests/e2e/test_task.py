@@ -39,6 +39,8 @@ def test_a_turn_reads_writes_and_answers(treadle, server):
         "sandbox": "",
         "session": "",
         "verify": None,
+        "draft": None,
+        "attempts": [],
         "exit": 0,
     }
     assert result["sandbox"] in ("bubblewrap", "landlock", "seatbelt")
