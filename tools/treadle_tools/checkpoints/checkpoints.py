@@ -167,7 +167,7 @@ class Checkpoints:
         keys = None
         if paths:
             await self._layout()
-            written = [key_of(recorder.root, os.path.realpath(path)) for path in paths]
+            written = [key_of(recorder.root, os.path.join(os.path.realpath(path.parent), path.name)) for path in paths]
             keys = [above for key in written for above in lineage(key) if recorder.tree.covers(above)]
             if not all(map(recorder.tree.covers, written)):
                 effect.notes.append("Undo doesn't cover files outside the workspace.")

@@ -111,9 +111,7 @@ async def apply(workspace: Workspace, steps: Sequence[Step]) -> None:
     root = workspace.root
     paths = {root / step.path for step in steps}
     paths |= {path.with_name(versions.SCRATCH_NAME) for path in paths}
-    # A path stands for what it leads to, so a change to a link itself takes a look at the whole workspace.
-    links = any(version and stat.S_ISLNK(version.mode) for step in steps for version in (step.now, step.result))
-    async with workspace.checkpoints.track(trusted=True, opaque=True) if links else workspace.checkpoints.track(*paths):
+    async with workspace.checkpoints.track(*paths):
         await finish_in_thread(write_steps, root, steps)
 
 
