@@ -127,3 +127,33 @@ def test_a_python_behind_a_chain_of_links_through_hidden_folders(machine, tier):
         path.unlink()
         path.symlink_to(machine.home / target if link.startswith(".") else target)
     assert machine.run(tier, ".venv/bin/python").output == "started\n"
+
+
+@with_namespaces
+def test_a_cache_folder_on_another_disk_and_a_link_left_where_a_mount_goes(machine, tier):
+    disk = write(machine.folder / "disk/cache/browser", "canary").parent
+    (machine.home / ".cache").symlink_to(disk)
+    (outside := machine.folder / "outside").mkdir()
+    assert machine.run(tier, f"ln -s {outside} ~/.cache/huggingface").exit_code == 0
+    machine.new_session()
+    write(disk / "huggingface/hub/model", "theirs\n")
+    assert machine.run(tier, "cat ~/.cache/huggingface/hub/model ~/.cache/browser 2>&-").output == "theirs\n"
+    assert os.listdir(outside) == []
+
+
+@every_tier
+def test_a_hidden_folder_holds_on_every_tier_and_the_home_folders_dot_files_too(machine, tier, monkeypatch):
+    monkeypatch.setenv("HOME", str(machine.home))
+    machine.root = machine.home
+    write(machine.home / "people/list", "canary"), write(machine.home / ".config/some-app/login", "canary")
+    machine.grants.add(Grant("commands"))
+
+    async def session():
+        async with machine.tools(tier, hide=["people/"]) as call:
+            text = (await call(run_shell, command="cat people/list .config/*/*; echo > people/list")).text
+            with pytest.raises(Denied):
+                await call(read_file, path=".config/some-app/login")
+            return text
+
+    assert "canary" not in asyncio.run(session())
+    assert (machine.home / "people/list").read_text() == "canary"

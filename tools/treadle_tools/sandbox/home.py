@@ -75,6 +75,12 @@ class Home:
                 return moved + name.removeprefix(usual)
         return f"{Path.home()}/{name}"
 
+    def cache_home(self) -> list[Path]:
+        """The folder in which any program may keep a cache, unless a private one can't be put in its place."""
+        path = self._follow(self.at(".cache"))
+        is_shared = self.path.is_relative_to(path) or path == Path("/tmp").resolve()
+        return [path] if not is_shared and (path.is_relative_to(self.path) or path.is_dir()) else []
+
     def _existing(self, paths: Iterable[str | Path]) -> list[Path]:
         wide = [path for home in self.folders for path in (home, *home.parents)]
         wide += [home / name for home in self.folders for name in (".local", ".local/share", ".config", ".cache")]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import os
+import stat
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -142,7 +143,8 @@ class Policies:
         private = {
             place: folder
             for place, folder in self._home.private.items()
-            if not _under(place, writable) and (_level(rules, place) == "hidden" or place in self._home.read)
+            if not _under(place, [self._shown_at, *writable])
+            and (_level(rules, place) == "hidden" or place != self._home.user.path)
         }
         rules |= {place: _level(rules, place) for place in private}
 
@@ -231,7 +233,12 @@ def _make_mount_points(policy: Policy) -> Iterable[Path]:
             relative = path.relative_to(above)
             if path not in policy.links and not (path in policy.private or os.path.lexists(policy.real(path))):
                 continue
-            with suppress(FileExistsError), open_parent(folder, str(relative), create=True) as (parent, name):
+            if path not in policy.links:
+                _clear_the_way(folder, relative)
+            with (
+                suppress(FileExistsError, NotADirectoryError),
+                open_parent(folder, str(relative), create=True) as (parent, name),
+            ):
                 if path in policy.links:
                     os.symlink(policy.links[path], name, dir_fd=parent)
                     continue
@@ -240,6 +247,15 @@ def _make_mount_points(policy: Policy) -> Iterable[Path]:
                     os.mkdir(name, dir_fd=parent)
                 else:
                     os.mknod(name, dir_fd=parent)
+
+
+def _clear_the_way(folder: Path, relative: Path) -> None:
+    """Remove a link that stands where a mount point must, or on the way to it."""
+    for step in (*reversed(relative.parents[:-1]), relative):
+        with suppress(FileNotFoundError), open_parent(folder, str(step)) as (parent, name):
+            mode = os.lstat(name, dir_fd=parent).st_mode
+            if stat.S_ISLNK(mode) or (step != relative and not stat.S_ISDIR(mode)):
+                os.unlink(name, dir_fd=parent)
 
 
 def _is_within_open(rules: dict[Path, Level], path: Path, folders: list[Path]) -> bool:

@@ -81,8 +81,8 @@ class PrivateHome:
         self.variables["HOME"] = str(Path.home())
         self.view.private[home] = self.folder
         self._copy_settings(self.user.at)
-        if (place := Path(self.user.at(".cache"))).resolve().is_relative_to(home):
-            self.view.private[place.resolve()] = self._keep(".cache")
+        for place in self.user.cache_home():
+            self.view.private[place] = self._keep(".cache")
         theirs = {cache.name for cache in self.user.caches}
         for name in self._cache_names():
             if name not in theirs and (place := Path(self.user.at(name))).is_relative_to(Path.home()):

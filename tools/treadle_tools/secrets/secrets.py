@@ -189,9 +189,9 @@ class Secrets:
 
     def _holds_secret(self, path: Path, stamp: _Stamp) -> bool:
         """For a file with any other name."""
-        if not stamp or stamp[1] > MAX_READ_BYTES or os.path.islink(path):
+        if not stamp or not 0 < stamp[1] <= MAX_READ_BYTES:
             return False
-        text = _text(path)
+        text = os.fsdecode(read_start(path.parent, path.name, MAX_READ_BYTES) or b"")
         hinted = names.hints_at_secret(f"{path.parent.name}/{path.name}")
         if not (hinted or values.may_hold_secret(text)):
             return False

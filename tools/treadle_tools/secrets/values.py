@@ -9,7 +9,7 @@ from base64 import b64decode
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from itertools import chain, pairwise
 
 from treadle_tools.disk.linear_regex import Matcher, matcher
@@ -101,7 +101,7 @@ def may_hold_secret(text: str) -> bool:
 
 @cache
 def _suspect() -> Matcher:
-    setting = r"""(?i:secret|token|pass|pwd|key|auth|credential|salt|pat|sig|cookie)\w*["']?\s*[=:>]\s*["']?\S{12}"""
+    setting = r"""(?i:secret|token|pass|pwd|key|auth|credential|salt|pat(?-u:\b)|sig|cookie)\w*["']?\s*[=:>]\s*["']?[^\s"']{12}"""
     return matcher(
         rf"(?-u:\b)(?:{PREFIX})\S{{16}}|PRIVATE KEY|://[^\s/]+@|(?i:authorization)|{setting}".replace(
             "\\w", "[[:word:]]"
@@ -180,6 +180,8 @@ def holds_secret(name: str, value: str) -> bool:
 
 def looks_random(value: str) -> bool:
     """Whether some stretch of it falls into pieces too short to be words."""
+    if re.search(r"(?i)[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}", value):
+        return len(set(value)) > 5
     for run in re.findall(r"[A-Za-z0-9]{8,}", value):
         pieces = re.findall(_WORD, run)
         in_words = sum(len(piece) for piece in pieces if len(piece) > 3 and re.match(_SPOKEN, piece))
@@ -195,6 +197,7 @@ def _is_pronounceable(run: str) -> bool:
     return sum(one != next_one for one, next_one in pairwise(vowels)) > len(run) * 0.5
 
 
+@lru_cache(maxsize=4096)
 def _words(name: str) -> str:
     return re.sub(r"(?<=[a-z])(?=[A-Z])|[.-]", "_", name).lower()
 
@@ -207,10 +210,15 @@ def _logins(text: str) -> Iterator[Found]:
                 yield Found(value, login.start(group), login[0], sure=looks_random(value))
 
 
+@lru_cache(maxsize=4096)
+def _fits(pattern: str, words: str) -> bool:
+    return bool(re.search(pattern, words))
+
+
 def _names_a_secret(words: str, value: str = "") -> bool:
-    if not re.search(_SECRET_NAME, words) or re.search(_OPEN_NAME, words):
+    if not _fits(_SECRET_NAME, words) or _fits(_OPEN_NAME, words):
         return False
-    return not re.search(_PLAIN_NAME, words) or words.startswith("pass") or looks_random(value)
+    return not _fits(_PLAIN_NAME, words) or words.startswith("pass") or looks_random(value)
 
 
 def _is_path(value: str) -> bool:
@@ -224,7 +232,7 @@ def _in_setting(
     if re.fullmatch(_NO_VALUE, value) or name in ("PWD", "OLDPWD") or value.startswith("-----") or _is_path(value):
         return
     words = _words(name)
-    is_plain = re.search(f"{_OPEN_NAME}|{_PLAIN_NAME}", words)
+    is_plain = _fits(_OPEN_NAME, words) or _fits(_PLAIN_NAME, words)
     address = re.match(r"[\w+:]+://[^/?]*", value)
     is_single = not address and not value.startswith(('{"', "{\\"))
     if is_single and _names_a_secret(words, value):
