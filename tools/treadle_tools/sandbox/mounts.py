@@ -3,10 +3,9 @@
 import os
 import re
 import stat
-from collections.abc import Iterator
 from pathlib import Path
 
-from treadle_tools.sandbox.policy import TMP, Level, Policy
+from treadle_tools.sandbox.policy import TMP, Policy
 from treadle_tools.secrets.names import STAND_IN
 
 # An operation and its arguments, named as bubblewrap's options are: ("ro-bind", source, place), ("tmpfs", place).
@@ -33,10 +32,9 @@ def plan(policy: Policy) -> list[Mount]:
         ("dev", "/dev"),
         ("proc", "/proc"),
     ]
-    fresh: dict[Path, Level] = dict.fromkeys(fresh_folders(policy), "hidden")
-    rules = dict(sorted((fresh | policy.rules).items(), key=lambda rule: str(rule[0]))) if fresh else policy.rules
+    fresh = policy.fresh_folders
     emptied = []
-    for path, level in rules.items():
+    for path, level in policy.mount_points.items():
         place = str(path)
         source = policy.sources.get(path, path)
         mode = _mode(source)
@@ -45,7 +43,7 @@ def plan(policy: Policy) -> list[Mount]:
         elif (not mode and path not in fresh) or stat.S_ISLNK(mode) or place == "/":
             continue
         elif path == TMP and level == "hidden":
-            mounts += _private_tmp(policy, {TMP / other.relative_to(TMP).parts[0] for other in _inside(policy, TMP)})
+            mounts += _private_tmp(policy)
         elif level == "write" and place.startswith("/dev/"):
             mounts.append(("dev-bind", place, place))
         elif level in ("read", "write"):
@@ -55,28 +53,10 @@ def plan(policy: Policy) -> list[Mount]:
             emptied.append(place)
         else:
             mounts.append(("ro-bind", str(policy.twins.get(path, cover(policy))), place))
-    for path, target in policy.links.items():
-        if str(next(above for above in path.parents if above in rules)) in emptied:
-            mounts.append(("symlink", target, str(path)))
+    for place in emptied:
+        mounts += [("symlink", target, path) for path, target in policy.links_under.get(place, ())]
     mounts += [("ro-bind", str(cover(policy)), str(path)) for path in _host_sockets(policy)]
     return mounts + [("remount-ro", place) for place in emptied]
-
-
-def fresh_folders(policy: Policy) -> Iterator[Path]:
-    """The folders in /tmp and the home folder that lead to a mount. They stand for the user's, so they are read-only.
-
-    Dot-folders are left out, as tools write there.
-    """
-    for top in {TMP, *policy.private}:
-        if policy.rules.get(top) == "hidden":
-            for path in _inside(policy, top):
-                first, *rest = path.relative_to(top).parts
-                if rest and (top == TMP or (path not in policy.private and not first.startswith("."))):
-                    yield top / first
-
-
-def _inside(policy: Policy, folder: Path) -> list[Path]:
-    return [path for path in policy.rules if str(path).startswith(f"{folder}/")]
 
 
 def surroundings(policy: Policy) -> object:
@@ -84,11 +64,11 @@ def surroundings(policy: Policy) -> object:
     return _host_sockets(policy), policy.writes or policy.session_files()
 
 
-def _private_tmp(policy: Policy, taken: set[Path]) -> list[Mount]:
+def _private_tmp(policy: Policy) -> list[Mount]:
     session = policy.scratch / "tmp"
     if policy.writes:
         return [("bind", str(session), str(TMP))]
-    names = [name for name in policy.session_files() if TMP / name not in taken]
+    names = [name for name in policy.session_files() if TMP / name not in policy.mount_points]
     return [("tmpfs", str(TMP)), *(("symlink", str(session / name), str(TMP / name)) for name in names)]
 
 

@@ -66,6 +66,35 @@ class Policy:
         rule = self.rule_over(path) if self.sources else path
         return self.sources[rule] / path.relative_to(rule) if rule in self.sources else path
 
+    @cached_property
+    def fresh_folders(self) -> frozenset[Path]:
+        """The folders in /tmp and the home folder that lead to a mount. They stand for the user's, so are read-only.
+
+        Dot-folders in the home folder are left out, as tools write there.
+        """
+        fresh = set()
+        for top in (top for top in (TMP, *self.private) if self.rules.get(top) == "hidden"):
+            for path in (path for path in self.rules if _under(path.parent, [top])):
+                first, *rest = path.relative_to(top).parts
+                if rest and (top == TMP or (path not in self.private and not first.startswith("."))):
+                    fresh.add(top / first)
+        return frozenset(fresh)
+
+    @cached_property
+    def mount_points(self) -> dict[Path, Level]:
+        """The rules and the fresh folders, parents first."""
+        fresh: dict[Path, Level] = dict.fromkeys(self.fresh_folders, "hidden")
+        return dict(sorted((fresh | self.rules).items()))
+
+    @cached_property
+    def links_under(self) -> dict[str, list[tuple[str, str]]]:
+        """The links and their targets, by the mount point that each lies under."""
+        found: dict[str, list[tuple[str, str]]] = {}
+        for path, target in self.links.items():
+            above = next(above for above in path.parents if above in self.mount_points)
+            found.setdefault(str(above), []).append((str(path), target))
+        return found
+
     def session_files(self) -> list[str]:
         """What a throwaway temporary folder links to, so that a command that reads finds what an earlier one left."""
         return sorted(os.listdir(self.scratch / "tmp"))[:_MAX_LINKS]

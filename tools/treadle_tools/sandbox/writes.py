@@ -11,7 +11,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal, Protocol
 
-from treadle_tools.sandbox import mounts
 from treadle_tools.sandbox.policy import TMP, Policy
 
 DISCARD = -1  # an answer to an open: it succeeds, and what is written goes nowhere
@@ -114,7 +113,7 @@ class WriteLog:
         policy = self.policy
         writable = {str(path).rstrip("/"): level == "write" for path, level in policy.rules.items()}
         if self._private_tmp:
-            writable = dict.fromkeys(map(str, mounts.fresh_folders(policy)), False) | writable | {str(TMP): True}
+            writable = dict.fromkeys(map(str, policy.fresh_folders), False) | writable | {str(TMP): True}
             writable |= dict.fromkeys(map(str, policy.private), policy.writes)
         elif not policy.writes:  # its throwaway folder is in here
             writable[str(policy.scratch)] = True

@@ -101,7 +101,8 @@ def may_hold_secret(text: str) -> bool:
 
 @cache
 def _suspect() -> Matcher:
-    setting = r"""(?i:secret|token|pass|pwd|key|auth|credential|salt|pat(?-u:\b)|sig|cookie)\w*["']?\s*[=:>]\s*["']?[^\s"']{12}"""
+    name = r"(?i:secret|token|pass|pwd|key|auth|credential|salt|pat(?-u:\b)|sig|cookie)\w*"
+    setting = name + r"""["']?\s*[=:>]\s*["']?[^\s"']{12}"""
     return matcher(
         rf"(?-u:\b)(?:{PREFIX})\S{{16}}|PRIVATE KEY|://[^\s/]+@|(?i:authorization)|{setting}".replace(
             "\\w", "[[:word:]]"
