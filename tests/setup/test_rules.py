@@ -76,6 +76,34 @@ def test_a_denied_path_is_closed_to_scripts_too_with_no_trust(project):
     assert result.changed == [] and (project.root / "frozen.txt").read_text() == "cold"
 
 
+def test_a_rule_on_what_builds_need_keeps_only_the_models_tools_out(project):
+    denied = ["Read(./node_modules/**)", "Read(dist/**)", "Read(*.lock)", "Edit(go.sum)", "Read(dist/keys/**)"]
+    project.write(rules(deny=denied) | {"dist/keys/a": "canary", "dist/old": "bulk", "a.lock": "bulk", "go.sum": ""})
+    project.write({"node_modules/x/build.sh": "wc -c < a.lock | tee dist/new go.sum # bulk"})
+    looks = [
+        call("read_file", path="dist/old"),
+        shell("head -n 9 a.lock"),
+        call("write_file", path="go.sum", content=""),
+    ]
+    finds = [call("search", pattern="b.lk|can.ry", ignored=True), call("list_files")]
+    result = project.run([*looks, *finds], shell("sh node_modules/x/build.sh; cat dist/k*/a"), trusted=False)
+    assert all("forbids it" in text for text in project.results[:3]) and "a.lock" not in "".join(project.results[3:])
+    assert result.changed == ["dist/new", "go.sum"] and (project.root / "dist/new").read_text() == "4\n"
+    assert not project.scripted.saw("bulk") and not project.scripted.saw("canary")
+
+
+@pytest.mark.parametrize(
+    ("spared", "texts"),
+    [
+        (True, "Read(**/.venv/**) Read(./**/*.min.js) Read(pnpm-lock.yaml) Read(.git/**) Read(/vendor/) Edit(dist/**)"),
+        (False, "Read(.env*) Read(env/**) Read(build/*.pem) Read(.git/config) Read(//srv/out/**) Edit(vendor/**)"),
+    ],
+)
+def test_which_paths_builds_need(spared, texts):
+    for text in texts.split():
+        assert parse_rule("deny", text, ROOT / "settings", project=ROOT, working=ROOT).spares_builds == spared, text
+
+
 def test_an_allowance_needs_trust_and_never_opens_the_sandbox(project):
     project.write(rules(allow=["Bash", "Read(//etc/**)"], additionalDirectories=[str(project.home)]))
     assert project.run(shell("touch a", access="write"), mode="ask", trusted=False).status == "blocked"

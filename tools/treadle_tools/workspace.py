@@ -136,6 +136,7 @@ class Workspace:
         other = Workspace(root, options if publish else replace(options, publish=()), grants or self.grants, self._ask)
         other.secrets.hidden.inherit(self.secrets.hidden)
         other.files.guard.read_only.inherit(self.files.guard.read_only)
+        other.files.guard.unlisted.inherit(self.files.guard.unlisted)
         return other
 
     def hide(self, patterns: Iterable[str], base: Path | None = None) -> None:
@@ -173,7 +174,7 @@ class Workspace:
         guard.view = view
         guard.hidden.append(view.origin)
         guard.readable += [*view.layers, *view.readable, *(view.origin / heavy for heavy in view.heavy)]
-        for patterns in (self.secrets.hidden, guard.read_only):
+        for patterns in (self.secrets.hidden, guard.read_only, guard.unlisted):
             patterns.stand_in(self.root, view.origin)
 
     async def guarded(self) -> tuple[Path, ...]:

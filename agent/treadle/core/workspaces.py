@@ -55,7 +55,9 @@ def build_workspace(
 def _close_denied_paths(workspace: Workspace, setup: Setup) -> None:
     """And keep the agent from lifting a rule or a hook for the next session, by changing its file."""
     for rule in setup.rules:
-        if rule.effect == "deny" and rule.folder:
+        if rule.spares_builds and rule.folder:
+            workspace.files.guard.unlisted.add([rule.pattern] if rule.on_reading else [], rule.folder)
+        elif rule.effect == "deny" and rule.folder:
             close = workspace.hide if rule.on_reading else workspace.deny_writes
             close([rule.pattern], rule.folder)
     guards = {rule.source for rule in setup.rules if rule.effect != "allow"} | {hook.source for hook in setup.hooks}

@@ -35,9 +35,10 @@ def judge(rules: Sequence[Rule], call: CallStarted, places: Places) -> Deny | Ad
     if not (rule := deciding_rule(rules, call.name, call.arguments, places.start)):
         return None
     if rule.effect == "deny":
-        return Deny(
-            f"Not done: the rule {rule.text} in {places.shown(rule.source)} forbids it. Don't work around this."
+        advice = "Don't work around this." + (
+            " Builds and tests can still use that path." if rule.spares_builds else ""
         )
+        return Deny(f"Not done: the rule {rule.text} in {places.shown(rule.source)} forbids it. {advice}")
     if rule.effect == "ask":
         name = rule.text if rule.pattern else f"{rule.tool}(*)"
         return Adjust(confirm=question(call, f"the rule {rule.text} asks", name))
@@ -60,7 +61,9 @@ def unasked(call: CallStarted) -> Adjust:
 
 def _finding(rule: Rule) -> Finding:
     remark = ""
-    if rule.effect == "deny" and rule.folder:
+    if rule.spares_builds:
+        remark = "for the model's file tools only, as builds need it"
+    elif rule.effect == "deny" and rule.folder:
         remark = "held for commands too"
     elif rule.effect != "allow" and rule.on_commands:
         remark = "goes by the command's text, so it is no wall"

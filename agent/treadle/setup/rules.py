@@ -3,12 +3,13 @@
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Literal
 from urllib.parse import urlsplit
 
+from treadle.setup.build_paths import builds_need
 from treadle.setup.findings import Malformed, Unusable
 from treadle.setup.tool_names import is_known, is_named
 from treadle_tools.output import Arguments
@@ -35,6 +36,7 @@ class Rule:
     pattern: str  # empty for every call; for a path, a .gitignore rule that starts from `folder`
     folder: Path | None = None  # set if the pattern is a path
     paths: PathPatterns | None = field(default=None, compare=False)
+    spares_builds: bool = False  # it denies a path that builds need, so the sandbox leaves that open to commands
 
     @property
     def on_reading(self) -> bool:
@@ -46,6 +48,9 @@ class Rule:
 
     def matches(self, tool: str, arguments: Arguments, cwd: Path) -> bool:
         """For a compound command, whether any part matches."""
+        if tool == "run_shell" and self.spares_builds and self.tool == "Read":
+            printed = _printed_files(str(arguments.get("command", "")))
+            return any(self.matches("read_file", {"path": path}, cwd) for path in printed)
         if not self._is_for(tool) or not self.pattern:
             return self._is_for(tool)
         if self.paths:
@@ -84,7 +89,9 @@ def parse_rule(effect: Effect, text: object, source: Path, *, project: Path, wor
         if pattern.startswith("!"):
             raise Malformed("an exception with ! is not supported")
         pattern, folder = _anchored(pattern, project, working)
-        return Rule(effect, text, source, tool, pattern, folder, path_patterns([pattern], folder))
+        rule = Rule(effect, text, source, tool, pattern, folder, path_patterns([pattern], folder))
+        in_project = effect == "deny" and folder in (project, working)
+        return replace(rule, spares_builds=in_project and builds_need(pattern, to_read=rule.on_reading))
     if not any(is_named(name, tool) for name in ("run_shell", "web_fetch", "delegate")):
         raise Unusable(f"a rule for {tool} takes no pattern")
     return Rule(effect, text, source, tool, pattern)
@@ -133,6 +140,13 @@ def _anchored(pattern: str, project: Path, working: Path) -> tuple[str, Path]:
 
 def _parts(command: str) -> list[str]:
     return [part for found in _SIMPLE_COMMAND.findall(command) if (part := " ".join(found.split()))]
+
+
+def _printed_files(command: str) -> list[str]:
+    """What a command plainly puts before the model, in place of a call of read_file."""
+    program, *words = command.split() or [""]
+    plain = program in ("cat", "head", "tail") and not re.search(r"[|>;&\n]", command)
+    return [word.strip("'\"") for word in words] if plain else []
 
 
 def _without_preamble(command: str) -> str:

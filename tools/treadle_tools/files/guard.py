@@ -69,6 +69,7 @@ class PathGuard:
         # Beyond the workspace everything is restricted anyway, so a hidden folder that holds it is left out.
         self.hidden = [folder for folder in map(_real, hidden) if not self.root.is_relative_to(folder)]
         self.read_only = PathPatterns()  # the user's own choice of paths that no tool may change
+        self.unlisted = PathPatterns()  # and of those that listings and searches pass over
         self.view: View | None = None  # set for a private copy
         self.tmp: Path | None = None  # the folder that commands have for /tmp
         self._secrets = secrets

@@ -71,7 +71,7 @@ class PathPatterns:
         if self._rules:
             text = str(path)
             for end in [*(slash.start() for slash in re.finditer("/", text) if slash.start()), len(text)]:
-                if self._fits(text[:end], end < len(text) or os.path.isdir(text)):
+                if self.fits(text[:end], end < len(text) or os.path.isdir(text)):
                     return text[:end]
         return None
 
@@ -85,7 +85,7 @@ class PathPatterns:
         found = (path for base, depth in depths.items() for path in self._search(base, depth))
         return {Path(os.path.realpath(path)) for path in found}
 
-    def _fits(self, path: str, is_folder: bool) -> bool:
+    def fits(self, path: str, is_folder: bool) -> bool:
         if self._copy.startswith(f"{path}/"):
             return False
         path = self._as_in_origin(path)
@@ -99,9 +99,9 @@ class PathPatterns:
 
     def _search(self, base: str, depth: float) -> Iterator[str]:
         for folder, folders, files in os.walk(base):
-            inner = [name for name in folders if not self._fits(os.path.join(folder, name), True)]
+            inner = [name for name in folders if not self.fits(os.path.join(folder, name), True)]
             yield from (os.path.join(folder, name) for name in {*folders} - {*inner})
-            yield from (path for name in files if self._fits(path := os.path.join(folder, name), False))
+            yield from (path for name in files if self.fits(path := os.path.join(folder, name), False))
             deeper = os.path.join(folder, "").count("/") - base.count("/") + 1 < depth
             folders[:] = [name for name in inner if deeper and name not in _UNSEARCHED]
 

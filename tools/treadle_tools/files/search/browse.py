@@ -28,6 +28,7 @@ class Browser:
     def __post_init__(self) -> None:
         self._top = os.path.join(self.start.path, "")
         self._hidden = set(map(str, self.guard.hidden))
+        self._unlisted = self.guard.unlisted or None
         # Whoever names an ignored folder wants what is in it.
         self.inherited = (not self.with_ignored and Ignores.above(self.start.path, self.guard.root)) or Ignores()
 
@@ -56,6 +57,8 @@ class Browser:
                 if (only is not None and path not in only) or entry.name == ".git":
                     continue
                 if self._hidden and self._top + prefix + entry.name in self._hidden:
+                    continue
+                if self._unlisted and self._unlisted.fits(self._top + prefix + entry.name, is_folder):
                     continue
                 if rules.runs and rules.ignore(self._top + path):
                     self.ignored.append(path)
