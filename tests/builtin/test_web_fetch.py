@@ -220,7 +220,7 @@ def test_through_the_command_it_needs_a_grant_and_hides_secrets(treadle, server,
     server.script(
         call("web_fetch", url="http://docs.example/"), "No.", call("web_fetch", url=f"http://{site.address}/")
     )
-    blocked = treadle.task()
+    blocked = treadle.task("--allow-host", site.address)
     assert (blocked["status"], blocked["denied"][0]["flag"]) == ("blocked", "--allow-host docs.example:80")
     assert treadle.task("--allow-host", site.address)["status"] == "done"
     assert server.results()[0]["content"].startswith("Debug: ") and not server.saw("7f3a9c1e5b")

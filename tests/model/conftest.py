@@ -15,7 +15,7 @@ class Session:
     def __init__(self, root):
         self.root = root
 
-    def run(self, *items, decisions=(), own=(), **settings):
+    def run(self, *items, decisions=(), own=(), interactive=False, **settings):
         """The last turn's result."""
 
         async def turns():
@@ -28,6 +28,7 @@ class Session:
                 return result
 
         self.person = Person(decisions)
+        self.person.interactive = interactive
         return asyncio.run(turns())
 
     def events(self, kind):

@@ -4,13 +4,14 @@ import asyncio
 
 import pytest
 
+from support.cache import Cache
 from support.server import Failure, Reply, call, text
 from treadle.core.frontend import Decision
 from treadle.features import keep_warm
 from treadle_tools.tool import tool
 
 CACHED = {"input_tokens": 0, "output_tokens": 0, "cache_read_input_tokens": 100_000}
-PERSON = {"decisions": [Decision(True)]}
+PERSON = {"decisions": [Decision(True)], "interactive": True}
 
 
 @pytest.fixture(autouse=True)
@@ -42,6 +43,30 @@ def test_a_long_call_is_bridged_by_the_same_request_which_the_turn_pays_for(sess
     assert reads(server)[:7] == [server.requests[0] | {"max_tokens": 1}] * 7
     assert server.requests[8]["max_tokens"] > 1 and len(server.requests[8]["messages"]) == 3
     assert (result.steps, result.cost_usd) == (2, pytest.approx(9 * 0.02))
+    assert session.harness.session.keep_warm_usd == pytest.approx(7 * 0.02)
+
+
+def test_a_delegates_cache_is_kept_until_it_ends(session, server, monkeypatch):
+    monkeypatch.setattr(keep_warm, "_reads_that_pay", lambda info, usage: 1000 * (usage.input_tokens == 0))
+    monkeypatch.setattr(keep_warm, "MARGIN", keep_warm.LIFETIME - 0.1)
+    steps = iter([call("delegate", task="Wait."), Reply([call("run_shell", command="sleep 1")], usage=CACHED)])
+    done = server.otherwise
+    server.otherwise = lambda body: done if body["max_tokens"] == 1 else next(steps, done)
+    counts = []
+
+    async def count(_):
+        await asyncio.sleep(0.3)
+        counts.append(len(reads(server)))
+
+    session.run("Go.", count, count)
+    assert counts[0] == counts[1] > 0 and "Go." not in str(reads(server)[0]["messages"])
+
+
+def test_a_refused_read_changes_no_later_request(session, server):
+    refusal = Failure(400, "max_tokens must be greater than the thinking budget", "invalid_request_error")
+    server.script(Reply([text("Done.")], usage=CACHED), refusal)
+    session.run("Go.", lambda _: pause(server, 1), "Again.", **PERSON)
+    assert server.requests[2]["max_tokens"] > 1 and all("thinking" in body for body in server.requests)
 
 
 @pytest.mark.parametrize(
@@ -53,6 +78,8 @@ def test_a_long_call_is_bridged_by_the_same_request_which_the_turn_pays_for(sess
         (PERSON, [Reply([text("Done.")], usage=CACHED), "A miss."], 1),
         (PERSON, [Reply([text("Done.")], usage=CACHED), Failure(500)], 1),
         (PERSON | {"max_cost": 0.05}, [], 2),
+        (PERSON | {"max_steps": 1}, [], 7),
+        (PERSON | {"model": "claude-opus-5"}, [], 5),  # a read is dearer beside a miss
     ],
 )
 def test_between_turns_it_goes_on_only_while_it_pays(session, server, options, script, expected):
@@ -66,17 +93,27 @@ def test_between_turns_it_goes_on_only_while_it_pays(session, server, options, s
     [
         (PERSON, lambda harness: harness.switch_session(None)),
         (PERSON, lambda harness: harness.model.switch("haiku")),
-        ({}, lambda _: asyncio.sleep(0)),
+        ({"decisions": [Decision(True)]}, lambda _: asyncio.sleep(0)),
     ],
-    ids=["another session", "another model", "nobody there"],
+    ids=["another session", "another model", "nobody stays"],
 )
 def test_what_ends_it(session, server, options, change, monkeypatch):
-    monkeypatch.setattr(keep_warm, "MAX_READS", 1000)
+    monkeypatch.setattr(keep_warm, "_reads_that_pay", lambda *_: 1000)
     counts = []
 
     async def count(_):
         await pause(server, 0)
         counts.append(len(reads(server)))
 
-    session.run("Go.", lambda _: pause(server, len(options)), change, count, count, **options)
+    session.run("Go.", lambda _: pause(server, "interactive" in options), change, count, count, **options)
     assert counts[0] == counts[1]
+
+
+def test_by_the_caches_rules_a_read_bridges_a_pause_and_the_next_turn_finds_it_all(session, server):
+    session.run("One. " * 1000, "Two.", let_cache_expire=True)
+    first, second = server.requests
+    kept, lapsed = Cache(), Cache()
+    written = kept.usage(first, 0)["cache_creation_input_tokens"]
+    lapsed.usage(first, 0)
+    assert kept.usage(first | {"max_tokens": 1}, 240)["cache_read_input_tokens"] == written > 2000
+    assert [cache.usage(second, 500)["cache_read_input_tokens"] for cache in (kept, lapsed)] == [written, 0]

@@ -302,16 +302,10 @@ def test_the_command_runs_both_apis_and_hides_their_keys(treadle, openai):
     treadle.write("log", " ".join(treadle.env[name] for name in keys))
     for provider, openai.dialect in (("openai", "openai"), ("openai-chat", "ollama")):
         openai.script([thinking("Hm."), shell("env; cat log")])
-        result = treadle.task("--model", f"{provider}:{GPT}", "--allow-env", "*_KEY,OPENAI_API_KEY")
+        result = treadle.task("--model", f"{provider}:{GPT}", "--allow-env", "*_KEY")
         assert (result["status"], result["cost_usd"]) == ("done", 0.0006)
     assert not openai.saw("OPENAI_API_KEY=") and not openai.saw("GEMINI_API_KEY=")
     assert not openai.saw("plainword") and not any("plainword" in log.read_text() for log in treadle.logs())
-
-
-def test_the_key_of_a_provider_that_is_not_in_use_can_be_given_to_commands_by_name(session, server, openai):
-    server.script(shell('echo "${#OPENAI_API_KEY} $OPENAI_API_KEY."'))
-    session.run(allow_secret=("OPENAI_API_KEY",))
-    assert server.results()[0]["content"].startswith("18 ") and not server.saw("made-up-openai-key")
 
 
 def test_the_servers_own_charge_is_reported_for_a_model_that_nobody_lists(session, openai):

@@ -13,6 +13,7 @@ from treadle.model.recording import Recording
 
 ALLOWED = {"allow_tool": ("web_search",)}
 PAGE = {"type": "web_search_result", "url": "https://example.com/a", "title": "The\nnotes", "encrypted_content": "x"}
+HOOK = {"type": "command", "command": "true"}
 REPORT = "It is 3.2.\n\nSources:\n- The notes https://example.com/a"
 
 
@@ -66,9 +67,41 @@ def test_a_search_where_nothing_may_change(session, server, mode, grant, searche
     assert (session.events(CallFinished)[0].text == REPORT) == searched
 
 
+def test_with_nobody_to_ask_the_web_is_not_offered_and_blocks_nothing(session, server):
+    server.script([search(), call("web_fetch", url=server.url)])
+    result = session.run()
+    assert (result.status, result.denied, len(server.requests)) == ("done", [], 2)
+    assert "web_" not in str(server.requests[0])
+
+
+@pytest.mark.parametrize(
+    ("options", "theirs", "offered"),
+    [
+        (["--allow-tool", "web_search"], {}, ["web_search"]),
+        (["--allow-host", "example.com"], {}, ["web_fetch"]),
+        ([], {"permissions": {"allow": ["WebFetch(domain:example.com)"], "ask": ["WebSearch"]}}, ["web_fetch"]),
+        ([], {"hooks": {"PreToolUse": [{"matcher": "WebSearch", "hooks": [HOOK]}]}}, ["web_search"]),
+    ],
+)
+def test_the_web_is_offered_where_it_could_be_allowed(treadle, server, options, theirs, offered):
+    (treadle.home / ".claude").mkdir()
+    (treadle.home / ".claude/settings.json").write_text(json.dumps(theirs))
+    treadle.run("trust")
+    treadle.task(*options)
+    assert [tool["name"] for tool in server.requests[0]["tools"] if tool["name"].startswith("web_")] == offered
+
+
+def test_a_command_that_allows_a_search_can_make_one(treadle, server):
+    (treadle.home / ".claude/commands").mkdir(parents=True)
+    (treadle.home / ".claude/commands/ask.md").write_text("---\nallowed-tools: WebSearch\n---\nLook it up.")
+    treadle.run("trust")
+    server.script(search(), found([PAGE], "It is 3.2."))
+    assert (treadle.task(text="/ask")["status"], server.results()[0]["content"]) == ("done", REPORT)
+
+
 def test_nothing_is_searched_without_leave(session, server):
     server.script(search())
-    result = session.run()
+    result = session.run(tools=("web_search",))
     assert (result.status, result.denied[0].flag, len(server.requests)) == ("blocked", "--allow-tool web_search", 2)
 
 
@@ -88,6 +121,6 @@ def test_a_failed_search_is_an_error_for_the_model_alone(session, server, reply,
 
 def test_it_is_offered_only_while_the_provider_has_it(session, server, openai):
     openai.dialect = "ollama"
-    session.run("One.", lambda harness: harness.model.switch("openai-chat:gpt-5"), "Two.")
-    session.run(model="local")
+    session.run("One.", lambda harness: harness.model.switch("openai-chat:gpt-5"), "Two.", **ALLOWED)
+    session.run(model="local", **ALLOWED)
     assert ["web_search" in str(body["tools"]) for body in (*server.requests, *openai.requests)] == [True, False, False]

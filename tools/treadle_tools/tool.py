@@ -14,7 +14,7 @@ from pydantic_core import core_schema, to_json
 from typing_extensions import TypedDict
 
 from treadle_tools.context import Context
-from treadle_tools.grants import Grant, Proposal
+from treadle_tools.grants import Grant, Grants, Proposal
 from treadle_tools.output import Arguments, Output, ToolError, ToolKind
 
 ToolFunction = Callable[[Arguments, Context], Awaitable[Output]]
@@ -32,6 +32,8 @@ class Tool:
     run: ToolFunction
     kind: ToolKind = "other"
     reads_only: ReadsOnly | None = None  # says whether a call only reads; None if none does
+    # For a tool whose every call needs approval: whether these grants allow any call.
+    allowed_by: Callable[[Grants], bool] | None = None
 
     @property
     def declaration(self) -> dict[str, Any]:

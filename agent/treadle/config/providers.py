@@ -46,12 +46,6 @@ def with_model(settings: Settings, name: str) -> Settings:
     return replace(settings, model=name, provider=provider, base_url=None, context_window=None)
 
 
-def key_variables(settings: Settings) -> set[str]:
-    """Of each provider that the run starts with, or may escalate to."""
-    named = (split_model(name)[0] or settings.provider for name in (settings.model, *(settings.escalate or ())))
-    return {SERVICES[provider].key_variable for provider in named}
-
-
 def address(settings: Settings) -> str | None:
     """Where requests go. None for a cloud whose SDK works that out."""
     service = SERVICES[settings.provider]

@@ -86,7 +86,7 @@ class Budget:
 
         It waits while the requests under way could use up what is left, so only the last one can overshoot.
         """
-        while self._reserved and not self.reached() and not self._has_room():
+        while self._reserved and not self.reached() and not self.has_room():
             self._released.clear()
             await self._released.wait()
         if self.reached():
@@ -126,7 +126,8 @@ class Budget:
             self.spent.waiting_since = None
             self._set_clocks()
 
-    def _has_room(self) -> bool:
+    def has_room(self) -> bool:
+        """Whether tokens and money are left, beyond what the requests under way may use."""
         tokens = self.spent.usage.total_tokens + sum(held.tokens for held in self._reserved)
         cost = self.spent.charged + sum(held.cost for held in self._reserved)
         return bool(tokens < self._allowed["tokens"] and cost < self._allowed["cost"])

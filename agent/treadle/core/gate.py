@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Literal
 
 from treadle.config.modes import MODES, Mode
-from treadle.config.providers import key_variables
 from treadle.config.settings import Settings
 from treadle.core.budget import Budget
 from treadle.core.frontend import Decision, Frontend, Question
@@ -17,6 +16,7 @@ from treadle.errors import UsageError
 from treadle.events import Decided, Emit, Notice
 from treadle.result import Denial
 from treadle_tools.grants import Denied, Grant, GrantKind, Grants, Proposal
+from treadle_tools.secrets.names import MODEL_KEYS
 
 GRANTABLE: tuple[GrantKind, ...] = ("host", "read", "write", "tool", "unconfined", "secret", "env", "publish")
 
@@ -31,6 +31,9 @@ def grant_of(kind: str, value: str | Path, root: Path) -> Grant:
         raise UsageError(f"a grant is one of {', '.join(GRANTABLE)}, followed by what it covers")
     if kind == "publish" and not (str(value).isdecimal() and 0 < int(str(value)) < 65536):
         raise UsageError("publish takes a port from 1 to 65535")
+    if kind == "env" and value in MODEL_KEYS:
+        advice = f"If your own code needs one, put it in a .env file and allow the secret {value}"
+        raise UsageError(f"commands never get {value} from Treadle's environment: it is a model's key. {advice}")
     path = root / os.path.expanduser(value)
     names_a_variable = re.fullmatch(r"[\w*?]+", str(value)) and not os.path.lexists(path)
     is_path = kind in ("read", "write") or (kind == "secret" and not names_a_variable)
@@ -38,13 +41,10 @@ def grant_of(kind: str, value: str | Path, root: Path) -> Grant:
 
 
 def granted(settings: Settings) -> Iterator[Grant]:
-    """No option gives commands the key that pays for the run."""
-    own_keys = key_variables(settings)
     yield from settings.kept_grants
     for kind in GRANTABLE:
         for value in getattr(settings, kind if kind == "publish" else f"allow_{kind}"):
-            if kind not in ("secret", "env") or value not in own_keys:
-                yield grant_of(kind, str(value), settings.workspace)
+            yield grant_of(kind, str(value), settings.workspace)
 
 
 class Gate:

@@ -63,7 +63,7 @@ class Harness:
         self.gate = Gate(settings.mode, Grants(granted(settings)), frontend, lambda event: self.agent.emit(event))
         self.gate.keep = lambda grant: kept_grants.keep(dirs, grant)
         self._hooks = hooks
-        self._toolbox = Toolbox(settings, hooks, tools)
+        self._toolbox = Toolbox(settings, self.gate, hooks, tools)
         self._turn: Turn | None = None
         self._told_of_tier = False
         real = build_workspace(

@@ -135,6 +135,10 @@ class Hook:
         """Whether the model gets one of `tools`. `wanted` is what --tools says."""
         return wanted
 
+    def may_allow(self, tool: Tool) -> bool:
+        """Whether `before_call` could spare a call of this tool its question."""
+        return False
+
     def commands(self) -> Mapping[str, PromptCommand]:
         return {}
 
@@ -170,6 +174,9 @@ class Hook:
 
     async def close(self) -> None:
         """The harness is closing."""
+
+    def subagent_ended(self) -> None:
+        """The sub-agent or the attempt that got this hook has stopped, for whatever reason."""
 
     def on_event(self, event: Event) -> None:
         """Each of the agent's events, once it is recorded."""

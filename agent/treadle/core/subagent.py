@@ -43,6 +43,7 @@ async def run_subagent(
             await hook.start(agent)
         return await Executor(TurnState(agent, task, parent.budget)).run(TurnStarted(1, task, time.time()))
     finally:
+        _end(agent)
         for denial in list(agent.gate.denied):
             parent.agent.gate.note_denial(denial)
 
@@ -59,7 +60,15 @@ async def run_fork(
     own_tools = {tool.name: tool for hook in agent.hooks for tool in hook.tools}
     parents = [tool for hook in parent.agent.hooks for tool in hook.tools]
     agent.tools = {name: own_tools.get(name, tool) if tool in parents else tool for name, tool in agent.tools.items()}
-    return await Executor(turn).loop(), turn.check
+    try:
+        return await Executor(turn).loop(), turn.check
+    finally:
+        _end(agent)
+
+
+def _end(agent: AgentState) -> None:
+    for hook in agent.hooks:
+        hook.subagent_ended()
 
 
 def _child(

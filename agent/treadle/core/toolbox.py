@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 from treadle.config.settings import Settings
+from treadle.core.gate import Gate
 from treadle.core.hooks import Hook
 from treadle.errors import UsageError, suggestion
 from treadle_tools.builtin.registry import BUILT_IN
@@ -11,11 +12,12 @@ from treadle_tools.tool import Tool
 
 
 class Toolbox:
-    """Says which tools the model gets, going by --tools."""
+    """Says which tools the model gets, going by --tools and by what could be allowed."""
 
-    def __init__(self, settings: Settings, hooks: Sequence[Hook], own: Sequence[Tool]) -> None:
+    def __init__(self, settings: Settings, gate: Gate, hooks: Sequence[Hook], own: Sequence[Tool]) -> None:
         """The caller's `own` tools always exist, and take the place of others with the same name."""
         self._settings = settings
+        self._gate = gate
         self._own = own
         known = [tool.name for tool in (*BUILT_IN, *(tool for hook in hooks for tool in hook.tools), *own)]
         # A name with brackets answers the question that a rule or a hook puts.
@@ -27,7 +29,14 @@ class Toolbox:
         settings = self._settings
         tools = [tool for tool in BUILT_IN if is_wanted(settings, tool.name)]
         tools += [tool for hook in hooks for tool in hook.tools if hook.offers(tool, is_wanted(settings, tool.name))]
+        tools = [tool for tool in tools if self._could_run(tool, hooks)]
         return {tool.name: tool for tool in (*tools, *self._own)}
+
+    def _could_run(self, tool: Tool, hooks: Sequence[Hook]) -> bool:
+        """A tool whose every call would be refused only leads the model into ending the turn as blocked."""
+        if not tool.allowed_by or self._gate.frontend.can_approve or tool.name in (self._settings.tools or ()):
+            return True
+        return tool.allowed_by(self._gate.grants) or any(hook.may_allow(tool) for hook in hooks)
 
 
 def is_wanted(settings: Settings, name: str) -> bool:

@@ -11,6 +11,7 @@ from treadle.setup.places import Places
 from treadle.setup.rules import Rule, deciding_rule, host_of
 from treadle.setup.settings_files import Setup
 from treadle_tools.grants import Grant, Proposal
+from treadle_tools.tool import Tool
 
 
 class Rules(FromFiles):
@@ -23,6 +24,9 @@ class Rules(FromFiles):
 
     async def start(self, agent: AgentState) -> None:
         self.warn(agent, self.found)
+
+    def may_allow(self, tool: Tool) -> bool:
+        return any(rule.may_allow(tool.name) for rule in self._setup.rules)
 
     def for_subagent(self) -> Hook:
         return self

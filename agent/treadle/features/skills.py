@@ -23,6 +23,7 @@ from treadle.setup.rules import Rule, deciding_rule
 from treadle.setup.skills import Invocation, Skill, find_skills
 from treadle_tools.grants import Grant, Grants, Proposal
 from treadle_tools.output import ToolError
+from treadle_tools.tool import Tool
 
 MAX_LISTING = 40_000  # characters of descriptions; past that, each is cut to its share
 
@@ -59,6 +60,9 @@ class Skills(FromFiles):
             scope = f" For work on {', '.join(globs)}." if (globs := skill.front.items("paths")) else ""
             rows.append(f"- {skill.name} ({where}): {skill.description[:share]}{scope}")
         return "\n".join(["Skills. When one fits the task, read its file and follow it:", *rows]) if rows else ""
+
+    def may_allow(self, tool: Tool) -> bool:
+        return any(rule.may_allow(tool.name) for skill in self.skills.values() for rule in skill.rules)
 
     def commands(self) -> dict[str, PromptCommand]:
         return {

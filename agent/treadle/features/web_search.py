@@ -21,6 +21,7 @@ NAME = "web_search"
 MAX_QUERY = 1000  # characters
 MAX_SOURCES = 20
 MAX_REQUESTS = 3  # for a search that the server keeps pausing
+_GRANT = Grant("tool", NAME)
 _LIKELY = (50_000, 0.25)  # tokens and dollars
 
 SEARCHER = """\
@@ -32,7 +33,8 @@ class WebSearch(Hook):
     """Offers the `web_search` tool while the model's provider can search."""
 
     def __init__(self) -> None:
-        self.tools = [tool(kind="fetch")(self.web_search)]
+        declared = tool(kind="fetch")(self.web_search)
+        self.tools = [replace(declared, allowed_by=lambda grants: grants.cover(_GRANT))]
         self._model: Model | None = None
 
     def offers(self, tool: Tool, wanted: bool) -> bool:
@@ -49,7 +51,7 @@ class WebSearch(Hook):
         if not 0 < len(query.strip()) <= MAX_QUERY:
             raise ToolError(f"Give a query of 1 to {MAX_QUERY} characters.")
         # A query can carry data out, as a connection can.
-        await context.ask(Proposal(NAME, "irreversible", "Search the web", Grant("tool", NAME), query, only_looks=True))
+        await context.ask(Proposal(NAME, "irreversible", "Search the web", _GRANT, query, only_looks=True))
         try:
             replies = await self._search(query, context.call_id)
         except ModelError as error:

@@ -11,7 +11,7 @@ from pathlib import Path
 from treadle.config.state_dirs import StateDirs
 from treadle.errors import UsageError
 from treadle.event_file import read_events
-from treadle.events import Delegated, Event, Replied, Rewound, TurnStarted, is_durable, to_json
+from treadle.events import ASIDES, Delegated, Event, Replied, Rewound, TurnStarted, is_durable, to_json
 from treadle.result import Result, Usage, add_cost
 from treadle.session.index import note_use
 from treadle.session.log import FORMAT, LogFile
@@ -30,6 +30,7 @@ class Session:
         self.last_done = 0  # the last turn that ended as `done`
         self.usage = Usage()
         self.cost_usd: float | None = 0.0
+        self.keep_warm_usd = 0.0  # the part of that which kept the cache alive
         self.seconds = 0.0  # of its finished turns
         self._dirs = dirs
         self._log: LogFile | None = None
@@ -124,6 +125,8 @@ class Session:
         elif isinstance(event, Replied):
             self.usage += event.usage
             self.cost_usd = add_cost(self.cost_usd, event.cost_usd)
+            if event.stop_reason == ASIDES["keep_warm"]:
+                self.keep_warm_usd += event.cost_usd or 0
 
 
 def stored_events(path: Path) -> list[Event]:

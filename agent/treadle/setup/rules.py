@@ -70,6 +70,9 @@ class Rule:
         pattern = re.sub(r"[\[?]", r"[\g<0>]", re.sub(r":\*$", " *", self.pattern))
         return fnmatchcase(command, pattern) or fnmatchcase(command, pattern.removesuffix(" *"))
 
+    def may_allow(self, tool: str) -> bool:
+        return self.effect == "allow" and self._is_for(tool)
+
     def _is_for(self, tool: str) -> bool:
         if self.tool == "Read":
             return tool in _READERS or (tool in _WRITERS and self.effect == "deny" and bool(self.folder))

@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from treadle_tools.sandbox.home import account_home
-from treadle_tools.secrets.names import MODEL_KEYS, OTHER_MODEL_KEYS
+from treadle_tools.secrets.names import MODEL_KEYS
 from treadle_tools.secrets.values import holds_secret
 
 # They lead to the user's session, which is out of reach, or would make a shell or git act unlike a fresh one.
@@ -63,8 +63,6 @@ def sandboxed(passed: Sequence[str], home: Mapping[str, str | None], tmp: Path |
             variables[name] = value
         elif not _SESSION.fullmatch(name) and not holds_secret(name, plain := without_passwords(value)):
             variables[name] = plain
-    # The project's own code may use one of the other providers. Only its full name lets that key through.
-    variables |= {name: os.environ.get(name) for name in OTHER_MODEL_KEYS if name in passed}
     found = {name: value for name, value in (variables | _UNATTENDED | dict(home)).items() if value is not None}
     # Java asks the account for its home folder.
     java = {} if found["HOME"] in map(str, account_home()) else {"user.home": found["HOME"]}

@@ -9,10 +9,10 @@ from treadle_tools.disk.safe_path import read_start
 # What a sandboxed command finds in a secret file, and so what its `git add` records.
 STAND_IN = "# Treadle's sandbox hides this file. The user can show it with --allow-read.\n"
 # The variables that hold a model provider's key. Commands don't get them, and their values are always redacted.
-OTHER_MODEL_KEYS = ("OPENAI_API_KEY", "OPENROUTER_API_KEY", "GEMINI_API_KEY", "DEEPSEEK_API_KEY")
 MODEL_KEYS = (
     *("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_FOUNDRY_API_KEY", "AWS_BEARER_TOKEN_BEDROCK"),
-    *(*OTHER_MODEL_KEYS, "OPENAI_ADMIN_KEY", "OPENAI_CUSTOM_HEADERS"),
+    *("CLOUDSDK_AUTH_ACCESS_TOKEN", "OPENAI_API_KEY", "OPENAI_ADMIN_KEY", "OPENAI_CUSTOM_HEADERS"),
+    *("OPENROUTER_API_KEY", "GEMINI_API_KEY", "DEEPSEEK_API_KEY"),
 )
 
 _NAMES = frozenset(

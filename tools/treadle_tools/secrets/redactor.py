@@ -70,7 +70,7 @@ class Redactor:
             if path and self._grants.cover(Grant("read", str(path))):
                 shown.update(value for value, _ in forms.values())
         hidden = {form: pair for form, pair in hidden.items() if pair[0] not in shown}
-        hidden |= {key: ("", MARKER) for name in MODEL_KEYS if len(key := os.environ.get(name, "")) >= 8}
+        hidden |= {key: ("", MARKER) for name in MODEL_KEYS if len(key := os.environ.get(name, "").strip()) >= 8}
         return _longest_first(hidden)
 
 

@@ -23,6 +23,7 @@ from treadle.setup.settings_files import Setup
 from treadle.setup.tool_names import names_of
 from treadle_tools.output import Output, ToolError
 from treadle_tools.sandbox.shell import ShellAccess
+from treadle_tools.tool import Tool
 
 MAX_CONTINUES = 8  # times in a turn that Stop hooks can send the model back to work
 _SLOW_SECONDS = 1
@@ -53,6 +54,9 @@ class ShellHooks(Hook):
             for hook in self._hooks
             for inside in [bool(hook.project) or could_be_changed(hook.command, places.start, [places.root])]
         ]
+
+    def may_allow(self, tool: Tool) -> bool:
+        return any(hook.event == "PreToolUse" and hook.fits(*names_of(tool.name)) for hook in self._hooks)
 
     def for_subagent(self) -> Hook | None:
         hooks = [hook for hook in self._hooks if "ToolUse" in hook.event]

@@ -50,6 +50,8 @@ class SdkProvider(ABC):
             await self._post(self._body(request, model, optional), reader)
             reply = reader.reply()
         except Failure as failure:
+            if request.purpose == "keep_warm":  # leaving out a refused part would miss the cache, and weaken each step
+                raise ModelError(str(failure)) from None
             # Anthropic's SDK has dropped an expired token by now, and the next request fetches a new one.
             renews_token = getattr(self._client, "credentials", None) is not None
             raise sort(failure, request, optional, renews_token=renews_token) from None

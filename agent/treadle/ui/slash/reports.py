@@ -34,8 +34,10 @@ def two_columns(table: Mapping[str, str], style: Style) -> list[str]:
 async def cost(console: Console, _: str) -> None:
     session = console.harness.session
     usage = session.usage
+    kept = session.keep_warm_usd
     table = {
         "cost": dollars(session.cost_usd) or "unknown: set this model's price in config.toml",
+        **({"in pauses": f"{dollars(kept)} of that, to keep the cache warm"} if kept else {}),
         "input": f"{usage.input_tokens:,} tokens",
         "cache writes": f"{usage.cache_creation_input_tokens:,} tokens",
         "cache reads": f"{usage.cache_read_input_tokens:,} tokens, {usage.cache_hit_rate:.0%} of all input",
