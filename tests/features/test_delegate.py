@@ -15,7 +15,7 @@ def test_it_gets_the_tools_that_read_whatever_their_names(scripted):
     @tool(access="read")
     def stock() -> None: ...
 
-    scripted.run(call("delegate", task="Look."), own=[search, stock])
+    scripted.run(call("delegate", task="Look."), own=[search, stock], allow_host=("example.com",))
     offered = [tool["name"] for tool in scripted.provider.requests[1].tools]
     assert offered == ["read_file", "list_files", "run_shell", "web_fetch", "recall", "stock"]
 
