@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 from support.server import call
+from treadle import Decision
 from treadle.events import Presented
 
 AUTHOR = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
@@ -105,3 +106,12 @@ def test_a_review_from_a_subfolder_covers_the_whole_repository(treadle, server, 
     treadle.write("new.py", "untracked\n")
     treadle.workspace = treadle.write("app/main.py", "").parent
     assert treadle.run("-p", "/review").stdout == "Done.\n" and server.saw("+untracked")
+
+
+def test_init_drafts_instructions_and_its_verify_command_needs_a_yes_even_in_auto_mode(scripted):
+    config = call("write_file", path=".treadle/config.toml", content='verify = "make test"\n')
+    instructions = call("write_file", path="AGENTS.md", content="Run `make test`.\n")
+    result = scripted.run([instructions, config], prompt="/init in French", decisions=[Decision(True)])
+    assert "Write AGENTS.md" in first_words(scripted) and "in French" in first_words(scripted)
+    assert [proposal.path for proposal in scripted.person.proposals] == [".treadle/config.toml"]
+    assert result.changed == [".treadle/config.toml", "AGENTS.md"]
