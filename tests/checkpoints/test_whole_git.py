@@ -88,6 +88,8 @@ def test_a_hook_that_the_agent_wrote_stays_out_even_if_git_checks_it_out(tmp_pat
 @pytest.mark.parametrize("command", ["git switch -q mate && git commit -qam x", "git stash -q"])
 def test_git_that_is_stopped_halfway_is_taken_back(tmp_path, tier, command):
     async def scene(pair):
+        pair.machine.allow = False
+        pair.machine.grants.add(Grant("commands"))
         before = picture(pair.root.parent)
         said = await pair.run(command)
         assert "doesn't let git change" in said and "has been taken back." in said
