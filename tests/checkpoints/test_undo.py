@@ -175,6 +175,14 @@ def test_only_what_the_agent_did_in_git_goes_back(start, agent, user, state, lef
     assert bench.user(f"{{ {STATE} --no-dangling; }} 2>&1").splitlines() == state.split("|")
 
 
+def test_undo_waits_for_a_git_that_holds_the_index_for_a_moment(start):
+    bench = start()
+    bench.user(REPOSITORY)
+    bench.turn(COMMIT)
+    bench.user("touch .git/index.lock; (sleep 0.2; rm .git/index.lock) >/dev/null 2>&1 &")
+    assert bench.run(bench.checkpoints.plan_undo()).left == {}
+
+
 def test_undo_says_that_a_remote_still_has_a_push(start):
     bench = start()
     bench.user(f"{REPOSITORY}; git init -q --bare ../far; git remote add origin ../far; git push -q origin main")

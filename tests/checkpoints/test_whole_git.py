@@ -139,6 +139,25 @@ def test_a_granted_project_is_covered_and_its_hooks_stay_guarded(tmp_path, tier)
     play(tmp_path, tier, f"mkdir app lib ../plain; echo 0 | tee app/f lib/f; {REPOSITORY}", scene, root="app")
 
 
+@pytest.mark.parametrize("granted", ["other", "other/lib"])
+def test_undos_cover_opens_no_more_than_a_grant_does_and_for_no_longer(tmp_path, granted):
+    async def scene(pair):
+        machine = pair.machine
+        machine.allow = False
+        machine.grants.add(Grant("commands"))
+        machine.grants.add(grant := Grant("write", str(machine.home / granted)))
+        await pair.run("echo 1 > ../other/lib/f; touch ../other/.git/first")
+        assert (machine.home / "other/.git/first").exists() == (granted == "other")
+        machine.grants.remove(grant)
+        before = picture(machine.home / "other")
+        await pair.run("echo 2 > ../other/lib/f; touch ../other/.git/second")
+        assert picture(machine.home / "other") == before
+        await pair.undo()
+        assert pair.user("cat ../other/lib/f") == "0\n"
+
+    play(tmp_path, "bubblewrap", f"mkdir -p ../other/lib; cd ../other; echo 0 > lib/f; {REPOSITORY}", scene)
+
+
 @every_tier
 def test_the_users_global_hooks_filters_and_ignores_apply(tmp_path, tier):
     async def scene(pair):

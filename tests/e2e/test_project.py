@@ -74,6 +74,14 @@ def test_a_scripts_undo_never_takes_an_earlier_runs_work(treadle, server):
     assert treadle.run("recover", "1").returncode == treadle.run("recover", "9").returncode == 2
 
 
+def test_nor_does_it_after_a_run_in_a_draft(treadle, server):
+    server.script(shell("touch a"), "Done.", shell("touch b"), "Done.")
+    treadle.task()
+    treadle.task("--draft")
+    assert treadle.run("undo", "--yes").stdout.startswith("Nothing to undo in the last turn")
+    assert treadle.run("undo", "--yes").stdout.splitlines()[1] == "  removed  a"
+
+
 def test_a_second_folder_has_the_same_guards_and_undo(treadle, server):
     (other := treadle.home / "other").mkdir()
     sh(other, f"{REPOSITORY}; echo API_KEY=canary-4f9a8b7c6d5e > .env")

@@ -95,9 +95,9 @@ async def _undo(given: argparse.Namespace) -> int:
             print(f"Nothing to undo{f' in {one_line(some([*map(str, given.paths)]))}' if given.paths else ''}.")
             return 0
         # Nobody reads a preview, so a run that changed nothing must not cost an earlier one its work.
-        if given.yes and not given.patch and (idle := checkpoints.idle_turn_after(plan, session)) is not None:
+        if given.yes and not given.patch and checkpoints.is_behind_idle_turn(plan, session):
             further = "Leave out --yes" if given.paths else "Run this again"
-            print(f"Nothing to undo in the last turn ({idle}). {further} to go further back.")
+            print(f"Nothing to undo in the last turn. {further} to go further back.")
             return 0
         return await _carry_out(workspace, plan, yes=given.yes, patch=given.patch)
 

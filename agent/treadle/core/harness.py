@@ -1,6 +1,7 @@
 """What a front end drives. The REPL, `--task`, `eval` and the library each have one of these."""
 
 import asyncio
+import time
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
@@ -28,6 +29,7 @@ from treadle.session import drafts, index
 from treadle.session.drafts import Draft
 from treadle.session.session import Session
 from treadle.setup.findings import Finding
+from treadle_tools.checkpoints.peek import LatestTurn, note_latest
 from treadle_tools.grants import Grants
 from treadle_tools.output import ToolError
 from treadle_tools.sandbox.shell import Completed
@@ -95,6 +97,10 @@ class Harness:
         try:
             self.dirs.create()
             note_place(self.dirs)
+            if (
+                not self.gate.frontend.interactive
+            ):  # a run counts for `undo --yes` even if it fails, or works in a draft
+                note_latest(self.dirs.checkpoints, LatestTurn("", time.time_ns()))
             for hook in self._hooks:
                 await hook.open(self.agent)
             await self.model.open()

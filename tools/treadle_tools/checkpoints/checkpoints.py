@@ -120,7 +120,7 @@ class Checkpoints:
         self._turn = TurnRef(session, turn, prompt[:200])
         self._tracked = False
         self._last_command = None
-        peek.note_latest(self._store, peek.LatestTurn(session, turn, self._turn.started))
+        peek.note_latest(self._store, peek.LatestTurn(session, self._turn.started))
         if self._job and self._baseline:  # from here on, a background command's changes are this turn's
             self._tracked = True
             self._job = self._job_claim()
@@ -248,17 +248,17 @@ class Checkpoints:
     async def plan_redo(self) -> UndoPlan | None:
         return await self._run(self._history.plan_redo) if self._has_store() else None
 
-    def idle_turn_after(self, plan: UndoPlan, session: str | None = None) -> int | None:
-        """The number of the latest turn, if it came after the plan's and so left nothing to undo.
+    def is_behind_idle_turn(self, plan: UndoPlan, session: str | None = None) -> bool:
+        """Whether the latest turn came after the plan's, and so left nothing to undo.
 
         A whole plan is told once, so that asking again goes further back.
         """
         latest = peek.latest(self._store)
         if latest is None or session not in (None, latest.session):
-            return None
+            return False
         if plan.only is None:
             peek.note_latest(self._store, None)
-        return latest.number if latest.started > plan.entries[-1].ended else None
+        return latest.started > plan.entries[-1].ended
 
     async def pieces(self, plan: UndoPlan) -> list[Piece]:
         """A plan's hunks, and whole paths where it has none, for a person to choose from."""
@@ -350,7 +350,7 @@ class Checkpoints:
             self._looked_at.add(granted)
             top = repository_of(folder := Path(granted))
             if top and folder.is_dir() and not Path.home().resolve().is_relative_to(top):
-                self._recorder.tree.add_folder(folder)
+                self._recorder.tree.add_folder(folder, granted=True)
 
     def _keys(self, paths: Iterable[Path]) -> set[str]:
         """The last part of a path is taken as it is, since a link can be undone too."""
@@ -372,8 +372,8 @@ class Checkpoints:
                 with suppress(OSError):
                     recorder.claims.beat()
             rest -= 1
-            busy = not recorder.tree.quiet() or recorder.journal.has_recent()
-            if rest <= 0 and not self._work and [claim.how for claim in held] == ["job"] and busy:
+            is_due = rest <= 0 and not self._work and [claim.how for claim in held] == ["job"]
+            if is_due and (not recorder.tree.quiet() or recorder.journal.has_recent()):
                 rest = 100 if not recorder.tree.is_watched() else 4 if held[0].blind else 10
                 self._submit(recorder.patrol)
 

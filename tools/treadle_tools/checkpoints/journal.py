@@ -95,9 +95,8 @@ class Journal:
         return key in (self._deleted_by_others if deleted else self._shared)
 
     def has_recent(self) -> bool:
-        """Whether a checkpoint would retire something, sooner or later."""
-        with self.lock:
-            return self.fresh or not all(calls.held for calls in self._calls.values())
+        """Whether a checkpoint would retire something, sooner or later. It needs no lock."""
+        return self.fresh or not all(calls.held for calls in list(self._calls.values()))
 
     def add(self, key: str, event: Event | None = None) -> None:
         """Note a call, which will raise this event."""

@@ -24,6 +24,8 @@ class Layout:
         self.root = tree.root
         self.version = tree.version
         self.tops = (tree.root, *map(Path, tree.added))
+        self.added = tuple(Path(key) for key in tree.added if key not in tree.granted)
+        self.outer = tuple(map(Path, tree.outer))
         self.covers = tree.covers
         self.git_dirs = frozenset({*tree.git_dirs, *tree.outer})
         self.pointers = frozenset(tree.pointers)

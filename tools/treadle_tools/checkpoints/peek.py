@@ -18,7 +18,6 @@ class LatestTurn(NamedTuple):
     """The turn that began last, which the database knows nothing of unless it changed something."""
 
     session: str
-    number: int
     started: int
 
 

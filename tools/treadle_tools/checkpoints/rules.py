@@ -27,11 +27,16 @@ def protected_paths_for(
     paths = {Path(os.path.realpath(root / key)) for key in keys if key == SETTINGS or os.path.exists(root / key)}
     git_dirs = [root / key for key in layout.git_dirs if not within(key, made)]
     inside = {path for path in paths if any(path.is_relative_to(top) for top in (*layout.tops, *git_dirs))}
+    # A repository that undo covers because of a grant is writable only through that grant.
+    own = (root, *layout.added, *layout.outer)
+    git_dirs = [
+        path for path in git_dirs if any(map(path.is_relative_to, own)) or grants.cover(Grant("write", str(path)))
+    ]
     return ProtectedPaths(
         read_only=tuple(sorted({*inside, *(() if logged else _unsaved_paths(root, unsaved, grants))})),
         hidden=tuple(sorted(root / key for key in layout.secrets if not grants.cover(Grant("read", str(root / key))))),
         git_dirs=tuple(sorted(git_dirs)),
-        added=layout.tops[1:],
+        added=layout.added,
     )
 
 

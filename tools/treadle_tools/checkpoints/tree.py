@@ -62,6 +62,7 @@ class FileTree:
         self.lock = threading.RLock()
         self.outer: list[str] = []  # the git folders outside the workspace that it belongs to
         self.added: list[str] = []  # the other folders that the agent works in
+        self.granted: set[str] = set()  # those of them that are open only for as long as a grant says so
         self.closed: dict[str, bytes] = {}  # folders not looked into, and why
         self.git_dirs: set[str] = set()
         self.pointers: set[str] = set()  # each `.git` that is not a folder
@@ -121,11 +122,13 @@ class FileTree:
                     self._skip.add(str(self.root))  # it has keys of its own
                 self._complete = False
 
-    def add_folder(self, folder: Path) -> None:
-        """Cover another folder to work in, with the repository that it is in."""
-        if (key := key_of(self.root, folder)).startswith("/") and key not in self.added:
-            outer = [git_dir for git_dir in outer_git_dirs(folder) if not Path(git_dir).is_relative_to(self.root)]
+    def add_folder(self, folder: Path, *, granted: bool = False) -> None:
+        """Cover another folder to work in, and unless it is only `granted` the repository that it is in."""
+        if (key := key_of(self.root, folder)).startswith("/") and not self.covers(key):
+            found = [] if granted else outer_git_dirs(folder)
+            outer = [git_dir for git_dir in found if not Path(git_dir).is_relative_to(self.root)]
             self.added.append(key)
+            self.granted.update([key] if granted else [])
             self.outer += outer
             self.include([key, *outer])
             self.version += 1

@@ -3,7 +3,7 @@
 import errno
 import time
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,6 +21,7 @@ from treadle_tools.checkpoints.state import State, is_dir, is_file, is_link, is_
 from treadle_tools.output import ToolError
 from treadle_tools.text import escape_newlines
 
+_LOCK_SECONDS = 2
 _WORTH_RETRYING = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 _EXPECTED = (errno.ENOTEMPTY, errno.EBUSY)  # someone else's file is in the way
 
@@ -176,8 +177,18 @@ class UndoHistory:
         with recorder.using_store():
             with recorder.tree.lock:
                 recorder.tree.include(recorder.log.outside())  # the turn may have deleted the way there
+            self._wait_for_git()
             recorder.sync(at_any_cost=True)
             yield
+
+    def _wait_for_git(self) -> None:
+        """An editor that polls git locks the index for a moment. An older lock was left behind."""
+        for git_dir in self._recorder.survey().git_dirs:
+            with suppress(OSError):
+                lock = self._root / git_dir / "index.lock"
+                made = lock.stat().st_ctime
+                while lock.exists() and abs(time.time() - made) < _LOCK_SECONDS:
+                    time.sleep(0.01)
 
     @contextmanager
     def _recorded(self) -> Iterator[None]:
