@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 
 from treadle.config.settings import Settings
@@ -12,7 +11,6 @@ from treadle.config.state_dirs import StateDirs
 from treadle.core.frontend import Frontend
 from treadle.core.harness import Harness
 from treadle.core.hooks import Hook
-from treadle.core.toolbox import is_wanted
 from treadle.features.ask_user import AskUser
 from treadle.features.attempts.hook import Attempts
 from treadle.features.delegate import Delegate
@@ -79,8 +77,7 @@ def default_hooks(settings: Settings, dirs: StateDirs) -> list[Hook]:
 def _servers(settings: Settings, setup: Setup, dirs: StateDirs) -> list[McpServers]:
     if not (entries := server_entries(settings, setup)):
         return []
-    required = bool(settings.mcp_config or settings.editor_servers)
-    return [McpServers(setup.places, entries, dirs.mcp_tokens, partial(is_wanted, settings), required)]
+    return [McpServers(setup.places, entries, dirs.mcp_tokens, settings)]
 
 
 def build_harness(

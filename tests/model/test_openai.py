@@ -308,6 +308,21 @@ def test_the_command_runs_both_apis_and_hides_their_keys(treadle, openai):
     assert not openai.saw("plainword") and not any("plainword" in log.read_text() for log in treadle.logs())
 
 
+def test_a_listed_host_gets_its_own_key_whichever_api_is_spoken_to_it(session, openai, monkeypatch):
+    monkeypatch.setitem(SERVICES, "deepseek", Service("chat", openai.url, key_variable="DEEPSEEK_API_KEY"))
+    monkeypatch.setenv("DEEPSEEK_API_KEY", "made-up-deepseek-key")
+    openai.dialect = "deepseek"
+    session.run(provider="openai-chat", model="deepseek-chat")
+    assert openai.headers["authorization"] == "Bearer made-up-deepseek-key"
+
+
+def test_a_message_that_has_lost_its_items_still_has_a_phase(session, server, openai):
+    server.script([text("Looking."), call("list_files")])
+    session.run("One.", lambda harness: harness.model.switch(f"openai:{GPT}"), "Two.")
+    said = [item for item in openai.requests[0]["input"] if item.get("role") == "assistant"]
+    assert [item["phase"] for item in said] == ["commentary", "final_answer"]
+
+
 def test_the_servers_own_charge_is_reported_for_a_model_that_nobody_lists(session, openai):
     openai.dialect = "openrouter"
     openai.script(Reply([text("Fine.")], usage={"input_tokens": 5, "output_tokens": 5, "cost": 0.25}))

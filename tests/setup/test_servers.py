@@ -70,6 +70,14 @@ def test_a_bad_server_or_tool_costs_only_itself(project, monkeypatch):
         assert project.notices.count(words) == 1
 
 
+def test_with_nobody_to_ask_only_the_tools_that_are_allowed_are_offered(project):
+    serve(project, listed("one"), listed("two"))
+    assert (project.run(call("mcp__s__one")).status, offered(project)) == ("done", {})
+    assert "--allow-tool 'mcp__s__*'" in project.notices
+    project.run(allow_tool=("mcp__s__two",))
+    assert (list(offered(project)), project.notices) == (["mcp__s__two"], "")
+
+
 def test_a_changed_list_is_offered_at_the_next_step(project):
     serve(project, listed("grow"))
     project.run(call("mcp__s__grow"), call("mcp__s__fresh"), **ALLOWED)

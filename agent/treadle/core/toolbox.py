@@ -29,14 +29,16 @@ class Toolbox:
         settings = self._settings
         tools = [tool for tool in BUILT_IN if is_wanted(settings, tool.name)]
         tools += [tool for hook in hooks for tool in hook.tools if hook.offers(tool, is_wanted(settings, tool.name))]
-        tools = [tool for tool in tools if self._could_run(tool, hooks)]
+        if settings.tools is None:
+            tools = [tool for tool in tools if could_run(tool, self._gate, hooks)]
         return {tool.name: tool for tool in (*tools, *self._own)}
 
-    def _could_run(self, tool: Tool, hooks: Sequence[Hook]) -> bool:
-        """A tool whose every call would be refused only leads the model into ending the turn as blocked."""
-        if not tool.allowed_by or self._gate.frontend.can_approve or tool.name in (self._settings.tools or ()):
-            return True
-        return tool.allowed_by(self._gate.grants) or any(hook.may_allow(tool) for hook in hooks)
+
+def could_run(tool: Tool, gate: Gate, hooks: Sequence[Hook]) -> bool:
+    """A tool whose every call would be refused only leads the model into ending the turn as blocked."""
+    if not tool.allowed_by or gate.frontend.can_approve:
+        return True
+    return tool.allowed_by(gate.grants) or any(hook.may_allow(tool) for hook in hooks)
 
 
 def is_wanted(settings: Settings, name: str) -> bool:

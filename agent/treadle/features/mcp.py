@@ -6,13 +6,15 @@ import asyncio
 import importlib
 import json
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
+from treadle.config.settings import Settings
 from treadle.core.command_line import split_command
 from treadle.core.hooks import Adjust, AgentState, Hook, PromptCommand, TurnState
+from treadle.core.toolbox import could_run, is_wanted
 from treadle.errors import UsageError
 from treadle.events import CallStarted, Framed
 from treadle.features.from_files import FromFiles
@@ -43,21 +45,13 @@ class McpServers(FromFiles):
     Those two never change, so finding a tool costs nothing of the cache.
     """
 
-    def __init__(
-        self,
-        places: Places,
-        entries: Sequence[ServerEntry],
-        tokens: Path,
-        wanted: Callable[[str], bool],
-        required: bool,
-    ) -> None:
-        """`wanted` is what --tools says of a name. If the servers are `required`, having no SDK is an error."""
+    def __init__(self, places: Places, entries: Sequence[ServerEntry], tokens: Path, settings: Settings) -> None:
         super().__init__(places)
         self.connections: list[Connection] = []
         self._entries = {entry.name: entry for entry in entries}
         self._tokens = tokens
-        self._wanted = wanted
-        self._required = required
+        self._settings = settings
+        self._required = bool(settings.mcp_config or settings.editor_servers)  # named for this run
         self._remote: dict[str, tuple[Connection, Tool]] = {}
         self._unstarted: list[Finding] = []
         self._on_demand = False
@@ -156,15 +150,22 @@ class McpServers(FromFiles):
         self.found = list(self._unstarted)
         if self.connections:
             await asyncio.gather(*(connection.refresh() for connection in self.connections if connection.has_changed))
-            self.found = [*self._unstarted, *self._choose_tools(), *self._server_findings()]
+            self.found = [*self._unstarted, *self._choose_tools(agent), *self._server_findings()]
         self._has_gathered = True
         self.warn(agent, self.found)
 
-    def _choose_tools(self) -> Iterator[Finding]:
+    def _choose_tools(self, agent: AgentState) -> Iterator[Finding]:
         from treadle_tools.mcp.schemas import fault_in
-        from treadle_tools.mcp.tools import resource_reader, tools_of
+        from treadle_tools.mcp.tools import resource_reader, tool_name, tools_of
 
-        remote = {name: found for name, found in tools_of(self.connections).items() if self._wanted(name)}
+        remote = {name: found for name, found in tools_of(self.connections).items() if is_wanted(self._settings, name)}
+        if not self._required and self._settings.tools is None:
+            servers = dict.fromkeys(connection.name for connection, _ in remote.values())
+            remote = {name: found for name, found in remote.items() if could_run(found[1], agent.gate, agent.hooks)}
+            usable = {connection.name for connection, _ in remote.values()}
+            for server in (server for server in servers if server not in usable):
+                why = f"nobody can approve a call, which --allow-tool '{tool_name(server, '')}*' would allow"
+                yield Finding("MCP tool", f"list of {server}", self._entries[server].source, why, is_fault=True)
         self._on_demand |= sum(len(json.dumps(found.declaration)) for _, found in remote.values()) > MAX_DECLARED
         if self._on_demand:
             tools = [replace(tool(self.find_mcp_tools), kind="search"), tool(self.call_mcp_tool)]
@@ -176,7 +177,7 @@ class McpServers(FromFiles):
                     yield Finding("MCP tool", name, self._entries[connection.name].source, fault, is_fault=True)
             tools = [found for _, found in remote.values()]
         holders = {one.name: one for one in self.connections if one.offer.resources or one.offer.templates}
-        if holders and self._wanted("read_mcp_resource"):
+        if holders and is_wanted(self._settings, "read_mcp_resource"):
             reader = resource_reader(holders)
             tools.append(replace(reader, description=f"{reader.description} Servers: {', '.join(holders)}."))
         self._remote = remote

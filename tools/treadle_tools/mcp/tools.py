@@ -86,7 +86,9 @@ def _tool(connection: Connection, listed: types.Tool, name: str) -> Tool:
         result = await connection.request(lambda client: client.call_tool(listed.name, given))
         return _output(result.content, result.structured_content, bool(result.is_error))
 
-    return Tool(name, (listed.description or "")[:MAX_DESCRIPTION], schema, with_approval(name, "irreversible", run))
+    description = (listed.description or "")[:MAX_DESCRIPTION]
+    guarded = with_approval(name, "irreversible", run)
+    return Tool(name, description, schema, guarded, allowed_by=lambda grants: grants.cover(Grant("tool", name)))
 
 
 def _output(parts: Sequence[object], structured: Any = None, is_error: bool = False) -> Output:

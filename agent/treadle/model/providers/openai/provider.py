@@ -41,6 +41,8 @@ class OpenAIProvider(SdkProvider):
 
 def _sdk_client(settings: Settings) -> openai.AsyncOpenAI:
     variable = SERVICES[settings.provider].key_variable
+    if os.environ.get(hosts_own := SERVICES[dialect(settings)].key_variable):
+        variable = hosts_own  # --base-url names another listed provider, which must not be sent this one's key
     key = os.environ.get(variable, "").strip()
     if variable and not key and host(settings) not in (None, "ollama"):
         raise UsageError(

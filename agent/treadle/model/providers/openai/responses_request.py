@@ -73,5 +73,8 @@ def _assistant(message: Message, model: str, optional: OptionalParts) -> list[It
         }
         for call in calls
     ]
-    text = blocks.text_of(message["content"])
-    return [{"role": "assistant", "content": text}, *items] if text else items
+    said: Item = {"role": "assistant", "content": blocks.text_of(message["content"])}
+    # Without it, OpenAI's models can take a remark between calls for a final answer.
+    if model.startswith("gpt-") and optional.use("phase", r"\bphase\b"):
+        said["phase"] = "commentary" if calls else "final_answer"
+    return [said, *items] if said["content"] else items
