@@ -1,5 +1,6 @@
 """Tasks that borrow a project's installed dependencies, on each tier."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -84,6 +85,30 @@ def test_the_trials_own_source_runs_on_the_projects_dependencies(treadle, server
     assert tier == "landlock" or "/workspace" not in str(server.requests[0])
     assert evaluate(treadle, out, "--replay", "--strict")["exit"] == 0
     assert files_of(project) == before and not list(tmp_path.glob("kept/*/node_modules"))
+
+
+@every_tier
+def test_a_grant_above_the_project_shows_no_answer(treadle, server, project, use_tier, tier, tmp_path):
+    """Nor does a release of the project in an environment on PATH, where there are namespaces."""
+    use_tier(tier)
+    out, prefix = tmp_path / "tasks", tmp_path / "environment"
+    for name in ("bin/tool", "lib/python3/site-packages/shop/__init__.py", "lib/node_modules/shop/index.js"):
+        (prefix / name).parent.mkdir(parents=True)
+        (prefix / name).write_text("visible" if name == "bin/tool" or tier == "landlock" else "canary")
+    treadle.env["PATH"] += f"{os.pathsep}{prefix}/bin"
+    treadle.run("mine", "--verify", CHECK, "--out", out)
+    [task] = out.glob("[!.]*")
+    (task / "tests/notes").write_text("canary")
+    look = [
+        shell(f"grep -Rsh -e can.ry -e ^visible '{project}' {out} {prefix}; git -C '{project}' log -p"),
+        call("search", pattern="can.ry", path=str(tmp_path), ignored=True),
+        call("read_file", path=f"{task}/tests/notes"),
+        call("read_file", path=f"{prefix}/lib/node_modules/shop/index.js"),
+    ]
+    server.script(look, "Done.")
+    evaluate(treadle, out, "--allow-read", tmp_path)
+    seen = str(server.results())
+    assert ("visible" in seen, "canary" in seen) == (True, False), seen
 
 
 def test_what_cant_run_the_right_tree_is_refused_before_anything_is_spent(treadle, server, project, use_tier, tmp_path):

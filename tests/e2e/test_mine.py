@@ -37,7 +37,7 @@ def mine(treadle, tmp_path):
 
 def test_fixes_become_tasks_and_the_rest_is_counted_by_reason(treadle, project, mine):
     fix(project, "a", "Réparer `a`\r\n\r\nIt was broken.\r\n\r\nSigned-off-by: Dev <dev@example.com>")
-    commit(project, "Source alone", {"src/b": "x"})
+    commit(project, "Source alone", {"src/b": "x", ".github/workflows/test.yml": ""})
     commit(project, "Tests alone", {"tests/c.sh": "true", "README.md": "x"})
     commit(project, "Tidy", {"src/b": "y", "tests/c.sh": ":"})
     fix(project, "d", "")

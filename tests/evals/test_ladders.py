@@ -32,6 +32,12 @@ def test_rates_are_combined_task_by_task_and_the_cheapest_rung_goes_first():
     assert (str(ranking.best), ranking.best.cost_per_solved, ranking.tasks) == ("low,high", 8, 4)
 
 
+def test_the_best_single_rung_is_named_beside_the_best_ladder():
+    outcomes = {"high": "pppf", "medium": "pppf", "low": "ppff"}
+    *_, alone, best = remarks(Results("live", trials_of(outcomes), rungs=list(outcomes)))
+    assert "medium alone, which solves 75% at $4.000 each" in alone and "--escalate low,medium," in best
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_a_ladder_is_the_mean_of_every_way_to_play_the_trials(seed):
     chance = random.Random(seed)

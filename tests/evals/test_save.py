@@ -58,6 +58,14 @@ def save(in_process):
     return save
 
 
+def test_a_session_that_may_change_its_tests_saves_a_task_that_may(in_process, server, save):
+    (in_process.workspace / "tests").mkdir()
+    (in_process.workspace / "tests/a.sh").write_text("false\n")
+    server.script(shell("echo 'test -e done' >tests/a.sh; touch done"), "Done.")
+    folder = save("Go", verify="sh tests/a.sh", allow_test_changes=True)
+    assert Task.load(folder).settings == {"verify": "sh tests/a.sh", "allow_test_changes": True}
+
+
 def try_task(folder, kind="replay", strict=False):
     [spec] = SpecBuilder(kind, strict=strict).specs([Task.load(folder)])
     return asyncio.run(run_trial(spec)).trial

@@ -1,6 +1,7 @@
 """Which of a project's installed folders a trial borrows, and what in them gives the answer away. All of it blocks."""
 
 import json
+import os
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -29,18 +30,29 @@ def copy_version_files(project: Path, root: Path) -> None:
                 shutil.copyfile(theirs, ours)
 
 
-def answers(project: Path, trees: Sequence[str], changed: Sequence[str]) -> list[Path]:
-    """Tools' caches, and the installed releases of the packages whose files the fix `changed`."""
-    packages = set(_node_packages(project, changed))
-    modules = {PurePosixPath(name.rpartition("src/")[2]).parts[0] for name in changed if name.endswith(".py")}
-    found: list[Path] = []
-    for top in trees:
-        if _is_node(top):
-            patterns = [*_CACHES, *(nesting + escape(name) for name in packages for nesting in _NESTINGS)]
-        else:
-            patterns = [f"lib/python*/site-packages/{escape(name)}" for name in modules]
-        found += [path for pattern in patterns for path in (project / top).glob(pattern)]
+def answers(project: Path, root: Path, trees: Sequence[str], changed: Sequence[str]) -> list[Path]:
+    """Tools' caches, and installed releases of the packages whose files the fix `changed`.
+
+    They are looked for in the project's `trees`, and in each environment whose programs are on PATH.
+    """
+    node = [escape(name) for name in set(_node_packages(project, changed))]
+    python = [escape(name) for name in set(_python_packages(root, changed))]
+    in_node_modules = [*_CACHES, *(nesting + name for name in node for nesting in _NESTINGS)]
+    in_prefix = [f"lib/python*/*-packages/{name}" for name in python] + [f"lib/node_modules/{name}" for name in node]
+    prefixes = {Path(folder).resolve().parent for folder in os.get_exec_path() if os.path.isabs(folder)}
+    places = {prefix: in_prefix for prefix in prefixes if not prefix.is_relative_to(project)}
+    places |= {project / top: in_node_modules if _is_node(top) else in_prefix for top in trees}
+    found = (path for place, patterns in places.items() for pattern in patterns for path in place.glob(pattern))
     return sorted(path for path in found if path.resolve() == path)  # a link leads to the trial's own source
+
+
+def _python_packages(root: Path, changed: Sequence[str]) -> Iterator[str]:
+    """Each file's outermost package, or else the module itself, under each path that it could be installed at."""
+    for path in map(PurePosixPath, changed):
+        marks = (folder / "__init__.py" for folder in reversed(path.parents[:-1]))
+        top = next((mark.parent for mark in marks if (root / mark).exists() or str(mark) in changed), path)
+        if top != path or path.suffix == ".py":
+            yield from ("/".join(top.parts[start:]) for start in range(len(top.parts)))
 
 
 def _node_packages(project: Path, changed: Sequence[str]) -> Iterator[str]:

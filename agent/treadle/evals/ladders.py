@@ -42,6 +42,7 @@ class Ladder:
 class Ranking:
     ladders: list[Ladder]  # the highest pass rate first
     best: Ladder | None  # None if nothing was solved
+    best_alone: Ladder | None  # of the single rungs, whose figures are measured and assume no check
     certainty: float  # the share of resampled suites in which it is still as good as any
     enough_trials: bool
     tasks: int  # that every rung has a verdict on; the rest are left out
@@ -86,11 +87,13 @@ def rank(trials: Sequence[Trial], rungs: Sequence[str]) -> Ranking | None:
         for order, score in zip(orders, scores, strict=True)
     ]
     best = _best(scores)
+    alone = _best(scores[: len(rungs)])
     certainty = _certainty(best, by_task)
     fewest = min(sum(len(own[rung]) for own in tasks) for rung in rungs)
     return Ranking(
         ladders=sorted(ladders, key=lambda ladder: (-ladder.pass_rate, ladder.cost_per_task)),
         best=ladders[best] if scores[best].solved else None,
+        best_alone=ladders[alone] if scores[alone].solved else None,
         certainty=certainty,
         enough_trials=len(tasks) >= MIN_TASKS and fewest >= MIN_TRIALS and certainty >= CERTAIN,
         tasks=len(tasks),

@@ -1,8 +1,8 @@
-"""What a reader must know to take a suite's figures rightly. The terminal and the page say the same."""
+"""The notes that go with a suite's figures, shared by the terminal and the page."""
 
 from collections.abc import Iterator
 
-from treadle.evals.ladders import CERTAIN, MIN_TASKS, MIN_TRIALS
+from treadle.evals.ladders import CERTAIN, MIN_TASKS, MIN_TRIALS, Ladder
 from treadle.evals.results import Comparison, Results
 from treadle.evals.trial import Trial
 from treadle_tools.text import counted
@@ -56,8 +56,9 @@ def _ranked(results: Results) -> Iterator[str]:
             f"For {counted(ranking.unchecked_tasks, 'task')} with no `verify`, a ladder is taken to escalate whenever "
             "the grader fails. With a weaker check it would solve less."
         )
-    name = f"--escalate {best}" if len(best.rungs) > 1 else f"{best} alone"
-    found = f"{name}, which solves {best.pass_rate:.0%} at ${best.cost_per_solved:.3f} each"
+    if ranking.best_alone and ranking.best_alone != best:
+        yield f"Among single rungs, the best so far is {_described(ranking.best_alone)}."
+    found = _described(best)
     holds = f"It holds in {ranking.certainty:.0%} of resampled suites"
     if ranking.enough_trials:
         yield f"Best: {found}. {holds}."
@@ -68,6 +69,11 @@ def _ranked(results: Results) -> Iterator[str]:
         )
     else:
         yield f"Too few trials to tell. The best so far is {found}. {holds}, short of {CERTAIN:.0%}."
+
+
+def _described(ladder: Ladder) -> str:
+    name = f"--escalate {ladder}" if len(ladder.rungs) > 1 else f"{ladder} alone"
+    return f"{name}, which solves {ladder.pass_rate:.0%} at ${ladder.cost_per_solved:.3f} each"
 
 
 def _compared(results: Results, baseline: Comparison) -> str:

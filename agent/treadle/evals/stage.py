@@ -1,4 +1,4 @@
-"""Sets the stage for a trial: its starting files, its dependencies, and what each sandbox on it must not see."""
+"""Lays out a trial: its starting files, its dependencies, and what each sandbox on it must not see."""
 
 import os
 import platform
@@ -30,9 +30,9 @@ class Stage:
     task: Task
     settings: Settings
     hidden: Sequence[Path]
-    answers: Sequence[Path] = ()  # hidden from the agent alone
+    answers: Sequence[Path] = ()  # installed releases and caches, which the grader may still use
     borrowed: Sequence[str] = ()  # the repository's folders of dependencies
-    at_real_path: bool = True  # until a sandbox proves unable to
+    at_real_path: bool = True  # set to False where no sandbox can mount it there
     checkout: Checkout | None = None
 
     @property
@@ -43,6 +43,15 @@ class Stage:
     def shown_at(self) -> Path:
         """Its path as commands have it."""
         return self.task.repository if self.task.repository and self.at_real_path else self.root
+
+    @property
+    def hidden_from_agent(self) -> list[Path]:
+        """Without namespaces a folder with a hidden entry can't be listed, and Python then imports nothing from it.
+
+        So there, only the answers in borrowed folders are hidden: the copy lists those through its stand-ins.
+        """
+        borrowed = (path for path in self.answers if self.task.repository in path.parents)
+        return [*self.hidden, *(self.answers if self.at_real_path else borrowed)]
 
     def view(self, part: str) -> View | None:
         """What the agent or a script does to the dependencies is its own, but all see what the set-up did."""
@@ -69,13 +78,14 @@ class Stage:
             self._stand_in(repository)
             if self.checkout:
                 self.checkout.ignore(self.root, self.borrowed)
-                self.answers = dependencies.answers(repository, self.borrowed, self.checkout.changed())
+                self.answers = dependencies.answers(repository, self.root, self.borrowed, self.checkout.changed())
 
     def agent_view(self) -> View | None:
         """Under an overlay, hiding a path doesn't cover it, so the answers are deleted in the agent's own layer."""
         view = self.view("agent")
-        for top in view.heavy if view and view.at_real_path else ():
-            assert view
+        if not (view and view.at_real_path):
+            return view
+        for top in view.heavy:
             for answer in (path for path in self.answers if path.is_relative_to(view.origin / top)):
                 whiteout = view.uppers(top)[0] / answer.relative_to(view.origin / top)
                 with suppress(FileExistsError, NotADirectoryError):  # it lies in another answer

@@ -29,7 +29,10 @@ SOLUTION = "solution/solve.sh"
 HOMES = ("tests/tasks", ".treadle/tasks")  # where a project keeps its own tasks
 
 # None of these can loosen the sandbox, grant access or move the API address.
-SETTINGS = ("max-steps", "max-tokens", "max-seconds", "max-cost", "mode", "tools", "verify", "schema")
+SETTINGS = (
+    *("max-steps", "max-tokens", "max-seconds", "max-cost"),
+    *("mode", "tools", "verify", "allow-test-changes", "schema"),
+)
 TEST_TIMEOUT = 120.0
 
 # Harbor's names for three of the keys, and those of its keys and tables that only describe a task or its containers.

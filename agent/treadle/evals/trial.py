@@ -218,7 +218,7 @@ class _TrialRunner:
         keeper = _EventKeeper()
         replay = ReplayProvider(expand_placeholder(recording, place.shown_at)) if recording else None
         settings = replay.adjust(place.settings) if replay else place.settings
-        hidden = [*place.hidden, *place.answers]
+        hidden = place.hidden_from_agent
         home = root.parent / "state"
         harness = build_harness(settings, keeper, provider=replay, home=home, hidden=hidden, view=place.agent_view())
         async with harness:  # leaving it ends every process of the agent's

@@ -15,6 +15,7 @@ _MAX_BRANCH = 10  # commits
 _DOCUMENT = re.compile(
     r"^docs?/|\.(md|rst|adoc)$|(^|/)(README|CHANGE(S|LOG)|NEWS|HISTORY|AUTHORS|CONTRIBUTORS|LICEN[CS]E)(\.txt)?$"
 )
+_CI_SETTINGS = re.compile(r"\..*\.ya?ml")  # such as .github/workflows/test.yml, which is neither a test nor source
 
 
 class Skip(StrEnum):
@@ -51,9 +52,10 @@ class _Change:
         is_test = CheckFiles("").is_test
         if not self.parents:
             return Skip.NO_PARENT
-        if not any(map(is_test, self.paths)):
+        paths = [path for path in self.paths if not _CI_SETTINGS.fullmatch(path)]
+        if not any(map(is_test, paths)):
             return Skip.NO_TESTS
-        return Skip.NO_SOURCE if all(is_test(path) or _DOCUMENT.search(path) for path in self.paths) else None
+        return Skip.NO_SOURCE if all(is_test(path) or _DOCUMENT.search(path) for path in paths) else None
 
 
 class History:

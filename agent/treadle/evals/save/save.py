@@ -97,6 +97,8 @@ class _TaskWriter:
             lines.append(repository_line(self._root, place))
         if verify:
             lines.append(f"verify = {json.dumps(verify, ensure_ascii=False)}")
+            if self._harness.settings.allow_test_changes:
+                lines.append("allow-test-changes = true")
         (self._folder / OPTIONS).write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
 
     async def _grade_by(self, verify: str, ending: graders.FinalState) -> bool:
