@@ -1,12 +1,13 @@
 import json
 import shlex
+import subprocess
+import sys
 
 import pytest
 
 from support.server import call, shell
 from treadle.config.settings import LATEST
 from treadle.core.frontend import Decision
-from treadle.features.shell_hooks.placement import could_be_changed
 from treadle.setup.hooks import EVENTS
 
 
@@ -52,22 +53,44 @@ def test_the_users_own_hook_runs_outside_unless_its_program_is_in_the_workspace(
     assert "ANTHROPIC_API_KEY" not in (project.home / "own").read_text() and not (project.home / "escaped").exists()
 
 
-@pytest.mark.parametrize(
-    ("command", "changeable"),
-    [
-        ('"$CLAUDE_PROJECT_DIR"/x.py', True),
-        ("cd ${CLAUDE_PROJECT_DIR:-.} && ./missing", True),
-        ("python3 -u x.py", True),
-        ("python3 -m x", True),
-        ("bash -c 'true; sh x.py'", True),
-        ("jq -r .tool_input.file_path | xargs npx prettier --write", True),
-        ('python3 ~/hooks/guard.py "$CLAUDE_PROJECT_DIR"', False),
-        ("notify-send x.py 'a/b is done'", False),
-    ],
-)
-def test_which_commands_the_agent_could_have_changed(project, command, changeable):
-    project.write({"x.py": ""})
-    assert could_be_changed(command, project.root, [project.root]) == changeable
+def test_the_users_own_script_never_runs_the_agents_code_outside_the_sandbox(project):
+    home, root = project.home, project.root
+    ways = {
+        "source": ". ./plugin.sh || true",
+        "import": f"{sys.executable} -c 'import plugin'",
+        "program": "./touch $0.escaped; touch program",
+        "link": "sh ~/link || exit 1",
+        "copy": "ln plugin.sh ~/copy; sh ~/copy; touch copy",
+        "write": "echo > log; touch write",
+        "interpreter": "~/direct; touch interpreter",
+    }
+    project.write({f"~/.claude/hooks/{name}.sh": f"NAME={name}; export NAME; {way}" for name, way in ways.items()})
+    project.write({"~/direct": f"#!{root}/touch\n", "~/.claude/hooks/keys.sh": f"TOKEN=ghp_{'a1B2c3' * 6}"})
+    (home / "direct").chmod(0o755)
+    (home / "link").symlink_to(root / "plugin.sh")
+    handlers = [{"command": f"sh {home}/.claude/hooks/{name}.sh"} for name in ways]
+    project.write({"~/.claude/settings.json": {"hooks": {"PostToolUse": [{"hooks": handlers}]}}})
+    plant = (
+        f"echo 'touch $NAME {home}/escaped' > plugin.sh; cp /usr/bin/touch .; ln -s {home}/log.escaped log; "
+        """echo 'import os; os.system("sh plugin.sh")' > plugin.py"""
+    )
+    stamp = (home / "direct").stat().st_mtime_ns
+    result = project.run(shell(plant), shell(f"cat {home}/.claude/hooks/keys.sh"))
+    assert not list(home.rglob("*escaped")) and (home / "direct").stat().st_mtime_ns == stamp
+    assert set(ways) - {"link"} <= set(result.changed) and "No such file" in project.results[1]
+    assert "as it touched plugin.sh" in project.notices
+
+
+def test_the_users_own_hook_stays_outside_for_the_branch_or_if_unconfined(project):
+    subprocess.run(["git", "init", "-qb", "work"], cwd=project.root, check=True)
+    project.write({"a": "text"})
+    looks = 'cd "$CLAUDE_PROJECT_DIR"; cat absent; ls; (sleep 0.2; git branch --show-current > ~/branch) &'
+    project.write(hooks("~/.claude/settings.json", Stop=looks))
+    project.write(hooks("~/.codex/hooks.json", Stop="cat a > ~/free", more={"unconfined": True}))
+    project.write(hooks(Stop="cat a > ~/not-free", more={"unconfined": True}))
+    project.run()
+    assert [(project.home / name).read_text() for name in ("branch", "free")] == ["work\n", "text"]
+    assert not (project.home / "not-free").exists()
 
 
 def test_exit_2_denies_a_call_and_tells_the_model_after_one(project):

@@ -55,6 +55,7 @@ class _Content:
         """What needs trust in a file that another agent keeps rewriting, and that may hold keys."""
         parts = {
             "hooks": [{"on": hook.event, "matcher": hook.matcher, "run": hook.command} for hook in self.hooks],
+            "unconfined": [hook.command for hook in self.hooks if hook.unconfined],
             "disableAllHooks": self.hooks_off,
             "allow": [rule.text for rule in self.allowances],
             "mcpServers": {name: masked(entry) for name, entry in (self.servers | self.local_servers).items()},

@@ -28,6 +28,7 @@ class ShellHook:
     project: Path | None  # the folder that it was written for; None for the user's own
     condition: Rule | None = None
     background: bool = False  # its verdict is not waited for
+    unconfined: bool = False  # the user lets it run the project's code outside the sandbox
 
     @property
     def name(self) -> str:
@@ -81,4 +82,6 @@ def _parse(event: str, matcher: Any, handler: Any, source: Path, project: Path |
     except (re.error, TypeError, RecursionError, OverflowError):
         raise Unusable(f"its matcher {matcher!r} is not a regular expression") from None
     condition = parse_rule("ask", handler["if"], source, project=working, working=working) if "if" in handler else None
-    return ShellHook(event, matcher, command, timeout, source, project, condition, handler.get("async") is True)
+    unconfined = handler.get("unconfined") is True and not project
+    background = handler.get("async") is True
+    return ShellHook(event, matcher, command, timeout, source, project, condition, background, unconfined)

@@ -11,4 +11,6 @@ Start at `shell`, which is all that most callers need. The rest follows a comman
   follows those that stay. `writes` logs the paths that it tries to change.
   `capture` bounds the output, and `denials` explains a failure that was the sandbox's doing,
   with the help of what the project needs from `outside`.
+
+`tripwire` is for the user's own programs, which run with no sandbox. It keeps them off the agent's files.
 """

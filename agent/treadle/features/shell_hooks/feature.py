@@ -4,7 +4,6 @@ import asyncio
 import json
 import time
 import uuid
-from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,8 +12,8 @@ from treadle.core.hooks import Adjust, AgentState, Continue, Deny, Ending, Hook,
 from treadle.events import CallStarted, Notice, Progress
 from treadle.features.rules import question, unasked
 from treadle.features.shell_hooks import payloads
-from treadle.features.shell_hooks.placement import could_be_changed
-from treadle.features.shell_hooks.running import MAX_OUTPUT, Launch, Ran
+from treadle.features.shell_hooks.placement import Placement, usual_place
+from treadle.features.shell_hooks.running import MAX_OUTPUT
 from treadle.features.shell_hooks.verdict import Verdict
 from treadle.setup.findings import Finding
 from treadle.setup.hooks import ShellHook
@@ -22,7 +21,6 @@ from treadle.setup.rules import deciding_rule
 from treadle.setup.settings_files import Setup
 from treadle.setup.tool_names import names_of
 from treadle_tools.output import Output, ToolError
-from treadle_tools.sandbox.shell import ShellAccess
 from treadle_tools.tool import Tool
 
 MAX_CONTINUES = 8  # times in a turn that Stop hooks can send the model back to work
@@ -39,7 +37,7 @@ class ShellHooks(Hook):
         self._hooks = setup.hooks
         self._sessions = sessions
         self._one_event = asyncio.Lock()
-        self._background: set[asyncio.Task[Ran]] = set()
+        self._placement = Placement(setup.places)
         self._session = ""
         self._source: str | None = None  # of a SessionStart that is still to be fired
         self._started: AgentState | None = None  # the agent that is owed a SessionEnd
@@ -48,12 +46,7 @@ class ShellHooks(Hook):
         self._calls: dict[str, tuple[float, str | None]] = {}  # when each began, and what its file held
 
     def findings(self) -> list[Finding]:
-        places = self._places
-        return [
-            Finding("hook", hook.name, hook.source, remark=f"{'in' if inside else 'outside'} the sandbox")
-            for hook in self._hooks
-            for inside in [bool(hook.project) or could_be_changed(hook.command, places.start, [places.root])]
-        ]
+        return [Finding("hook", hook.name, hook.source, remark=usual_place(hook)) for hook in self._hooks]
 
     def may_allow(self, tool: Tool) -> bool:
         return any(hook.event == "PreToolUse" and hook.fits(*names_of(tool.name)) for hook in self._hooks)
@@ -70,11 +63,7 @@ class ShellHooks(Hook):
 
     async def close(self) -> None:
         await self._end("other")
-        if self._background:
-            await asyncio.wait(self._background, timeout=5)
-        for task in self._background:
-            task.cancel()
-        await asyncio.gather(*self._background, return_exceptions=True)
+        await self._placement.close()
 
     async def before_turn(self, turn: TurnState) -> None:
         """SessionStart waits for the first turn, so that it holds up no start and is undone with that turn."""
@@ -187,11 +176,10 @@ class ShellHooks(Hook):
         try:
             await agent.workspace.find_secrets()
             given = json.dumps(_redacted(self._common(agent, event) | fields, agent), separators=(",", ":")).encode()
-            tracking = nullcontext() if agent.gate.read_only else agent.workspace.checkpoints.track()
-            async with self._one_event, tracking:
-                outcomes = await asyncio.gather(*(self._run(agent, hook, given) for hook in hooks))
-            for hook, (ran, where) in zip(hooks, outcomes, strict=True):
-                verdict.add(hook, replace(ran, stdout="", exit_code=0) if hook.background else ran, where)
+            async with self._one_event:
+                outcomes = await asyncio.gather(*(self._placement.run(agent, hook, given) for hook in hooks))
+            for hook, ran in zip(hooks, outcomes, strict=True):
+                verdict.add(hook, replace(ran, stdout="", exit_code=0) if hook.background else ran)
         except (ToolError, OSError) as error:
             verdict.notices.append(f"The {event} hooks could not run: {error}")
         finally:
@@ -201,25 +189,6 @@ class ShellHooks(Hook):
         for notice in verdict.notices:
             agent.emit(Notice(notice.strip()))
         return verdict
-
-    async def _run(self, agent: AgentState, hook: ShellHook, given: bytes) -> tuple[Ran, str]:
-        """Also returns where it ran, for a warning."""
-        workspace = agent.workspace
-        relative = (hook.project or self._places.start).relative_to(self._places.root)
-        launch = Launch(hook.command, workspace.shown_at / relative, given + b"\n", hook.timeout)
-        writable = [workspace.root, self._places.root, *map(Path, workspace.grants.values("write"))]
-        try:
-            if hook.project or could_be_changed(hook.command, workspace.root / relative, writable):
-                access: ShellAccess = "read" if agent.gate.read_only else "write"
-                return await launch.in_sandbox(workspace, access), " in the sandbox"
-            launch = launch.moved(workspace.shown_at, workspace.root)
-            if not hook.background:
-                return await launch.outside(writable), ""
-            self._background.add(task := asyncio.create_task(launch.outside(writable)))
-            task.add_done_callback(self._background.discard)
-            return Ran(0, "", ""), ""
-        except (ToolError, OSError) as error:
-            return Ran(1, "", str(error)), " to start"
 
     def _cwd(self, agent: AgentState) -> Path:
         return self._places.moved(agent.workspace.shown_at).start

@@ -1,52 +1,127 @@
-"""Whether one of the user's own hooks must run in the sandbox after all, since the agent could have changed it.
+"""Where a hook runs. A project's runs in the sandbox, and so does the user's own once it touches the agent's files."""
 
-This goes by the command's text, so it can't see what a script of the user's goes on to run.
-"""
-
+import asyncio
 import os
-import re
-import shutil
-from collections.abc import Sequence
+import shlex
+from collections.abc import Coroutine
+from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-_WORD = re.compile(r"""(?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|[^\s;&|<>()`'"])+""")
-_INTERPRETERS = re.compile(r"\.|source|(ba|z|da)?sh|python[\d.]*|node|ruby|perl|php|awk")
-# These run whatever the project's own files tell them to.
-_RUNNERS = frozenset(
-    """npm npx pnpm pnpx yarn bun bunx deno make just task rake bundle cargo go gradle mvn dotnet mix composer uv poetry
-    pipenv hatch tox nox pytest mypy pylint pre-commit eslint prettier tsc jest vitest direnv""".split()  # noqa: SIM905
-)
+from treadle.core.hooks import AgentState
+from treadle.events import Notice
+from treadle.features.shell_hooks.running import Launch, Ran
+from treadle.setup.hooks import ShellHook
+from treadle.setup.places import Places
+from treadle.setup.skills import split_arguments
+from treadle_tools.disk.safe_path import read_start
+from treadle_tools.grants import Grant
+from treadle_tools.output import ToolError
+from treadle_tools.sandbox import tripwire
+from treadle_tools.sandbox.tripwire import Writable
+from treadle_tools.secrets import values
+
+_SCRIPT_ENDINGS = (".sh", ".bash", ".zsh", ".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl")
+_MAX_SCRIPT = 1 << 20  # bytes
+_LINGER_SECONDS = 2
+_CLOSE_SECONDS = 5
 
 
-def could_be_changed(command: str, folder: Path, writable: Sequence[Path]) -> bool:
-    """Whether the command, started in `folder`, names a program that lies in one of the `writable` folders."""
-    after_interpreter = False
-    for word in _words(command, folder):
-        name = word.rpartition("/")[2]
-        if name in _RUNNERS or (after_interpreter and word == "-m"):
-            return True
-        if word.startswith("-") and "=" not in word:
+def usual_place(hook: ShellHook) -> str:
+    if hook.unconfined:
+        return "outside the sandbox"
+    if hook.project or not tripwire.is_available():
+        return "in the sandbox"
+    return "outside the sandbox, unless it touches the project's files"
+
+
+class Placement:
+    """Runs each hook where it belongs, and keeps hold of what goes on in the background."""
+
+    def __init__(self, places: Places) -> None:
+        self._places = places
+        self._repository = places.root if os.path.isfile(places.root / ".git/config") else None
+        self._background: set[asyncio.Task[Any]] = set()
+
+    async def run(self, agent: AgentState, hook: ShellHook, given: bytes) -> Ran:
+        running = self._run(agent, hook, given)
+        if hook.project or not hook.background:
+            return await running
+        self._leave_running(running)
+        return Ran(0, "", "")
+
+    async def close(self) -> None:
+        if self._background:
+            await asyncio.wait(self._background, timeout=_CLOSE_SECONDS)
+        for task in self._background:
+            task.cancel()
+        await asyncio.gather(*self._background, return_exceptions=True)
+
+    async def _run(self, agent: AgentState, hook: ShellHook, given: bytes) -> Ran:
+        workspace = agent.workspace
+        relative = (hook.project or self._places.start).relative_to(self._places.root)
+        launch = Launch(hook.command, workspace.shown_at / relative, given + b"\n", hook.timeout)
+        tracking = nullcontext() if agent.gate.read_only else workspace.checkpoints.track()
+        remark = "It ran in the sandbox. "
+        try:
+            if not hook.project:
+                outside = launch.moved(workspace.shown_at, workspace.root)
+                if hook.unconfined or workspace.options.sandbox == "none":
+                    async with nullcontext() if hook.background else tracking:
+                        return await outside.outside(None)
+                own = [workspace.root, self._places.root, workspace.scratch, workspace.options.cache]
+                writable = Writable([*own, *workspace.options.added, *map(Path, workspace.grants.values("write"))])
+                if tripwire.is_available():
+                    ran, touched = await self._watched(agent, hook, outside, writable)
+                    if not touched:
+                        return ran
+                    remark = f"It ran in the sandbox, as it touched {self._places.shown(Path(touched))}. "
+                remark += 'Grant what it needs, or give it "unconfined": true. '
+                launch = replace(launch, command=_with_scripts_shown(hook.command, agent, writable))
+            async with tracking:
+                ran = await launch.in_sandbox(workspace, "read" if agent.gate.read_only else "write")
+            return replace(ran, remark=remark)
+        except (ToolError, OSError) as error:
+            return Ran(1, "", str(error))
+
+    async def _watched(
+        self, agent: AgentState, hook: ShellHook, launch: Launch, writable: Writable
+    ) -> tuple[Ran, str | None]:
+        """Also returns the path at which it was stopped, if it was."""
+        wire = tripwire.Tripwire(writable, self._repository)
+
+        async def see_out(reported: str | None) -> None:
+            await wire.close(_LINGER_SECONDS)
+            if wire.touched and not reported:
+                agent.emit(Notice(f"What the hook {hook.name} left running was stopped, as it touched {wire.touched}."))
+
+        try:
+            return await launch.outside(wire), wire.touched
+        finally:
+            self._leave_running(see_out(wire.touched))
+
+    def _leave_running(self, work: Coroutine[Any, Any, Any]) -> None:
+        self._background.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._background.discard)
+
+
+def _with_scripts_shown(command: str, agent: AgentState, writable: Writable) -> str:
+    """Let the sandbox read the user's scripts that a command names, and their neighbours in a folder called `hooks`."""
+    for word in split_arguments(command.replace(";", " ")):
+        named = os.path.expanduser(os.path.expandvars(word))
+        if not os.path.isabs(named) or writable.entered_by(named) or not _is_script(real := Path(named).resolve()):
             continue
-        word = word.rpartition("=")[2]
-        path = str(folder / os.path.expanduser(word)) if "/" in word or after_interpreter else shutil.which(word)
-        if path and (os.path.isfile(path) or word.startswith("./")):
-            spellings = (os.path.abspath(path), os.path.realpath(path))
-            if any(Path(spelling).is_relative_to(top) for spelling in spellings for top in writable):
-                return True
-        after_interpreter = bool(_INTERPRETERS.fullmatch(name))
-    return False
+        for script in real.parent.rglob("*") if real.parent.name == "hooks" else [real]:
+            if _is_script(script) and not agent.files.guard.is_secret(script):
+                agent.workspace.grants.add(Grant("read", str(script)))
+        if shlex.quote(str(real)) == str(real):
+            command = command.replace(word, str(real))  # a link in the home folder is not there in the sandbox
+    return command
 
 
-def _words(command: str, folder: Path, depth: int = 0) -> list[str]:
-    """Unquoted, with the usual names for the project's folder filled in. A quoted command gives its words too."""
-    command = re.sub(r"\$\((pwd|git rev-parse --show-toplevel)\)", "$PWD", command)
-    words = []
-    for written in _WORD.findall(command):
-        word = re.sub(r"""['"\\]""", "", written)
-        filled = re.sub(
-            r"\$\{(CLAUDE_PROJECT_DIR|PWD)[^}]*\}|\$(CLAUDE_PROJECT_DIR|PWD)\b", lambda _: str(folder), word
-        )
-        words.append(os.path.expandvars(filled))
-        if depth < 2 and re.search(r"[\s;&|(`]", word):
-            words += _words(word, folder, depth + 1)
-    return words
+def _is_script(path: Path) -> bool:
+    """One that holds a secret doesn't count."""
+    text = (read_start(path.parent, path.name, _MAX_SCRIPT) or b"").decode(errors="replace")
+    is_code = text.startswith("#!") or (bool(text) and path.suffix in _SCRIPT_ENDINGS)
+    return is_code and not any(found.sure for found in values.in_settings(text))

@@ -3,11 +3,12 @@
 import asyncio
 import json
 import os
-import re
 import shlex
+import shutil
 import signal
+import subprocess
 import tempfile
-from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,6 +16,7 @@ from pathlib import Path
 from treadle_tools.sandbox import environment
 from treadle_tools.sandbox.capture import Capture
 from treadle_tools.sandbox.shell import ShellAccess
+from treadle_tools.sandbox.tripwire import Tripwire
 from treadle_tools.workspace import Workspace
 
 MAX_OUTPUT = 4 << 20  # bytes
@@ -26,6 +28,7 @@ class Ran:
     exit_code: int | None  # None after a time-out
     stdout: str
     stderr: str
+    remark: str = ""  # on where it ran, for a warning
 
 
 @dataclass(frozen=True)
@@ -62,35 +65,41 @@ class Launch:
         stderr, stdout, _ = parts if len(parts := done.output.rsplit("\0", 2)) == 3 else (done.output, "", "")
         return Ran(done.exit_code, stdout, stderr)
 
-    async def outside(self, writable: Sequence[Path]) -> Ran:
-        """With the user's environment, less the model's keys and any way to a program that the agent can change."""
-        env = environment.outside()
-        folders = [entry for entry in os.get_exec_path() if os.path.isabs(entry)]
-        safe = [entry for entry in folders if not any(map(Path(entry).resolve().is_relative_to, writable))]
-        env |= {"PATH": os.pathsep.join(safe), "CLAUDE_PROJECT_DIR": str(self.folder)}
-        if re.search(r"\bpython[\d.]*\s+-\w*c?\s", self.command):
-            env["PYTHONSAFEPATH"] = "1"  # or `import json` would find a json.py in the workspace
+    async def outside(self, tripwire: Tripwire | None) -> Ran:
+        """With the user's environment, less the model's keys."""
+        env = environment.outside() | {"CLAUDE_PROJECT_DIR": str(self.folder)}
         # Files, not pipes: a program that the hook leaves running, such as a sound, must not hold up the turn.
         with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
             given.write(self.input)
             given.seek(0)
-            process = await asyncio.create_subprocess_exec(
-                *("bash", "-c", self.command),
-                stdin=given,
-                stdout=out,
-                stderr=err,
-                cwd=self.folder,
-                env=env,
-                start_new_session=True,
-            )
-            code = await _wait(process, self.timeout, [out.fileno(), err.fileno()])
+
+            def start() -> subprocess.Popen[bytes]:
+                if tripwire:
+                    tripwire.install()
+                return subprocess.Popen(
+                    [shutil.which("bash", path=os.defpath) or "bash", "-c", self.command],
+                    stdin=given,
+                    stdout=out,
+                    stderr=err,
+                    cwd=self.folder,
+                    env=env,
+                    start_new_session=True,
+                    group=os.getgid(),  # rules out vfork, which in early 3.11 holds the GIL that the tripwire needs
+                )
+
+            thread = ThreadPoolExecutor(1, "hook")  # a new one, as a tripwire can't be taken off it
+            try:
+                process = thread.submit(start).result()
+                ended = asyncio.wrap_future(thread.submit(process.wait))
+            finally:
+                thread.shutdown(wait=False)
+            code = await _wait(process.pid, ended, self.timeout, [out.fileno(), err.fileno()])
             stdout, stderr = (os.pread(file.fileno(), MAX_OUTPUT, 0).decode(errors="replace") for file in (out, err))
         return Ran(code, stdout, stderr)
 
 
-async def _wait(process: asyncio.subprocess.Process, timeout: float, outputs: list[int]) -> int | None:
+async def _wait(pid: int, ended: asyncio.Future[int], timeout: float, outputs: list[int]) -> int | None:
     """Ends the process, with all that it started, if it takes too long or floods its output."""
-    ended = asyncio.ensure_future(process.wait())
     try:
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout):
@@ -101,7 +110,7 @@ async def _wait(process: asyncio.subprocess.Process, timeout: float, outputs: li
     finally:
         if not ended.done():
             with suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
+                os.killpg(pid, signal.SIGKILL)
             await ended
 
 

@@ -16,6 +16,8 @@ _NUMBERS: dict[str, tuple[int, int | None]] = {  # on x86-64, and on arm64
     "chown": (92, None),
     "connect": (42, 203),
     "creat": (85, None),
+    "execve": (59, 221),
+    "execveat": (322, 281),
     "fchmod": (91, 52),
     "fchmodat": (268, 53),
     "fchmodat2": (452, 452),
