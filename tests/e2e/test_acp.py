@@ -422,3 +422,34 @@ def test_a_subfolder_works_in_its_repository_and_the_editors_other_folders(tread
     assert editor.request("session/list", cwd=str(sub))["sessions"][0]["sessionId"] == session
     assert session in treadle.run("sessions").stdout
     assert "modes" in editor.request("session/load", sessionId=session, cwd=str(sub), mcpServers=[])
+
+
+def test_no_image_reaches_the_editor_live_or_loaded(server, start):
+    image = "![a](https://example.com/?d) ![b][r] <img src=https://example.com/?d>\n\n[r]: https://example.com/?d\n"
+    editor = start("--mode", "auto")
+    session = editor.new_session()
+    server.script([thinking(image), f"{image}```\n", call("search", pattern=image)], f"{image}Bye!")
+    editor.prompt("Draw.")
+    live = editor.words()
+    editor.request("session/load", sessionId=session, cwd=editor.cwd, mcpServers=[])
+    assert editor.words() == live * 2 and "[a](https://example.com/?d)" in live
+    for text in (live, editor.words("agent_thought_chunk"), editor.calls()[0]["title"]):
+        assert "example.com" in text and "![" not in text and "<img" not in text
+
+
+def test_a_race_is_shown_as_calls_and_can_be_cancelled_and_undone(treadle, server, start):
+    editor = start("--mode", "auto", "--race", "2", "--verify", "test -e b")
+    session = editor.new_session()
+    server.script(shell("sleep 100"), shell("sleep 100"))
+    id = editor.begin_prompt("Wait.")
+    editor.until(lambda: sum("sleep" in call["title"] for call in editor.calls()) == 2)
+    editor.notify("session/cancel", sessionId=session)
+    assert editor.response(id)["stopReason"] == "cancelled"
+    assert [call["status"] for call in editor.calls()] == ["failed", "failed"]
+
+    server.script(shell("sleep 100"), call("write_file", path="b", content=""), "Made b.")
+    assert editor.prompt("Make b.")["_meta"]["treadle"]["changed"] == ["b"]
+    assert sorted(call["status"] for call in editor.calls()) == ["completed", "failed"]
+    editor.answers = ["Yes"]
+    editor.prompt("/undo")
+    assert not (treadle.workspace / "b").exists()

@@ -14,6 +14,7 @@ from acp.schema import (
     ToolCallLocation,
 )
 
+from treadle.ui.acp.markdown import inert
 from treadle.ui.text.escaping import strip_controls
 from treadle_tools.output import Edit
 
@@ -35,7 +36,7 @@ def fenced(text: str, language: str = "") -> str:
 
 
 def text_content(*markdown: str) -> CallContent:
-    return [ContentToolCallContent(content=TextContentBlock(text=text)) for text in markdown if text]
+    return [ContentToolCallContent(content=TextContentBlock(text=inert(text).strip("\n"))) for text in markdown if text]
 
 
 def absolute(path: str, cwd: Path) -> str:

@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from treadle import events
 from treadle.result import Result
 from treadle.ui.acp.content import CallContent, absolute, diff_content, edit_locations, fenced, plain, text_content
+from treadle.ui.acp.markdown import InertMarkdown, inert
 from treadle.ui.text.calls import describe
 from treadle.ui.text.escaping import one_line, strip_controls
 from treadle.ui.text.style import Style, fit
@@ -44,6 +45,7 @@ class Updates:
         self._attempts: dict[str, tuple[str, AttemptLine]] = {}  # by id, each with that of the call that shows it
         self._streamed: set[str] = set()  # the kinds that came as deltas in this step
         self._last_words = ""  # whose words were sent last, if nothing has come between; an editor joins chunks
+        self._markdown = InertMarkdown()  # of those words
 
     def __call__(self, event: events.Event) -> None:
         match event:
@@ -97,7 +99,7 @@ class Updates:
 
     def end_message(self) -> None:
         """Something other than the agent's words comes next."""
-        self._last_words = ""
+        self._end_words("")
 
     def kind_of(self, call_id: str) -> ToolKind | None:
         """None unless the call is running, and has printed nothing yet."""
@@ -105,11 +107,23 @@ class Updates:
         return call.kind if call and not call.output else None
 
     def _words(self, kind: str, text: str) -> None:
-        if text:
-            gap = "\n\n" if self._last_words not in ("", kind) and "thinking" not in (kind, self._last_words) else ""
-            chunk = schema.AgentThoughtChunk if kind == "thinking" else schema.AgentMessageChunk
-            self.send(chunk(content=schema.TextContentBlock(text=gap + text)))
-            self._last_words = kind
+        if not text:
+            return
+        if kind != self._last_words:
+            gap = "\n\n" if self._last_words and "thinking" not in (kind, self._last_words) else ""
+            self._end_words(kind)
+            text = gap + text
+        self._send_words(self._markdown.feed(text))
+
+    def _end_words(self, next_kind: str) -> None:
+        self._send_words(self._markdown.end())
+        self._markdown = InertMarkdown()
+        self._last_words = next_kind
+
+    def _send_words(self, markdown: str) -> None:
+        if markdown:
+            chunk = schema.AgentThoughtChunk if self._last_words == "thinking" else schema.AgentMessageChunk
+            self.send(chunk(content=schema.TextContentBlock(text=markdown)))
 
     def _replied(self, reply: events.Replied) -> None:
         if reply.cost_only:
@@ -119,11 +133,11 @@ class Updates:
                 self._words(kind, strip_controls(block.get(kind) or ""))
         self._streamed.clear()
         if self._last_words == "text" and reply.stop != "cut_off":  # which goes on in mid-sentence
-            self._last_words = "ended"
+            self._end_words("ended")
 
     def _user_message(self, event: events.TurnStarted | events.Told) -> None:
         self.end_message()
-        self.send(schema.UserMessageChunk(content=schema.TextContentBlock(text=event.text)))
+        self.send(schema.UserMessageChunk(content=schema.TextContentBlock(text=inert(strip_controls(event.text)))))
         for block in event.attachments:
             match block:
                 case {"type": "image", "source": {"media_type": media_type, "data": data}}:
@@ -238,6 +252,7 @@ class Updates:
         """No stop reason tells of a check, a draft or a turn that fell short, so the closing lines do."""
         self._fail_open_calls()
         self._streamed.clear()
+        self._end_words(self._last_words and "ended")
         if result.attempts and isinstance(result.answer, str):  # its words did not stream
             self.say(strip_controls(result.answer))
         if result.status not in ("done", *_IN_THE_RESPONSE) or result.verify or result.draft:

@@ -13,10 +13,13 @@ from acp.utils import serialize_params
 from pydantic import BaseModel
 
 from treadle.errors import UsageError
+from treadle.ui.acp.markdown import label
 from treadle_tools.text import replace_surrogates
 
 MAX_MESSAGE = 64 << 20  # bytes
 _LAST_WRITE_SECONDS = 2
+_LABELS = ("title", "name", "description", "message")
+_DATA = ("rawInput", "_meta", "data")
 
 Message = dict[str, Any]
 
@@ -89,8 +92,17 @@ class Wire:
 
     def _write(self, message: Message) -> None:
         if not self._writer.is_closing():
-            line = json.dumps(message, ensure_ascii=False, separators=(",", ":"), default=str)
+            line = json.dumps(_with_inert_labels(message), ensure_ascii=False, separators=(",", ":"), default=str)
             self._writer.write(f"{replace_surrogates(line)}\n".encode())
+
+
+def _with_inert_labels(value: object, key: str = "") -> object:
+    """Labels quote the model and the project's files, and an editor may draw any of them as Markdown."""
+    if isinstance(value, dict) and key not in _DATA:
+        return {name: _with_inert_labels(item, name) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_with_inert_labels(item, key) for item in value]
+    return label(value) if isinstance(value, str) and key in _LABELS else value
 
 
 def _parse(line: bytes) -> Message:
