@@ -225,3 +225,16 @@ def test_through_the_command_it_needs_a_grant_and_hides_secrets(treadle, server,
     assert treadle.task("--allow-host", site.address)["status"] == "done"
     assert server.results()[0]["content"].startswith("Debug: ") and not server.saw("7f3a9c1e5b")
     assert len(json.dumps(web_fetch.declaration)) <= 300
+
+
+def test_rules_hold_at_every_redirect(treadle, server, site):
+    rules = {"deny": ["WebFetch(domain:localhost)"]}
+    treadle.write(".claude/settings.json", json.dumps({"permissions": rules}))
+    denied = f"localhost:{site.server_port}"
+    site.add("/1", status=302, Location="/2")
+    site.add("/2", status=307, Location=f"//{denied.upper()}/canary")
+    site.add("/canary", "Reached.")
+    server.script(call("web_fetch", url=f"http://{site.address}/1"))
+    treadle.task("--allow-host", site.address, "--allow-host", denied)
+    assert "WebFetch(domain:localhost)" in server.results()[0]["content"]
+    assert [path for path, _ in site.requests] == ["/1", "/2"]

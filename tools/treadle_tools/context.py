@@ -1,11 +1,16 @@
 """What a tool can use while it runs."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from treadle_tools.files.files import Files
 from treadle_tools.grants import Ask, Proposal
+from treadle_tools.output import Arguments
 from treadle_tools.workspace import Workspace
+
+
+async def _unchanged(arguments: Arguments) -> Arguments:
+    return arguments
 
 
 @dataclass(frozen=True)
@@ -18,3 +23,5 @@ class Context:
     show: Callable[[str], None] = lambda text: None  # output so far, for the screen alone
     call_id: str = ""
     would_refuse: Callable[[Proposal], bool] = lambda proposal: False  # whether `ask` would say no, with no question
+    # Puts the call to the rules and hooks again, with the arguments that it has been led to. Raises Denied.
+    recheck: Callable[[Arguments], Awaitable[Arguments]] = _unchanged

@@ -4,13 +4,14 @@ import asyncio
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import groupby
 
 from treadle.core.hooks import Adjust, AgentState, Deny, TurnState
 from treadle.events import Block, CallFinished, CallOutcome, CallOutput, CallStarted, appended
 from treadle_tools.context import Context
 from treadle_tools.grants import Denied, Grant, Grants, Proposal
-from treadle_tools.output import Output, Skipped, ToolError
+from treadle_tools.output import Arguments, Output, Skipped, ToolError
 from treadle_tools.text import clip
 from treadle_tools.tool import Tool
 
@@ -89,6 +90,7 @@ class Dispatcher:
         try:
             await context.workspace.find_secrets()
             tool = await self._put_to_hooks(running, tools[call.name])
+            context = replace(context, recheck=partial(self._recheck, running, tool))
             return await tool.run(running.call.arguments, context), "ok"
         except Denied as error:
             return Output(str(error), True, summary="denied"), "denied"
@@ -96,6 +98,15 @@ class Dispatcher:
             return Output(str(error), True), "skipped" if isinstance(error, Skipped) else "failed"
         except Exception as error:  # a fault in one tool, the user's own included, must not end the turn
             return Output(f"{call.name} failed: {type(error).__name__}: {error}", True), "failed"
+
+    async def _recheck(self, running: "_RunningCall", tool: Tool, arguments: Arguments) -> Arguments:
+        call = running.call
+        running.call = replace(call, arguments=arguments)
+        try:
+            await self._put_to_hooks(running, tool)
+            return running.call.arguments
+        finally:
+            running.call = call
 
     async def _put_to_hooks(self, running: "_RunningCall", tool: Tool) -> Tool:
         """Returns the tool to run. Nobody is asked about a call that any hook denies."""

@@ -45,7 +45,7 @@ async def _save(context: Context, url: str, path: Path) -> str:
     await asyncio.to_thread(import_module, "treadle_tools.web.download")  # slow, and most sessions never need it
     from treadle_tools.web.download import download
 
-    got = await download(url, context.workspace.grants, context.ask)
+    got = await download(url, context)
 
     def write(check: Deadline) -> None:
         as_it_is = is_image_or_pdf(got.body)

@@ -4,10 +4,12 @@ import asyncio
 import time
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, replace
+from urllib.parse import urlsplit
 
 import httpx2
 
-from treadle_tools.grants import Ask, Denied, Grants, Proposal
+from treadle_tools.context import Context
+from treadle_tools.grants import Denied, Proposal
 from treadle_tools.output import ToolError
 from treadle_tools.sandbox.network.proxy import Proxy, Refused, parse_target, user_proxy
 
@@ -33,18 +35,21 @@ class Download:
     body: bytes
 
 
-async def download(address: str, grants: Grants, ask: Ask) -> Download:
+async def download(address: str, context: Context) -> Download:
     """Sends no cookie or credential. Raises Denied for a host that is not allowed, and ToolError for any failure."""
 
     async def ask_with_url(proposal: Proposal) -> None:
         """A URL can carry data out, so the person is shown all of it."""
-        await ask(replace(proposal, tool="web_fetch", detail=str(url)))
+        await context.ask(replace(proposal, tool="web_fetch", detail=str(url)))
 
-    hosts = Proxy(grants, ask_with_url)  # it serves nobody, and its answers hold for this call
+    hosts = Proxy(context.workspace.grants, ask_with_url)  # it serves nobody, and its answers hold for this call
     seconds_left: float = MAX_SECONDS
     try:
         url = httpx2.URL(address)
         for redirects in range(MAX_REDIRECTS + 1):
+            # Rules and hooks have seen only the first URL, and its host only as it was spelled.
+            if redirects or url.raw_host.decode() != urlsplit(address).hostname:
+                url = await _rechecked(url, context)
             host, port = _host_and_port(url)
             await hosts.permit(host, port)
             started = time.monotonic()
@@ -63,6 +68,14 @@ async def download(address: str, grants: Grants, ask: Ask) -> Download:
         raise ToolError(f"Could not fetch {address}: {str(error) or type(error).__name__}") from None
     finally:
         hosts.forget()
+
+
+async def _rechecked(url: httpx2.URL, context: Context) -> httpx2.URL:
+    _host_and_port(url)
+    try:
+        return httpx2.URL((await context.recheck({"url": str(url)}))["url"])
+    except Denied as denial:
+        raise Denied(f"That leads to {url}\n{denial}") from None
 
 
 def _host_and_port(url: httpx2.URL) -> tuple[str, int]:
