@@ -61,6 +61,7 @@ def test_where_a_path_starts(text, inside, outside):
 def test_other_tools():
     assert decide("deny", "mcp__a", "mcp__a__b") and not decide("deny", "mcp__a", "mcp__ab__c")
     assert decide("deny", "WebFetch(domain:example.com)", "web_fetch", url="https://EXAMPLE.com./a")
+    assert decide("deny", "WebFetch(domain:*.Bücher.example)", "web_fetch", url="//a.xn--bcher-kva.example")
     assert decide("deny", "Agent(x)", "delegate", agent="x") and decide("deny", "Edit", "write_file", path="a")
 
 

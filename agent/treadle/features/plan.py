@@ -74,7 +74,7 @@ class Plan(Hook):
         if key in _ACCEPTS:
             agent.gate.mode = _ACCEPTS[key]
             return Output(f"The user accepted the plan. Carry it out now.{edited}", summary="accepted")
-        note = await agent.gate.question(Question("What should change? Enter to skip.")) if key else None
+        note = await agent.gate.question(Question("What should change?")) if key else None
         if note and note.strip():
             return Output(f"The user sent the plan back, saying: {note.strip()}{edited}", summary="sent back")
         return self._end_with(final, f"The user has not accepted the plan. Wait for them.{edited}", "not accepted")

@@ -63,7 +63,7 @@ class Rule:
             parts = _parts(command)
             return any(map(self.fits_command, [command.strip(), *parts, *map(_without_preamble, parts)]))
         if tool == "web_fetch":
-            return fnmatchcase(host_of(arguments), self.pattern.removeprefix("domain:").lower())
+            return fnmatchcase(host_of(arguments), _as_looked_up(self.pattern.removeprefix("domain:")))
         return self.pattern == arguments.get("agent")
 
     def fits_command(self, command: str) -> bool:
@@ -125,9 +125,15 @@ def path_patterns(patterns: Sequence[str], folder: Path) -> PathPatterns:
 
 def host_of(arguments: Arguments) -> str:
     try:
-        return (urlsplit(str(arguments.get("url", ""))).hostname or "").rstrip(".")
+        return _as_looked_up(urlsplit(str(arguments.get("url", ""))).hostname or "")
     except ValueError:
         return ""
+
+
+def _as_looked_up(host: str) -> str:
+    """In lower case and Punycode, with no final dot."""
+    labels = host.lower().rstrip(".").split(".")
+    return ".".join(label if label.isascii() else f"xn--{label.encode('punycode').decode()}" for label in labels)
 
 
 def _anchored(pattern: str, project: Path, working: Path) -> tuple[str, Path]:

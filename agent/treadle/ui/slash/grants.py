@@ -16,7 +16,7 @@ async def manage(console: Console, _: str) -> None:
     held = console.harness.gate.grants
     kept = kept_grants.kept(dirs)
     if not (grants := list(dict.fromkeys([*held, *kept]))):
-        console.say("No grants. Answer a question with `a` or `p`, or use /allow.")
+        console.say('No grants. Answer an approval with "always", or use /allow.')
         return
     rows = [f"{'project' if grant in kept else 'session'}  {_words(grant)}" for grant in grants]
     if (picked := await console.pick("Which grant?", rows)) is None:
