@@ -175,7 +175,7 @@ class McpServers(FromFiles):
                 if not known and (fault := fault_in(found.schema)):
                     del remote[name]
                     yield Finding("MCP tool", name, self._entries[connection.name].source, fault, is_fault=True)
-            tools = [found for _, found in remote.values()]
+            tools = [replace(found, allowed_by=None) for _, found in remote.values()]  # the choice is made above
         holders = {one.name: one for one in self.connections if one.offer.resources or one.offer.templates}
         if holders and is_wanted(self._settings, "read_mcp_resource"):
             reader = resource_reader(holders)
