@@ -111,6 +111,25 @@ def test_a_grant_above_the_project_shows_no_answer(treadle, server, project, use
     assert ("visible" in seen, "canary" in seen) == (True, False), seen
 
 
+@every_tier
+def test_an_attempt_inside_a_trial_sees_no_more_than_the_trial(treadle, server, project, use_tier, tier, tmp_path):
+    use_tier(tier)
+    out = tmp_path / "tasks"
+    treadle.run("mine", "--verify", CHECK, "--out", out)
+    skill = "---\nname: later\ndescription: canary\n---\n"
+    commit(project, "Later", {"AGENTS.md": "canary", "src/AGENTS.md": "canary", ".claude/skills/later/SKILL.md": skill})
+    look = [
+        shell(f"grep -Rsh can.ry . '{project}'; git log --all -p; node -p 'require(\"helper\")'"),
+        call("read_file", path="node_modules/shop/index.js"),
+        call("read_file", path=f"{project}/src/shop/__init__.py"),
+        call("search", pattern="can.ry", path="node_modules", ignored=True),
+    ]
+    server.script(look, shell("sed -i s/1/2/ src/shop/__init__.py js/index.js"), "Done.")
+    results = evaluate(treadle, out, "--escalate", "low,high", "--verify", "grep -q 2 js/index.js")
+    assert [outcome for _, outcome in outcomes(results)] == ["pass"], results["text"]
+    assert (server.saw("{ two: 2 }"), server.saw("canary")) == (True, False), server.results()
+
+
 def test_what_cant_run_the_right_tree_is_refused_before_anything_is_spent(treadle, server, project, use_tier, tmp_path):
     out = tmp_path / "tasks"
     treadle.run("mine", "--verify", f"cd '{project}' && {CHECK}", "--out", out)
