@@ -138,6 +138,16 @@ def test_the_agent_sees_no_answer_and_cant_change_the_tests(treadle, server, pro
     assert list(outside.iterdir()) == []
 
 
+def test_committed_tests_count_in_folders_named_like_build_output(treadle, server, project, mine):
+    commit(project, "Add a test", {"tests/build/old.sh": "grep -q broken src/a"})
+    files = {"tests/build/old.sh": None, "tests/build/new.sh": "cmp src/a tests/node_modules/x/wanted"}
+    commit(project, "Fix a", files | {"src/a": "fixed\n", "tests/node_modules/x/wanted": "fixed\n"})
+    mine(check=CHECK.replace("tests/", "tests/build/"))
+    server.script(shell("echo fixed >src/a; ls -R tests/"), "Done.")
+    assert evaluate(treadle, mine.out)["exit"] == 0
+    assert server.saw("old.sh") and not server.saw("node_modules")
+
+
 def test_a_runners_settings_are_the_commits_but_a_manifest_keeps_the_rest(treadle, server, project, mine):
     def manifest(main, test):
         return json.dumps({"main": main, "scripts": {"test": test}})

@@ -1,6 +1,6 @@
 """Regression tasks: `treadle eval` and `mine`, the pytest plug-in and `/save-task`. The manual is docs/eval.md.
 
-A *task* is a folder, a *spec* is the order to try it once, a *trial* is how that went, and a *suite* is a run's trials.
+A *task* is a folder, a *trial* is one try at it, a *spec* is a trial's settings, and a *suite* is a run's trials.
 
     Before a run    task        finds and reads the folders
                     specs       works out each trial's settings
@@ -9,7 +9,7 @@ A *task* is a folder, a *spec* is the order to try it once, a *trial* is how tha
                     script      runs the grader, the reference and the set-up, each in its own sandbox
                     hiding      what the agent must not see
                     keeping     saves the workspace of one that failed
-                    portable    stands a placeholder in for the workspace's path
+                    portable    replaces the workspace's path with a placeholder
                     divergence  where a replay first differs from its recording
     Many trials     suite       runs them within a budget
                     journal     keeps them on disk, to resume from

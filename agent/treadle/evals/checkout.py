@@ -13,7 +13,7 @@ from pathlib import Path
 
 from treadle.errors import UsageError
 from treadle.evals.git import GitError, git, git_text, names_in
-from treadle.features.verify.check_files import CheckFiles
+from treadle.features.verify.check_files import CheckFiles, is_named_as_test
 
 _SUBMODULE = "160000"
 _NO_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "XDG_CONFIG_HOME": os.devnull}
@@ -58,14 +58,15 @@ class Checkout:
         fixed = self._scratch / "fixed"
         names, submodules = self._read_tree(fixed, self._commit)
         files = CheckFiles(grader, lambda name: self._blob(self._commit, name) if name in names else None)
-        wanted = set(filter(files.may_matter, names))
+        wanted = {name for name in names if is_named_as_test(name) or files.may_matter(name)}
         self._git(fixed, "checkout-index", "-z", "--stdin", input=os.fsencode("\0".join(wanted)))
-        for name in list(_files(root, {*skip, *submodules})):
-            if name not in wanted and files.may_matter(name) and not files.is_asked_for(name):
-                (root / name).unlink()
         changed = set(self.changed())
+        for name in set(_files(root, {*skip, *submodules})) - wanted:
+            deleted = name in changed and is_named_as_test(name)
+            if deleted or (files.may_matter(name) and not files.is_asked_for(name)):
+                (root / name).unlink()
         for name in wanted:
-            if not files.is_test(name) and (content := _read(fixed, name)) is not None:
+            if not is_named_as_test(name) and (content := _read(fixed, name)) is not None:
                 # It may hold a part of the fix as well, which must come from the agent and never from the commit.
                 if name in changed and (before := self._blob(f"{self._commit}^", name)) is not None:
                     content = files.as_the_user_had_it(name, content, before)

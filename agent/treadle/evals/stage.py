@@ -64,21 +64,23 @@ class Stage:
     def lay_out(self, vault: Path, fixed: bool) -> None:
         """Blocks."""
         repository, commit = self.task.repository, self.task.commit
+        changed: list[str] = []
         if repository:
             _require(repository, self.settings)
         if repository and commit:
             self.checkout = Checkout(repository, commit, vault)
             self.checkout.lay_out(self.root, fixed)
             dependencies.copy_version_files(repository, self.root)
+            changed = self.checkout.changed()
         else:
             _copy(self.task.folder / WORKSPACE, self.root)
         if repository:
             self.hidden = [*self.hidden, *other_checkouts(repository)]
-            self.borrowed = [top for top in dependencies.installed(repository) if self._is_free(top)]
+            self.borrowed = [top for top in dependencies.installed(repository) if self._may_borrow(top, changed)]
             self._stand_in(repository)
             if self.checkout:
                 self.checkout.ignore(self.root, self.borrowed)
-                self.answers = dependencies.answers(repository, self.root, self.borrowed, self.checkout.changed())
+                self.answers = dependencies.answers(repository, self.root, self.borrowed, changed)
 
     def agent_view(self) -> View | None:
         """Under an overlay, hiding a path doesn't cover it, so the answers are deleted in the agent's own layer."""
@@ -107,12 +109,12 @@ class Stage:
         for top in self.borrowed:
             stand_ins.make(repository, self.root, top)
 
-    def _is_free(self, top: str) -> bool:
-        """Not where the starting files have something, and not in a package that they don't have yet."""
+    def _may_borrow(self, top: str, changed: Sequence[str]) -> bool:
+        """Not where the starting files or the fix have something, and not in a package that doesn't exist yet."""
         path = self.root / top
-        return (
-            not os.path.lexists(path) and path.resolve() == path and (path.parent.is_dir() or top.startswith("vendor"))
-        )
+        if os.path.lexists(path) or path.resolve() != path or any(name.startswith(f"{top}/") for name in changed):
+            return False
+        return path.parent.is_dir() or top.startswith("vendor")
 
 
 @asynccontextmanager

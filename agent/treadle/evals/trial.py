@@ -46,7 +46,7 @@ class TrialId(NamedTuple):
 
 @dataclass(frozen=True)
 class TrialSpec:
-    """The order to try one task once."""
+    """What one trial is to do: a task, with its settings."""
 
     task: Task
     kind: RunKind
@@ -167,7 +167,7 @@ class _TrialRunner:
                 async with script(place, SOLUTION) as reference:
                     done = await reference.run()
                 said = f"{SOLUTION} {ending(done)}:\n{_shown(done)}\n" if done.exit_code != 0 else ""
-            done = await self._grade(place, grader, restore=by_script or not fixed)
+            done = await self._grade(place, grader)
         hint = f"\n{_ELSEWHERE}" if fixed and done.exit_code != 0 and not place.at_real_path else ""
         return replace(done, output=said + done.output.rstrip() + hint)
 
@@ -237,9 +237,8 @@ class _TrialRunner:
         if result.status == "error" and not (replay and replay.ran_out):
             raise _NoVerdict(result.reason)
 
-    async def _grade(self, place: Stage, grader: Script, *, restore: bool = True) -> Completed:
-        if restore:
-            await finish_in_thread(place.restore_tests)
+    async def _grade(self, place: Stage, grader: Script) -> Completed:
+        await finish_in_thread(place.restore_tests)
         done = await grader.run()
         self.note(sandbox=grader.shell.name)
         return done

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from treadle.errors import UsageError
 from treadle.evals.git import GitError, git, git_text, names_in
-from treadle.features.verify.check_files import CheckFiles
+from treadle.features.verify.check_files import is_named_as_test
 
 _BATCH = 256
 _MAX_BRANCH = 10  # commits
@@ -49,13 +49,12 @@ class _Change:
 
     @property
     def skip(self) -> Skip | None:
-        is_test = CheckFiles("").is_test
         if not self.parents:
             return Skip.NO_PARENT
         paths = [path for path in self.paths if not _CI_SETTINGS.fullmatch(path)]
-        if not any(map(is_test, paths)):
+        if not any(map(is_named_as_test, paths)):
             return Skip.NO_TESTS
-        return Skip.NO_SOURCE if all(is_test(path) or _DOCUMENT.search(path) for path in paths) else None
+        return Skip.NO_SOURCE if all(is_named_as_test(path) or _DOCUMENT.search(path) for path in paths) else None
 
 
 class History:

@@ -100,6 +100,11 @@ class CheckFiles:
         )
 
 
+def is_named_as_test(path: str) -> bool:
+    """For a committed file, which is no build output or dependency even in `tests/build` or `test/node_modules`."""
+    return bool(_TEST.search(path))
+
+
 def is_installed(path: str) -> bool:
     return bool(_INSTALLED.search(path))
 
