@@ -11,6 +11,7 @@ from treadle_tools import tasks
 from treadle_tools.builtin.edit_file import edit_file
 from treadle_tools.builtin.read_file import read_file
 from treadle_tools.builtin.write_file import write_file
+from treadle_tools.files.notebook import Notebook
 from treadle_tools.files.pdf import extract
 from treadle_tools.output import ToolError
 
@@ -117,3 +118,8 @@ def test_a_pdf_that_takes_too_long_is_stopped(tmp_path, monkeypatch):
     monkeypatch.setattr(tasks, "MAX_SECONDS", 0.3)
     bench = Bench(tmp_path, {"slow.pdf": pdf("a) Tj (" * 3_000_000)})
     assert "Stopped after" in bench.error(read_file, path="slow.pdf")
+
+
+def test_a_long_result_in_a_script_without_spaces_keeps_its_start():
+    cell = {"cell_type": "code", "source": "", "outputs": [{"output_type": "stream", "text": "字" * 2000}]}
+    assert Notebook(json.dumps({"cells": [cell]})).parts[-1] == f"[stdout]\n{'字' * 1000} […]\n"

@@ -238,3 +238,16 @@ def test_rules_hold_at_every_redirect(treadle, server, site):
     treadle.task("--allow-host", site.address, "--allow-host", denied)
     assert "WebFetch(domain:localhost)" in server.results()[0]["content"]
     assert [path for path, _ in site.requests] == ["/1", "/2"]
+
+
+@pytest.mark.parametrize(
+    ("meta", "header", "encoding"),
+    [("<meta charset=windows-1252>", "", "cp1252"), ("", "; charset=iso-8859-1", "cp1252"), ("", "", "utf-16")],
+)
+def test_a_page_is_decoded_as_a_browser_would(bench, site, meta, header, encoding):
+    url = site.add("/", f"{meta}<p>“Café”</p>".encode(encoding), f"text/html{header}")
+    assert fetch(bench, url).text == "“Café”\n"
+
+
+def test_a_pdf_may_start_with_a_bom_and_a_line_end(bench, site):
+    assert fetch(bench, site.add("/", b"\xef\xbb\xbf\r\n" + pdf("One"), "application/pdf")).text == "[Page 1]\nOne"

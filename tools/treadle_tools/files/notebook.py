@@ -2,6 +2,7 @@
 
 import json
 import re
+import string
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
@@ -15,6 +16,7 @@ _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _TEXT_TYPES = ("text/markdown", "text/plain", "text/latex", "text/html")  # the first that a result has is shown
 _KEPT_LINES = 25  # at either end of a result
 _MAX_LINE = 1000
+_WORD = string.ascii_letters + string.digits + string.punctuation
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,7 @@ def _labelled(label: str, text: str) -> str:
     if (extra := len(lines) - 2 * _KEPT_LINES) > 1:
         lines[_KEPT_LINES:-_KEPT_LINES] = [f"[… {extra:,} lines left out …]"]
     # A cut falls between words, because half of a secret would not be redacted.
-    lines = [line if len(line) <= _MAX_LINE else f"{line[:_MAX_LINE].rpartition(' ')[0]} […]" for line in lines]
+    lines = [line if len(line) <= _MAX_LINE else f"{line[:_MAX_LINE].rstrip(_WORD).rstrip()} […]" for line in lines]
     return "\n".join([f"[{label}]", *lines, ""])
 
 

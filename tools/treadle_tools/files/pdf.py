@@ -1,5 +1,6 @@
 """The text of a PDF, some pages at a time."""
 
+import re
 from collections.abc import Callable
 from typing import BinaryIO
 
@@ -7,7 +8,7 @@ from treadle_tools.isolated import parse_isolated
 from treadle_tools.output import MAX_RESULT, Output, ToolError
 from treadle_tools.text import clip, counted, strip_escapes
 
-SIGNATURE = b"%PDF-"
+SIGNATURE = re.compile(rb"(?:\xef\xbb\xbf)?\s{0,4}%PDF-")  # some servers put a BOM or a line end first
 
 _LIGATURES = str.maketrans({"ﬀ": "ff", "ﬁ": "fi", "ﬂ": "fl", "ﬃ": "ffi", "ﬄ": "ffl"})
 _NO_TEXT = "[No text; it may be a scan. To see it, make an image of the page with run_shell, as pdftoppm does.]"

@@ -45,7 +45,7 @@ def read(file: BinaryIO, name: str, lines: Lines, check: Deadline, shown: Callab
     head = file.read(16)
     if _IMAGE.match(head):
         return _image(file, name, size)
-    if head.startswith(pdf.SIGNATURE):
+    if pdf.SIGNATURE.match(head):
         return pdf.read_pages(file, name, lines.offset, lines.limit, check)
     if name.lower().endswith(notebook.SUFFIX) and size <= notebook.MAX_NOTEBOOK:
         book = notebook.Notebook.parse(utf8_stream(file).read().decode(errors="replace"))
@@ -55,7 +55,7 @@ def read(file: BinaryIO, name: str, lines: Lines, check: Deadline, shown: Callab
 
 
 def is_image_or_pdf(data: bytes) -> bool:
-    return bool(_IMAGE.match(data)) or data.startswith(pdf.SIGNATURE)
+    return bool(_IMAGE.match(data) or pdf.SIGNATURE.match(data))
 
 
 def _cells(book: notebook.Notebook, name: str, lines: Lines, check: Deadline, shown: Callable[[Span], None]) -> Output:

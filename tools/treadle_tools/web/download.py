@@ -30,9 +30,12 @@ class Download:
     url: str  # after any redirects
     redirected: bool
     status: int
-    media_type: str
-    encoding: str
+    content_type: str
     body: bytes
+
+    @property
+    def media_type(self) -> str:
+        return self.content_type.partition(";")[0].strip().lower()
 
 
 async def download(address: str, context: Context) -> Download:
@@ -112,5 +115,4 @@ async def _get(url: httpx2.URL, host: str, port: int, hosts: Proxy) -> Download 
                 body += chunk
                 if len(body) > MAX_BYTES:
                     raise ToolError(f"{url} is over {MAX_BYTES >> 20} MB. Download it with run_shell.")
-    media_type = response.headers.get("Content-Type", "").partition(";")[0].strip().lower()
-    return Download(str(url), False, response.status_code, media_type, response.encoding or "utf-8", bytes(body))
+    return Download(str(url), False, response.status_code, response.headers.get("Content-Type", ""), bytes(body))

@@ -22,7 +22,9 @@ _HTML = ("text/html", "application/xhtml+xml")
 
 def as_text(download: Download, check: Callable[[], None]) -> str:
     """HTML becomes Markdown, and other text stays as it is. Blocks."""
-    text = download.body.decode(download.encoding, "replace").removeprefix("\ufeff").replace("\r\n", "\n")
+    from w3lib.encoding import html_to_unicode  # as a browser decodes: by the BOM, the header or <meta>
+
+    text = html_to_unicode(download.content_type, download.body)[1].replace("\r\n", "\n")
     if is_binary(text[:8000].encode(errors="replace")):
         what = f"{counted(len(download.body), 'byte')} of {download.media_type or 'binary data'}"
         raise ToolError(f"{download.url} is {what}. Download it with run_shell.")
