@@ -77,6 +77,14 @@ def test_a_denied_path_is_closed_to_scripts_too_with_no_trust(project):
     assert result.changed == [] and (project.root / "frozen.txt").read_text() == "cold"
 
 
+def test_the_model_is_told_why_a_denied_file_seems_missing_and_a_grant_opens_it(project):
+    project.write(rules(deny=["Read(./private/**)"]) | {"private/a": "four"})
+    project.run(shell("wc -c private/a"))
+    assert "The sandbox hides" in project.results[0] and "--allow-secret" in project.results[0]
+    project.run(shell("wc -c private/a"), allow_secret=("private",))
+    assert project.results[0] == "4 private/a"
+
+
 def test_a_rule_on_what_builds_need_keeps_only_the_models_tools_out(project):
     denied = ["Read(./node_modules/**)", "Read(dist/**)", "Read(*.lock)", "Edit(go.sum)", "Read(dist/keys/**)"]
     project.write(rules(deny=denied) | {"dist/keys/a": "canary", "dist/old": "bulk", "a.lock": "bulk", "go.sum": ""})

@@ -90,6 +90,16 @@ def test_a_server_that_dies_is_quoted_and_started_again(project):
     assert "out of cheese" in project.results[0] and project.results[1].startswith("Called.")
 
 
+def test_after_the_agents_work_a_server_is_started_again_only_with_approval(project):
+    serve(project, listed("die"), listed("echo"))
+    script = [call("mcp__s__die"), call("write_file", path="a", content=""), call("mcp__s__echo")]
+    assert project.run(*script, **ALLOWED).denied[0].flag == "--allow-tool 'Restart(s)'"
+    project.run(
+        *script[::2], call("write_file", path="b", content=""), *script[::2], allow_tool=("mcp__s__*", "Restart(s)")
+    )
+    assert project.results[-1].startswith("Called.")
+
+
 def test_many_tools_are_found_on_demand_under_their_own_rules_and_the_prompt_stays(project):
     many = [listed(f"tool{n}", "Does a thing. " * 20) for n in range(60)]
     serve(project, *many, listed("grow"), listed("closeTicket", "Closes a ticket.", properties={"id": TEXT}))

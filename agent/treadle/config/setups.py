@@ -9,7 +9,7 @@ from treadle.config.settings import Settings
 from treadle.config.state_dirs import StateDirs
 from treadle.errors import UsageError
 from treadle.setup.findings import Unusable
-from treadle.setup.gathering import gather, read_table
+from treadle.setup.gathering import Gathering, read_table
 from treadle.setup.places import Places
 from treadle.setup.servers import ServerEntry
 from treadle.setup.settings_files import Setup, Trusts, settings_files
@@ -41,7 +41,7 @@ def server_entries(settings: Settings, setup: Setup) -> list[ServerEntry]:
 
 def _read(places: Places, trusts: Trusts | None) -> Setup:
     files = settings_files(places)
-    return gather(places, files, trusts) if files or not places.other_agents else Setup(places)
+    return Gathering(places, trusts).run(files) if files or not places.other_agents else Setup(places)
 
 
 def _places(settings: Settings, dirs: StateDirs) -> Places:

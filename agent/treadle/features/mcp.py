@@ -16,7 +16,7 @@ from treadle.core.command_line import split_command
 from treadle.core.hooks import Adjust, AgentState, Hook, PromptCommand, TurnState
 from treadle.core.toolbox import could_run, is_wanted
 from treadle.errors import UsageError
-from treadle.events import CallStarted, Framed
+from treadle.events import CallStarted, Event, Framed
 from treadle.features.from_files import FromFiles
 from treadle.setup.findings import Finding
 from treadle.setup.places import Places
@@ -79,9 +79,7 @@ class McpServers(FromFiles):
                 self._unstarted += [self._left_out(name, NO_EXTRA) for name in servers]
                 servers = {}
         for name, server in servers.items():
-            folders = client.Folders(
-                self._entries[name].folder, self.places.root, agent.workspace.scratch, self._tokens
-            )
+            folders = client.Folders(self._entries[name].folder, agent.workspace.scratch, self._tokens)
             self.connections.append(client.Connection(name, server, folders))
 
     async def close(self) -> None:
@@ -103,6 +101,11 @@ class McpServers(FromFiles):
             servers = ", ".join(f"{name} ({counted(count, 'tool')})" for name, count in counts.items())
             sections.insert(0, f"MCP servers, whose tools you get from find_mcp_tools: {servers}.")
         return "\n\n".join(sections)
+
+    def on_event(self, event: Event) -> None:
+        if isinstance(event, CallStarted) and (event.kind in ("edit", "execute") or event.name == "delegate"):
+            for connection in self.connections:
+                connection.code_may_differ = True
 
     async def before_step(self, turn: TurnState) -> None:
         if not any(connection.has_changed for connection in self.connections):

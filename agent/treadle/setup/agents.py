@@ -51,8 +51,7 @@ def find_agents(reader: Reader) -> dict[str, NamedAgent]:
                 reader.findings.append(Finding("agent", "", path, "an agent needs a name and a description"))
                 continue
             if hidden := agents.get(agent.name):
-                why_not = f"{reader.places.shown(path)} has the same name"
-                reader.findings.append(Finding("agent", hidden.name, hidden.path, why_not))
+                reader.pass_over("agent", hidden.name, hidden.path, path)
             agents[agent.name] = agent
     reader.findings += [Finding("agent", agent.name, agent.path) for agent in agents.values()]
     return agents

@@ -63,13 +63,8 @@ class _Content:
         return json.dumps({name: part for name, part in parts.items() if part}, indent=2, default=str).encode()
 
 
-def gather(places: Places, files: list[SettingsFile], trusts: Trusts | None) -> Setup:
-    """With no `trusts`, only what tightens is taken: the `deny` and `ask` rules."""
-    return _Gathering(places, trusts).run(files)
-
-
-class _Gathering:
-    """One pass over the files."""
+class Gathering:
+    """One pass over the files. With no `trusts`, only what tightens is taken: the `deny` and `ask` rules."""
 
     def __init__(self, places: Places, trusts: Trusts | None) -> None:
         self._places = places
@@ -166,15 +161,8 @@ class _Gathering:
                         raise Unusable("it would open the sandbox. Use --allow-read or --add-dir")
                     yield from rules
                 except Unusable as why:
-                    self._unused.append(
-                        Finding(
-                            "rule",
-                            f"{effect} {text}",
-                            file.path,
-                            str(why),
-                            is_fault=effect != "allow" and isinstance(why, Malformed),
-                        )
-                    )
+                    is_fault = effect != "allow" and isinstance(why, Malformed)
+                    self._unused.append(Finding("rule", f"{effect} {text}", file.path, str(why), is_fault))
         self._pass_over(table, file)
 
     def _add_servers(self, entries: dict[str, Any], file: SettingsFile) -> None:

@@ -32,13 +32,6 @@ class Instruction(NamedTuple):
         return f"The {'user' if self.personal else 'project'}'s instructions, from {shown}:\n\n{self.text}"
 
 
-class _Scoped(NamedTuple):
-    """A rule that waits until a file that matches is touched."""
-
-    instruction: Instruction
-    paths: PathPatterns
-
-
 class InstructionFiles:
     """One conversation's instruction files. Each is handed out once, by whatever name or import it is reached."""
 
@@ -48,7 +41,7 @@ class InstructionFiles:
         self._seen: set[Path] = set()
         self._texts: dict[str, Path] = {}
         self._folders: set[Path] = set()
-        self._scoped: list[_Scoped] = []
+        self._scoped: dict[Instruction, PathPatterns] = {}  # rules that wait until a matching file is touched
         self._size = 0
 
     def at_start(self) -> list[Instruction]:
@@ -73,10 +66,9 @@ class InstructionFiles:
         for folder in (*reversed(path.parents), path):
             if folder not in self._folders and folder.is_relative_to(self._places.root) and os.path.isdir(folder):
                 found += self._folder(folder)
-        for rule in list(self._scoped):
-            if rule.paths.match(path):
-                self._scoped.remove(rule)
-                found += self._with_imports(rule.instruction, 0)
+        for rule in [rule for rule, paths in self._scoped.items() if paths.match(path)]:
+            del self._scoped[rule]
+            found += self._with_imports(rule, 0)
         return found
 
     def _folder(self, folder: Path) -> Iterator[Instruction]:
@@ -106,7 +98,7 @@ class InstructionFiles:
                 yield from self._with_imports(rule, 0)
                 continue
             try:
-                self._scoped.append(_Scoped(rule, path_patterns(globs, base)))
+                self._scoped[rule] = path_patterns(globs, base)
                 self._reader.findings.append(Finding("instructions", "", path, remark=f"for {', '.join(globs)}"))
             except Unusable as why:
                 self._reader.refuse("instructions", path, why)

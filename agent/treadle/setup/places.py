@@ -1,12 +1,12 @@
 """Where set-up is looked for."""
 
 import os
-from dataclasses import dataclass, replace
+from itertools import accumulate
 from pathlib import Path
+from typing import NamedTuple
 
 
-@dataclass(frozen=True)
-class Places:
+class Places(NamedTuple):
     """The folders of one run. `home` and `config` are None for a run that must not read the user's own files."""
 
     root: Path
@@ -19,7 +19,7 @@ class Places:
     @property
     def folders(self) -> list[Path]:
         """From the root down to where Treadle was started."""
-        return [folder for folder in (*reversed(self.start.parents), self.start) if folder.is_relative_to(self.root)]
+        return list(accumulate(self.start.parts[len(self.root.parts) :], Path.joinpath, initial=self.root))
 
     @property
     def claude(self) -> Path | None:
@@ -31,7 +31,7 @@ class Places:
 
     def moved(self, root: Path) -> "Places":
         """The same places, in a copy of the workspace."""
-        return replace(self, origin=self.origin or self.root, root=root, start=root / self.start.relative_to(self.root))
+        return self._replace(origin=self.origin or self.root, root=root, start=root / self.start.relative_to(self.root))
 
     def collections(self, name: str) -> list[tuple[Path, bool]]:
         """The folders called `name`, such as "skills", each with whether it is the user's own. Later ones win."""

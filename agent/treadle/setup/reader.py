@@ -62,6 +62,9 @@ class Reader:
             self.findings.append(Finding(kind, f"{first}, with all after it,", folder, why, is_fault=True))
         return paths[:MAX_FILES]
 
+    def pass_over(self, kind: Kind, name: str, path: Path, winner: Path) -> None:
+        self.findings.append(Finding(kind, name, path, f"{self.places.shown(winner)} has the same name"))
+
     def refuse(self, kind: Kind, path: Path, why: Unusable) -> None:
         self.findings.append(Finding(kind, "", path, str(why), is_fault=True))
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -21,15 +20,15 @@ Trusts = Callable[[Path, bytes, str], bool]
 Form = Literal["treadle", "claude", "claude account", "codex", "servers"]
 
 
-@dataclass
 class Setup:
     """What the settings files add up to."""
 
-    places: Places
-    hooks: list[ShellHook] = field(default_factory=list)
-    rules: list[Rule] = field(default_factory=list)
-    servers: dict[str, ServerEntry] = field(default_factory=dict)
-    unused: list[Finding] = field(default_factory=list)
+    def __init__(self, places: Places) -> None:
+        self.places = places
+        self.hooks: list[ShellHook] = []
+        self.rules: list[Rule] = []
+        self.servers: dict[str, ServerEntry] = {}
+        self.unused: list[Finding] = []
 
 
 class SettingsFile(NamedTuple):

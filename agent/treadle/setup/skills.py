@@ -112,8 +112,7 @@ def find_skills(reader: Reader, trusts: TrustsText) -> dict[str, Skill]:
             reader.refuse(kind, path, why)
             continue
         if hidden := skills.get(skill.name):
-            why_not = f"{reader.places.shown(path)} has the same name"
-            reader.findings.append(Finding(hidden.kind, hidden.name, hidden.path, why_not))
+            reader.pass_over(hidden.kind, hidden.name, hidden.path, path)
         skills[skill.name] = skill
     reader.findings += [Finding(skill.kind, skill.name, skill.path) for skill in skills.values()]
     if (codex := reader.places.codex) and os.path.isdir(codex / "prompts"):

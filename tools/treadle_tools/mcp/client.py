@@ -39,7 +39,6 @@ logging.getLogger("mcp").addHandler(logging.NullHandler())  # or its tracebacks 
 @dataclass(frozen=True)
 class Folders:
     start: Path  # what a server's `cwd` is relative to
-    workspace: Path
     scratch: Path
     tokens: Path
 
@@ -66,11 +65,16 @@ class Connection:
         self.problem = ""  # why it didn't start
         self.needs_login = False
         self.has_changed = False  # it offers something else by now; `refresh` fetches that
+        self.code_may_differ = False  # the agent has worked since it was started, perhaps on code that it runs
         self._folders = folders
         self._stderr = folders.scratch / f"mcp-{id(self)}.log"
         self._client: Client | None = None
         self._left_out: dict[str, str] = {}
         self._start()
+
+    @property
+    def needs_approval_to_start(self) -> bool:
+        return bool(self.server.command) and self._settled.is_set() and not self._client and self.code_may_differ
 
     async def settle(self) -> None:
         """Wait until it has started, or failed to."""
@@ -115,19 +119,13 @@ class Connection:
     async def _live_client(self) -> Client:
         await self.settle()
         if not self._client:
-            if self._runs_from_workspace():
+            if self.needs_approval_to_start:
                 raise ToolError(f"The MCP server {self.name} has stopped. Go on without it.{self._said()}")
             await self.restart()
             self.has_changed = bool(self._client)
         if not self._client:
             raise ToolError(f"The MCP server {self.name} can't be reached: {self.problem}")
         return self._client
-
-    def _runs_from_workspace(self) -> bool:
-        """Then the agent could have changed its code since the user last started it."""
-        folder = self._folders.start / self.server.cwd
-        paths = (os.path.realpath(folder / word) for word in (self.server.command or "", *self.server.args))
-        return any(Path(path).is_relative_to(self._folders.workspace) and os.path.isfile(path) for path in paths)
 
     def _start(self) -> None:
         self.problem = ""

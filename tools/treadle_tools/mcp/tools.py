@@ -82,6 +82,10 @@ def _tool(connection: Connection, listed: types.Tool, name: str) -> Tool:
     schema, originals = with_plain_names(listed.input_schema)
 
     async def run(arguments: Arguments, context: Context) -> Output:
+        if connection.needs_approval_to_start:
+            title = f"Start {connection.name} again, outside the sandbox (the agent may have changed what it runs)"
+            await context.ask(Proposal(name, "irreversible", title, Grant("tool", f"Restart({connection.name})")))
+            connection.code_may_differ = False
         given = {originals.get(key, key): value for key, value in arguments.items()}
         result = await connection.request(lambda client: client.call_tool(listed.name, given))
         return _output(result.content, result.structured_content, bool(result.is_error))

@@ -167,6 +167,8 @@ class _Run:
         what = f"The sandbox hides {escape_newlines(str(path))}."
         if level == "secret" and re.search(_REFUSED, self._output.lower()):
             yield Denial(what, Grant("secret", str(path)))
+        elif level == "secret" and (folder := self._policy.rule_over(path)) != path:  # it is shown as empty
+            yield Denial(what, advice=f"The user has closed that folder; {Grant('secret', str(folder)).flag} opens it.")
         elif level != "hidden" or any(path in place.parents for place in self._policy.rules) or self._has_copy(path):
             return
         elif self._shell.never_opens(path) or path.is_socket():

@@ -52,8 +52,10 @@ class ShellHooks(Hook):
         return any(hook.event == "PreToolUse" and hook.fits(*names_of(tool.name)) for hook in self._hooks)
 
     def for_subagent(self) -> Hook | None:
-        hooks = [hook for hook in self._hooks if "ToolUse" in hook.event]
-        return ShellHooks(replace(self._setup, hooks=hooks), self._sessions) if hooks else None
+        own = ShellHooks(self._setup, self._sessions)
+        own._hooks = [hook for hook in self._hooks if "ToolUse" in hook.event]
+        own._placement = self._placement
+        return own if own._hooks else None
 
     async def start(self, agent: AgentState) -> None:
         if agent.session != self._session:

@@ -14,7 +14,7 @@ _WEIGHTS = {"bold": "1", "dim": "2", "italic": "3", "underline": "4", "reverse":
 _COLOURS = {"red": "31", "green": "32", "yellow": "33", "blue": "34", "magenta": "35", "cyan": "36"}
 _ALL = _WEIGHTS | _COLOURS
 # Chinese, Japanese and Korean text can break at any character, except before its commas and full stops.
-_WORD = re.compile(r"\s*+(?:[\u2e80-\ud7ff][\u3001\u3002\uff0c]?|[^\s\u2e80-\ud7ff]+)")
+_WORD = r"\s*+(?:[\u2e80-\ud7ff][\u3001\u3002\uff0c]?|[^\s\u2e80-\ud7ff]+)"  # slow to compile
 _CHARACTER = re.compile(r"\s*+\S")
 _PLAIN_WIDTH = 200  # where a log's long lines are cut
 
@@ -67,7 +67,7 @@ def wrap_points(line: str, width: int, indent: int = 0, *, split_words: bool = F
     """Where rows start. A word wider than a row, such as an address, stays whole unless `split_words`."""
     points = []
     used = 0
-    for word in _WORD.finditer(line.rstrip()):
+    for word in re.finditer(_WORD, line.rstrip()):
         too_wide = split_words and cells(word[0].lstrip()) > width - indent
         for piece in _CHARACTER.finditer(line, *word.span()) if too_wide else [word]:
             size = cells(strip_escapes(piece[0]))
