@@ -36,13 +36,14 @@ def plan(policy: Policy) -> list[Mount]:
     emptied = []
     for path, level in policy.mount_points.items():
         place = str(path)
-        source = policy.sources.get(path, path)
-        mode = _mode(source)
         if path in policy.private:
             mounts.append(("bind" if policy.writes else "ro-bind", str(policy.private[path]), place))
-        elif (not mode and path not in fresh) or stat.S_ISLNK(mode) or place == "/":
             continue
-        elif path == TMP and level == "hidden":
+        source = policy.sources.get(path, path)
+        mode = _mode(source)
+        if (not mode and path not in fresh) or stat.S_ISLNK(mode) or place == "/":
+            continue
+        if path == TMP and level == "hidden":
             mounts += _private_tmp(policy)
         elif level == "write" and place.startswith("/dev/"):
             mounts.append(("dev-bind", place, place))

@@ -75,6 +75,8 @@ class _Spare:
         """Identify each path in the policy. A rule is tied to a file, and is lost if that file is replaced."""
         stamp: list[object] = [self._backend.surroundings(self._policy)]
         for place, level in self._policy.rules.items():
+            if place in self._policy.private:  # the session's own folder is there, whatever becomes of the user's
+                continue
             path = self._policy.sources.get(place, place)
             try:
                 status = os.lstat(path)

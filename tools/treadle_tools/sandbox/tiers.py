@@ -87,7 +87,7 @@ async def _self_test(backend: Backend, policy: Policy, port: int) -> None:
     process = Process(backend, policy, {})
     try:
         await process.begin(command, capture)
-        await process.wait()
+        await process.finished()
     finally:
         await process.end()
     said = capture.take().strip().rpartition("\n")[2]

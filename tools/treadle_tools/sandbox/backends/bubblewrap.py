@@ -62,7 +62,15 @@ class Bubblewrap(Backend):
             if not self.logs_writes:
                 return spawn(command, {}, stdin, output, [arguments, rules])
             log = WriteLog(policy, private_tmp=True)
-            tree = spawn(command, {}, stdin, output, [arguments, rules], lambda: _log_writes(log, policy))
+            tree = spawn(
+                command,
+                {},
+                stdin,
+                output,
+                [arguments, rules],
+                lambda: _log_writes(log, policy),
+                reads_wait=policy.lasting,
+            )
             return replace(tree, writes=log)
 
     def surroundings(self, policy: Policy) -> object:

@@ -28,15 +28,28 @@ def spawn(
     output: int,
     keep: Sequence[int] = (),
     prepare: Callable[[], None] | None = None,
+    *,
+    reads_wait: bool = False,
 ) -> ProcessTree:
     """Start a program in a session of its own, where it has no terminal and gets none of the terminal's signals.
 
     With `prepare`, it is started by a new thread that first calls that, and inherits what that puts on the thread.
+    `reads_wait` says that this is a filter under which every open waits for Treadle.
     """
+    # Naming a user rules out vfork, during which an early Python 3.11 lets no other thread run, and so none answer.
+    user = os.geteuid() if reads_wait else None
 
     def start() -> subprocess.Popen[bytes]:
         return subprocess.Popen(
-            argv, env=env, cwd="/", stdin=stdin, stdout=output, stderr=output, pass_fds=keep, start_new_session=True
+            argv,
+            env=env,
+            cwd="/",
+            stdin=stdin,
+            stdout=output,
+            stderr=output,
+            pass_fds=keep,
+            start_new_session=True,
+            user=user,
         )
 
     loop = asyncio.get_running_loop()
