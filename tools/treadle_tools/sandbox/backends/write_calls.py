@@ -90,6 +90,8 @@ def _read(call: Syscall, name: str) -> list[Write]:
     """What the call would change: nothing if it is bound to fail, and two paths if it swaps them."""
     kind, target, source, flags_at, mode_at = _SHAPES[name]
     flags = 0 if flags_at is None else call.arguments[flags_at]
+    if kind == "open" and flags_at is not None and not flags & seccomp.WRITING_FLAGS:
+        return []  # passed up only in case it is of a secret file
     exclusive = kind == "make" or (kind == "open" and flags & _EXCLUSIVE == _EXCLUSIVE)
     no_follow = os.O_NOFOLLOW if kind == "open" else AT_SYMLINK_NOFOLLOW
     path, found = _resolve(call, target, follow=kind in ("open", "alter") and not exclusive and not flags & no_follow)
