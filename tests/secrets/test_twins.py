@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import os
 import re
 import subprocess
 
@@ -156,8 +157,8 @@ def test_a_job_still_gets_the_twin_after_an_editor_replaces_the_file(machine, ti
 @every_tier
 def test_a_tracked_file_that_the_user_filled_in_is_neither_shown_nor_committed(machine, tier):
     commit(machine, {".env": "API_KEY=\n", "a": "1\n"})
-    write(machine.root / ".env", ENV)
-    assert KEY not in run(machine, tier, "git diff; echo 2 > a; git commit -qam second")[0]
+    os.utime(write(machine.root / ".env", ENV), (1e9, 1e9))
+    assert KEY not in run(machine, tier, "sleep 1; git diff; echo 2 > a; git commit -qam second")[0]
     assert git(machine, "show", "HEAD:.env", "HEAD:a") == b"API_KEY=\n2\n"
     assert (git(machine, "status", "-s"), (machine.root / ".env").read_text()) == (b" M .env\n", ENV)
 

@@ -192,6 +192,8 @@ class Workspace:
 
     async def review(self, effect: Effect) -> str:
         """Call this with what a sandboxed command or a file tool changed. Returns a note for the model, or nothing."""
+        if effect.git_dirs and not self.shell.private_tmp:
+            self.secrets.touch_tracked()
         written = [*effect.changed, *(f"{folder}/COMMIT_EDITMSG" for folder in effect.git_dirs)]
         if written and (found := await asyncio.to_thread(self.secrets.review, self.shell.root, written)):
             return (

@@ -142,6 +142,16 @@ class Secrets:
                     self._redactor.shared |= made - {one.value for one in values.by_format(text)}
         return stand_ins
 
+    def touch_tracked(self) -> None:
+        """Have the user's git look at tracked secret files afresh.
+
+        Where no mount covers one, a command's git has noted its real size and times beside the committed content.
+        """
+        for path in filter(self._staged, list(self._twins)):
+            with suppress(OSError):
+                status = os.stat(path)
+                os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+
     def reveal(self, path: Path) -> None:
         """The user let the model read this file, so what it holds now is no longer redacted."""
         self._redactor.shared.update(found.value for found in self._find(path, _text(path)))
