@@ -88,7 +88,7 @@ def test_there_is_no_spare_for_one_command_and_a_dead_one_is_passed_over(machine
     asyncio.run(session())
 
 
-def test_many_repositories_are_guarded_on_the_same_loopback(machine):
+def test_many_repositories_are_guarded_on_the_same_loopback(machine, namespaces_only_for_bwrap):
     configs = [write(machine.root / f"r{number}/.git/config") for number in range(100)]
     write(machine.home / "diary", "canary"), write(machine.home / ".cache/pip/wheel")
     serve = "import socket; s = socket.create_server(('127.0.0.1', 8123)); print('up'); s.accept()[0].send(b'hello')"

@@ -35,7 +35,12 @@ def put_bwrap(machine, folder, script):
 
 
 @linux
-def test_a_broken_bubblewrap_gives_way_to_landlock(machine):
+def test_the_launchers_namespaces_come_first():
+    assert [name for name, _ in tiers.candidates("auto")] == ["namespaces", "bubblewrap", "landlock"]
+
+
+@linux
+def test_a_broken_bubblewrap_gives_way_to_landlock(machine, namespaces_only_for_bwrap):
     put_bwrap(machine, machine.folder / "bin", "echo 'bwrap: setting up uid map: Permission denied' >&2; exit 1")
     shell = started(machine)
     assert (shell.name, shell.failures["bubblewrap"]) == ("landlock", "bwrap: setting up uid map: Permission denied")
@@ -44,7 +49,7 @@ def test_a_broken_bubblewrap_gives_way_to_landlock(machine):
 
 
 @linux
-def test_a_program_in_the_workspace_is_never_run_as_the_sandbox(machine):
+def test_a_program_in_the_workspace_is_never_run_as_the_sandbox(machine, namespaces_only_for_bwrap):
     put_bwrap(machine, machine.root / ".venv/bin", f"touch '{machine.folder}/ran'")
     started(machine)
     assert not (machine.folder / "ran").exists()
@@ -58,7 +63,7 @@ def test_a_back_end_that_confines_nothing_fails_its_trial(machine, monkeypatch):
 
 
 @linux
-def test_a_pass_does_not_vouch_for_another_program_of_the_same_name(machine):
+def test_a_pass_does_not_vouch_for_another_program_of_the_same_name(machine, namespaces_only_for_bwrap):
     if started(machine).name != "bubblewrap":
         lacks_tier("bubblewrap does not work here")
     # This one starts the launcher, and then runs each command with no sandbox.

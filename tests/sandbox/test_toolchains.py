@@ -22,8 +22,8 @@ import pytest
 from support.shells import python, write
 from treadle_tools.grants import Grant
 
-# The other tier with namespaces makes the same mounts as bubblewrap.
-TIERS = ("bubblewrap", "landlock")
+# Bubblewrap makes the same mounts as the other tier with namespaces.
+TIERS = ("namespaces", "landlock")
 COMMIT = "git init -q; git add -A; git commit -qm one"
 
 

@@ -22,15 +22,20 @@ _proven: set[object] = set()  # once is enough for a process, which may open tho
 
 
 def candidates(wanted: str) -> Iterator[tuple[str, Callable[[], Backend]]]:
-    """Best first. Each is imported only once those before it have failed."""
+    """Best first. Each is imported only once those before it have failed.
+
+    The first two confine alike. The launcher is twice as quick, as bubblewrap's own set-up passes the write log.
+    """
+    landlock = sys.platform == "linux" and wanted in ("auto", "landlock")
+    if landlock:
+        from treadle_tools.sandbox.backends.landlock import IsolatedLandlock, Landlock
+
+        yield "namespaces", IsolatedLandlock
     if sys.platform == "linux" and wanted in ("auto", "bubblewrap"):
         from treadle_tools.sandbox.backends.bubblewrap import Bubblewrap
 
         yield "bubblewrap", Bubblewrap
-    if sys.platform == "linux" and wanted in ("auto", "landlock"):
-        from treadle_tools.sandbox.backends.landlock import IsolatedLandlock, Landlock
-
-        yield "namespaces", IsolatedLandlock
+    if landlock:
         yield "landlock", Landlock
     if os.uname().sysname == "Darwin" and wanted in ("auto", "seatbelt"):
         from treadle_tools.sandbox.backends.seatbelt import Seatbelt

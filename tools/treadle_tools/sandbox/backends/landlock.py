@@ -1,4 +1,4 @@
-"""The tier for Linux without a working bubblewrap: Landlock and seccomp, inside namespaces where those are allowed."""
+"""The usual back end on Linux: Landlock and seccomp, inside namespaces where those are allowed."""
 
 import os
 import socket

@@ -1,4 +1,4 @@
-"""Makes the namespaces and mounts that bubblewrap would, on a machine that allows them but does not have it."""
+"""Makes the namespaces and mounts that bubblewrap would, without the cost of starting it."""
 
 import _socket
 import fcntl
