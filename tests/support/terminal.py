@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 import select
 import struct
 import subprocess
@@ -17,6 +18,7 @@ ESC, CTRL_C, CTRL_D, UP, DOWN, SHIFT_TAB = "\x1b", "\x03", "\x04", "\x1b[A", "\x
 
 # Makes the terminal the program's own, as a shell would, so that resizing or closing it sends signals.
 _TAKE_TERMINAL = "import os, sys; os.close(os.open(os.ttyname(0), os.O_RDWR)); os.execv(sys.argv[1], sys.argv[1:])"
+_KEY_MODES = re.compile(rb"\x1b\[[<>][\d;]*[mu]")  # pyte would take them for text styles
 
 
 class Scrolling(pyte.Screen):
@@ -77,7 +79,8 @@ class Terminal:
 
     @property
     def restored(self):
-        switched_off = self.raw.rfind(b"\x1b[?2004l") >= self.raw.rfind(b"\x1b[?2004h")
+        modes = {b"\x1b[?2004h": b"\x1b[?2004l", b"\x1b[>4;1m": b"\x1b[>4;0m", b"\x1b[>5u": b"\x1b[<u"}
+        switched_off = all(self.raw.rfind(off) >= self.raw.rfind(on) for on, off in modes.items())
         return termios.tcgetattr(self._slave) == self._modes and switched_off and not self.screen.cursor.hidden
 
     def type(self, keys):
@@ -123,7 +126,7 @@ class Terminal:
             time.sleep(seconds)
         elif select.select([self.master], [], [], seconds)[0]:
             self.raw += (data := os.read(self.master, 65536))
-            self._stream.feed(data)
+            self._stream.feed(_KEY_MODES.sub(b"", data))
 
     def resize(self, columns, rows):
         self.screen.resize(rows, columns)

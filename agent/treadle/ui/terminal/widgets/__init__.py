@@ -2,7 +2,7 @@
 
 There are two screens: `input_app` for a capable terminal, and `dumb` for one that can't move its cursor. The first
 draws on a `canvas`, binds its `keys`, and holds a `menu` of suggestions, the `input_history`, and `questions`.
-`desktop` has notifications and the clipboard.
+`key_codes` reads newer terminals' keys, and `desktop` has notifications and the clipboard.
 """
 
 from typing import Protocol

@@ -14,6 +14,7 @@ from prompt_toolkit.layout.screen import Char, Screen
 from prompt_toolkit.output.color_depth import ColorDepth
 from prompt_toolkit.output.vt100 import Vt100_Output
 
+from treadle.ui.terminal.widgets.key_codes import KITTY_OFF, KITTY_ON, KITTY_QUERY, XTERM_OFF, XTERM_ON
 from treadle.ui.text.style import Style
 
 _FRAME = 1 / 30  # seconds between redraws for output; a key is echoed at once
@@ -31,6 +32,8 @@ class Canvas(Vt100_Output):
         self._in_frame = False
         self._drawn_at = 0.0
         self._timer: asyncio.TimerHandle | None = None
+        self._keys_on, self._keys_off = KITTY_QUERY + XTERM_ON, XTERM_OFF
+        self._reads_keys = False
 
     def attach(self, app: Application[None]) -> None:
         self._app = app
@@ -64,6 +67,25 @@ class Canvas(Vt100_Output):
         if self._timer:
             self._timer.cancel()
         self._timer = loop.call_later(delay, self._due)
+
+    def enable_bracketed_paste(self) -> None:
+        """Distinct key codes go on and off with this, so that an editor or the shell never gets them."""
+        super().enable_bracketed_paste()
+        self.write_raw(self._keys_on)
+        self._keys_on = self._keys_on.removeprefix(KITTY_QUERY)
+        self._reads_keys = True
+
+    def disable_bracketed_paste(self) -> None:
+        super().disable_bracketed_paste()
+        self.write_raw(self._keys_off)
+        self._reads_keys = False
+
+    def use_kitty_keys(self) -> None:
+        """For a terminal that has said that it has them. Others may take these sequences for a cursor movement."""
+        if self._reads_keys:
+            self.write_raw(self._keys_off + KITTY_ON)
+            self.flush()
+        self._keys_on, self._keys_off = KITTY_ON, KITTY_OFF
 
     def flush(self) -> None:
         if self._in_frame:

@@ -15,6 +15,7 @@ from prompt_toolkit.formatted_text import ANSI, StyleAndTextTuples
 from prompt_toolkit.history import History
 from prompt_toolkit.input import create_input
 from prompt_toolkit.input.typeahead import store_typeahead
+from prompt_toolkit.input.vt100 import Vt100Input
 from prompt_toolkit.key_binding import KeyPress
 from prompt_toolkit.keys import Keys
 from prompt_toolkit.layout import BufferControl, ConditionalContainer, Dimension, FormattedTextControl, Window
@@ -27,6 +28,7 @@ from treadle.ui.terminal.widgets import Owner
 from treadle.ui.terminal.widgets.canvas import Canvas, Stack
 from treadle.ui.terminal.widgets.desktop import notification
 from treadle.ui.terminal.widgets.editor import run_editor
+from treadle.ui.terminal.widgets.key_codes import KeyParser
 from treadle.ui.terminal.widgets.keys import bind_keys
 from treadle.ui.terminal.widgets.menu import Menu, Suggest, Suggestion
 from treadle.ui.terminal.widgets.questions import TYPING_PAUSE, Choice, OpenQuestion, Pick, T
@@ -62,6 +64,9 @@ class Prompt:
         self._above: list[str] = []
         self._one_question = asyncio.Lock()
         self._canvas = Canvas(stream, self.style)
+        keyboard = create_input(always_prefer_tty=True)
+        if isinstance(keyboard, Vt100Input):
+            keyboard.vt100_parser = KeyParser(keyboard.vt100_parser.feed_key_callback, self._canvas.use_kitty_keys)
         self.app: Application[None] = Application(
             self._stack().layout,
             style=_THEME,
@@ -72,7 +77,7 @@ class Prompt:
             max_render_postpone_time=0,
             terminal_size_polling_interval=None,
             before_render=self._gather,
-            input=create_input(always_prefer_tty=True),
+            input=keyboard,
             output=self._canvas,
         )
         self.app.ttimeoutlen = 0.03  # how long Esc waits to see whether it begins another key's code

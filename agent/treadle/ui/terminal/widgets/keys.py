@@ -7,7 +7,6 @@ from prompt_toolkit.application import Application
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.document import Document
 from prompt_toolkit.filters import Condition, is_searching, vi_mode, vi_navigation_mode
-from prompt_toolkit.input.ansi_escape_sequences import ANSI_SEQUENCES
 from prompt_toolkit.key_binding import KeyBindings, KeyPress, KeyPressEvent
 from prompt_toolkit.keys import Keys
 
@@ -17,7 +16,6 @@ from treadle.ui.terminal.widgets.questions import Choice, OpenQuestion, Pick
 
 _QUIT_HINT = "Press Ctrl-C again to quit."
 _NO_IMAGE = "The clipboard holds no image. (On Linux, this needs wl-paste or xclip.)"
-_SHIFT_ENTER = ("\x1b[13;2u", "\x1b[27;2;13~")  # as kitty's protocol and xterm's send it
 
 
 class KeyTarget(Protocol):
@@ -40,7 +38,6 @@ class KeyTarget(Protocol):
 
 
 def bind_keys(prompt: KeyTarget) -> KeyBindings:
-    ANSI_SEQUENCES.update(dict.fromkeys(_SHIFT_ENTER, Keys.ControlJ))
     keys = KeyBindings()
     _bind_stopping(keys, prompt)
     _bind_writing(keys, prompt)
