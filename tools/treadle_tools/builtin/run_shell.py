@@ -4,6 +4,7 @@ from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, replace
 from typing import Annotated
 
+from treadle_tools.builtin import rerun
 from treadle_tools.builtin.job import MAX_SECONDS, command_output, report
 from treadle_tools.context import Context
 from treadle_tools.grants import Denied, Grant, Proposal, Risk
@@ -11,11 +12,15 @@ from treadle_tools.output import Output, ToolError
 from treadle_tools.sandbox import denials
 from treadle_tools.sandbox.denials import Denial
 from treadle_tools.sandbox.shell import KILLED, Completed, Shell, ShellAccess
+from treadle_tools.sandbox.writes import WriteLog
 from treadle_tools.tool import tool
 
 _MAX_RERUNS = 3  # one grant may only bring the next denial to light
 _FIRST_WORDS_SECONDS = 0.3  # long enough to see a job fail at once
-_RAN_TWICE = "This ran again once the user allowed what it needed. What the first run changed was not taken back."
+_RAN_TWICE = "This ran again once the user allowed what it needed. An earlier run {}, which was not taken back."
+_NOT_RUN_AGAIN = (
+    "The user allowed what this needed, but its changes could not all be taken back, so it didn't run again."
+)
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,7 @@ class _Attempt:
     output: Output
     denials: list[Denial]  # those that may have made it fail
     changed: bool
+    lasting: list[str]  # what it did where undo doesn't reach
 
 
 @tool(
@@ -39,7 +45,7 @@ async def run_shell(
         "write (default): workspace and HTTP(S) proxy. unconfined: no sandbox, asks the user",
     ] = None,
     timeout: Annotated[float, "Seconds, default 120"] = 120,
-    background: Annotated[bool, "Keep it running as a job, e.g. a server"] = False,
+    background: Annotated[bool, "Run it as a job, e.g. a server"] = False,
 ) -> Output:
     """Run a bash command in a sandbox: a fresh shell in the starting folder, with no stdin. ~ and $TMPDIR are private
     to the session. What it leaves running becomes a job."""
@@ -61,19 +67,7 @@ async def run_shell(
     edited = None if access == "read" else await context.ask(_proposal(command, access, shell.name))
     command = command if edited is None else edited
 
-    ran_twice = False
-    with ExitStack() as for_this_call:
-        for reruns_left in range(_MAX_RERUNS, -1, -1):
-            attempt = await _attempt(context, command, access, timeout, background=background, trusted=trusted)
-            output = _with_note(attempt.output, _RAN_TWICE) if ran_twice else attempt.output
-            try:
-                if not (reruns_left and await _mend(context, command, attempt.denials, for_this_call)):
-                    break
-            except Denied as refusal:
-                output = _with_note(output, str(refusal))
-                break
-            # Or `git switch -c x && git push` would fail on its own branch, and `>>` would append twice.
-            ran_twice |= attempt.changed and not await context.workspace.checkpoints.take_back_step()
+    output = await _until_allowed(context, command, access, timeout, background=background, trusted=trusted)
     if trusted:
         shell.look_again()
     if edited is None:
@@ -82,12 +76,40 @@ async def run_shell(
     return replace(output, text=text, ran_with={"command": command})
 
 
+async def _until_allowed(
+    context: Context, command: str, access: ShellAccess, timeout: float, *, background: bool, trusted: bool
+) -> Output:
+    """Run a command, and again each time that a person allows what the sandbox denied it."""
+    checkpoints = context.workspace.checkpoints
+    repeated: dict[str, None] = {}
+    with ExitStack() as for_this_call:
+        for reruns_left in range(_MAX_RERUNS, -1, -1):
+            attempt = await _attempt(context, command, access, timeout, background=background, trusted=trusted)
+            output = _with_note(attempt.output, _RAN_TWICE.format("; ".join(repeated))) if repeated else attempt.output
+            if not (reruns_left and rerun.worth_asking(context, command, attempt.denials)):
+                break
+            # Or `git switch -c x && git push` would fail on its own branch, and `>>` would append twice.
+            revert = attempt.changed and await checkpoints.take_back_step(dry_run=True)
+            lasting = attempt.lasting + ["changed files"] * (attempt.changed and not revert)
+            try:
+                await rerun.ask_for(
+                    context, rerun.worth_asking(context, command, attempt.denials, lasting), for_this_call
+                )
+            except Denied as refusal:
+                return _with_note(output, str(refusal))
+            if revert and not await checkpoints.take_back_step():
+                return _with_note(output, _NOT_RUN_AGAIN)
+            repeated |= dict.fromkeys(lasting)
+    return output
+
+
 async def _attempt(
     context: Context, command: str, access: ShellAccess, timeout: float, *, background: bool, trusted: bool
 ) -> _Attempt:
     workspace = context.workspace
     shell = workspace.shell
     found: list[Denial] = []
+    lasting: list[str] = []
     async with nullcontext() if access == "read" else workspace.checkpoints.track(trusted=trusted) as effect:
         if background:
             job = await shell.start_job(command, access=access, writing=workspace.checkpoints.jobs_running)
@@ -95,11 +117,12 @@ async def _attempt(
             job.opening = job.latest_output()
             output = await report(job, shell)
         else:
-            output, found = await _run(context, command, access, timeout)
+            output, found, writes = await _run(context, command, access, timeout)
+            lasting = rerun.beyond_undo(workspace, writes) if found and access != "read" else []
     if effect and access == "write" and shell.confined and (note := await workspace.review(effect)):
         output = _with_note(output, note)
     summary = ", ".join(filter(None, [output.summary, effect.summary() if effect else ""]))
-    return _Attempt(replace(output, summary=summary), found, bool(effect and effect.paths))
+    return _Attempt(replace(output, summary=summary), found, bool(effect and effect.paths), lasting)
 
 
 def _with_note(output: Output, note: str) -> Output:
@@ -107,33 +130,9 @@ def _with_note(output: Output, note: str) -> Output:
     return replace(output, text="\n".join(filter(None, lines)))
 
 
-async def _mend(context: Context, command: str, found: list[Denial], for_this_call: ExitStack) -> bool:
-    """Ask the person, if one is there, for what the sandbox denied. Returns whether the command should run again."""
-    grants = context.workspace.grants
-    declined = context.workspace.shell.declined
-    mended = False
-    for denial in found:
-        if not (grant := denial.grant) or grant in declined or grants.cover(grant):
-            continue
-        title = f"Allow {grant.words}, and run this again"
-        proposal = Proposal("run_shell", "irreversible", title, grant, f"# {denial.what}\n{command}", "bash")
-        if context.would_refuse(proposal):
-            continue
-        try:
-            await context.ask(proposal)
-        except Denied:
-            declined.add(grant)
-            raise
-        if not grants.cover(grant):  # a plain yes, not "always"
-            grants.add(grant)
-            for_this_call.callback(grants.remove, grant)
-        mended = True
-    return mended
-
-
 async def _try_reading(context: Context, wanted: Proposal, timeout: float) -> Output:
     """Run a command that declared no access, and can't be given any. One that turns out to need more is denied."""
-    output, found = await _run(context, wanted.detail, "read", timeout)
+    output, found, _ = await _run(context, wanted.detail, "read", timeout)
     if denials.NEEDS_WRITE in found:
         try:
             await context.ask(wanted)
@@ -142,7 +141,9 @@ async def _try_reading(context: Context, wanted: Proposal, timeout: float) -> Ou
     return output
 
 
-async def _run(context: Context, command: str, access: ShellAccess, timeout: float) -> tuple[Output, list[Denial]]:
+async def _run(
+    context: Context, command: str, access: ShellAccess, timeout: float
+) -> tuple[Output, list[Denial], WriteLog]:
     shell = context.workspace.shell
     with shell.proxy.asking(context.ask) if access == "write" else nullcontext():
         done = await shell.run(
@@ -159,7 +160,8 @@ async def _run(context: Context, command: str, access: ShellAccess, timeout: flo
     confined = shell.confined and access != "unconfined"
     found = denials.find(shell, command, done.output, done.writes, failed=failed) if confined else []
     notes += [denial.note for denial in found if not (notes and denial.is_guess)]
-    return _output(done, notes, timeout), found if found and (failed or denials.complains(done.output)) else []
+    to_blame = found if found and (failed or denials.complains(done.output)) else []
+    return _output(done, notes, timeout), to_blame, done.writes
 
 
 def _output(done: Completed, notes: list[str], timeout: float) -> Output:

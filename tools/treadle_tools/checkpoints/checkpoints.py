@@ -195,9 +195,15 @@ class Checkpoints:
                 finally:
                     self._notes += effect.notes
 
-    async def take_back_step(self) -> bool:
+    def covers(self, path: Path) -> bool:
+        """Whether changes there are recorded."""
+        return self._recorder.tree.covers(key_of(self._recorder.root, path))
+
+    async def take_back_step(self, *, dry_run: bool = False) -> bool:
         """Revert the latest tracked step. False if not all of it can be, or a job's changes may be mixed up in it."""
-        return not self._job and await finish(self._submit(self._recorder.take_back, self._turn, self._step_began))
+        if self._job:
+            return False
+        return await finish(self._submit(self._recorder.take_back, self._turn, self._step_began, dry_run))
 
     async def protected_paths(self, *, logged: bool = False) -> ProtectedPaths:
         """What a sandbox with or without a write log must enforce. For a command that writes, ask in `track`."""

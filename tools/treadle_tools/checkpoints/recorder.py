@@ -183,14 +183,14 @@ class Recorder:
             if keep is not None:
                 self.claims.set(list(keep))
 
-    def take_back(self, turn: TurnRef, since: int) -> bool:
-        """Revert a turn's changes after `since`, if all of them can be. Returns whether it did."""
+    def take_back(self, turn: TurnRef, since: int, dry_run: bool) -> bool:
+        """Revert a turn's changes after `since`, if all of them can be. Returns whether it did, or would."""
         with self.using_store():
             checked_at = time.time_ns()
             self.sync(at_any_cost=True)
             plan = self.plan(UndoPlan("undo", self.log.entries("key = ?", turn.key)), since + 1)
-            if plan.left:
-                return False
+            if plan.left or dry_run:
+                return not plan.left
             return not self.write(plan.steps.values(), turn, "Revert of a command before it ran again", checked_at)[1]
 
     def withdraw(self, claim: Claim) -> None:

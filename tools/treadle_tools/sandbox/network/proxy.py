@@ -35,6 +35,7 @@ class Proxy:
         self._answers: dict[str, asyncio.Task[str]] = {}
         self._refusals: dict[str, None] = {}
         self._asking = 0
+        self._reached: dict[str, None] = {}
         self._asked_since = self._asked_for = 0.0
 
     @property
@@ -42,10 +43,15 @@ class Proxy:
         """Seconds so far spent waiting for a person, which don't count against a command's time-out."""
         return self._asked_for + (time.monotonic() - self._asked_since if self._asking else 0)
 
+    @property
+    def reached(self) -> list[str]:
+        """The hosts that were connected to since the latest call began `asking`."""
+        return list(self._reached)
+
     @contextmanager
     def asking(self, ask: Ask) -> Iterator[None]:
         """Put questions through the call that is running, so that they carry its id."""
-        usual, self._ask = self._ask, ask
+        usual, self._ask, self._reached = self._ask, ask, {}
         try:
             yield
         finally:
@@ -82,6 +88,7 @@ class Proxy:
             await self.permit(host, port)
             upstream = user_proxy(host, port, tunnel)
             server = await self._connect(host, port, upstream, tunnel)
+            self._reached[_join(host, port)] = None
             if upstream and upstream.scheme in _SOCKS:
                 upstream = None  # it only carries the bytes
             if tunnel:
