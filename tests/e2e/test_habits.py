@@ -118,3 +118,33 @@ def test_piped_text_is_redacted_and_is_no_argument_of_a_command(treadle, server)
     treadle.write(".claude/commands/check.md", "Check <$ARGUMENTS> now.")
     treadle.run("-p", "/check style", input="+API_KEY=made-up-0123456789abcdef")
     assert "Check <style> now.\n\n+API_KEY=" in prompt(server) and not server.saw("0123456789abcdef")
+
+
+def test_a_task_in_a_terminal_puts_the_models_questions(treadle, server, tmp_path):
+    choice = call("ask_user", question="Which name?", options=["a", "b"])
+    server.script(choice, choice, call("ask_user", question="Why?"), choice, "Named.")
+    with (tmp_path / "out").open("w") as out, Terminal(treadle, "-p", "Name it", stdout=out) as terminal:
+        for step, keys in enumerate([f"{DOWN}\r", f"{DOWN}{DOWN}\r", "because\r", ESC], 1):
+            shown = "Why?\n\n›" if step == 3 else "Something else"
+            terminal.until(lambda: len(server.requests) == step and shown in terminal.visible)  # noqa: B023
+            terminal.type(keys)
+            if step == 2:
+                terminal.until(
+                    lambda: "Something else" not in terminal.visible and "Which name?\n\n›" in terminal.visible
+                )
+                terminal.type("café\r")
+        assert terminal.exit_code() == 0 and terminal.restored
+    assert all(server.saw(words) for words in ("answered: b", "answered: café", "answered: because", "gave no answer"))
+    assert (tmp_path / "out").read_text() == "Named.\n"
+
+
+def test_the_first_request_is_small_in_plan_mode_in_a_dirty_repository(treadle, server):
+    git = "git -c user.name=Test -c user.email=test@example.com"
+    commits = f"for n in 1 2 3; do {git} commit -q --allow-empty -m '{'Lång rubrik ' * 12}'; done"
+    subprocess.run(f"git init -qb {'topic/' * 8}a; {commits}", shell=True, cwd=treadle.workspace, check=True)
+    for number in range(40):
+        treadle.write(f"{'日本語の名前' * 10}{number}.txt", "x")
+        treadle.write(f".env.{'stage' * 10}{number}", "KEY=made-up-key\n")
+    with Terminal(treadle, "--mode", "plan", "Plan it").wait_for("● done"):
+        assert server.saw("Uncommitted") and server.saw("Secret files") and server.saw("Lång rubrik")
+        assert int(server.headers["content-length"]) < 7000

@@ -5,7 +5,7 @@ from treadle.core.hooks import AgentState, Hook, TurnState
 
 READ_ONLY = 'This session is read-only: nothing can be changed, and commands need access "read".'
 PLANNING = (
-    'This session is in plan mode: change nothing. Explore, and run tests; a command with access "write" runs in a '
+    "This session is in plan mode: change nothing. Explore, and run tests; commands write only to a "
     "throwaway copy. Then give your plan, through propose_plan if you have it. Just answer a mere question."
 )
 WRITABLE = "This session is no longer read-only."

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
 
 from treadle.config.modes import Mode
 from treadle.core.frontend import Option, Question
@@ -59,8 +58,8 @@ class Plan(Hook):
     async def before_stop(self, turn: TurnState, ending: Ending) -> Ending | None:
         return ending if turn.agent.gate.mode == "plan" else None  # there is no work yet for a check to judge
 
-    async def propose_plan(self, context: Context, plan: Annotated[str, "Markdown"]) -> Output:
-        """In plan mode, put your plan to the user: what you will change, where, and how you will check it."""
+    async def propose_plan(self, context: Context, plan: str) -> Output:
+        """In plan mode, give the user your plan: what changes, where, and how you will check it."""
         agent = self._turn.agent
         if agent.gate.mode != "plan":
             raise ToolError("This session is not in plan mode, so go ahead with the work.")

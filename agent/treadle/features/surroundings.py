@@ -1,6 +1,7 @@
 """Tells the model what it would otherwise spend its first steps on. It varies, so it is not in the system prompt."""
 
 import asyncio
+import json
 import os
 import sys
 import time
@@ -20,10 +21,11 @@ SOMEONE = "The user is here, and is asked about whatever needs approval."
 NOBODY = "Nobody is here to approve anything."
 _GIT_SECONDS = 1.0  # that the first request waits for git's status
 _FRESH_SECONDS = 3.0
+_MAX_BYTES = 850  # of the opening note; its lists share what its sentences leave
 _MAX_CHANGES = 15
 _MAX_CANDIDATES = 500
-_MAX_TWINS = 8
-_MAX_LINE = 100
+_TWINS_BYTES = 150
+_MAX_LINE = 80
 _COMMITS = 3
 
 
@@ -90,7 +92,8 @@ class Surroundings(Hook):
         lines += [_about_twins(self._named, workspace)] if self._named else []
         if top:
             shown = workspace.shown_at if top == workspace.root else top
-            lines += [f"Git repository: {escape_newlines(str(shown))}", *(_about_git(state) if state else ())]
+            lines.append(f"Git repository: {escape_newlines(str(shown))}")
+            lines += _about_git(state, _MAX_BYTES - _size(lines)) if state else []
         else:
             lines.append("This is not a git repository.")
         agent.inbox.note("\n".join(lines))
@@ -112,14 +115,35 @@ def _other_folders(workspace: Workspace) -> list[str]:
     return lines + [f"You can also work in {escape_newlines(str(folder))}." for folder in options.added]
 
 
-def _about_git(state: Status) -> list[str]:
-    rows = [f"Branch: {state.branch}", "Uncommitted at the start:" if state.changes else "Nothing is uncommitted."]
-    rows += state.changes[:_MAX_CHANGES]
-    if (left_out := len(state.changes) - _MAX_CHANGES) > 0:
-        rows.append(f"… and {left_out:,} more")
-    if state.commits:
-        rows += ["Latest commits:", *state.commits]
+def _about_git(state: Status, room: int) -> list[str]:
+    """`room` is in bytes."""
+    head = _lines(
+        [f"Branch: {state.branch}", "Uncommitted at the start:" if state.changes else "Nothing is uncommitted."]
+    )
+    commits = _first(_lines(state.commits), (room - _size(head)) // (3 if state.changes else 1))
+    commits = ["Latest commits:", *commits] if commits else []
+    rest = f"… {len(state.changes):,} in all"
+    changes = _first(_lines(state.changes[:_MAX_CHANGES]), room - _size([*head, *commits, rest]))
+    return [*head, *changes, *([rest] if len(changes) < len(state.changes) else []), *commits]
+
+
+def _lines(rows: Iterable[str]) -> list[str]:
     return [escape_newlines(row)[:_MAX_LINE] for row in rows]
+
+
+def _first(rows: Iterable[str], room: int) -> list[str]:
+    """As many as fit in so many bytes."""
+    kept = []
+    for row in rows:
+        if (room := room - _size([row])) < 0:
+            break
+        kept.append(row)
+    return kept
+
+
+def _size(rows: Iterable[str]) -> int:
+    """In a request, with their line ends."""
+    return sum(len(json.dumps(row, ensure_ascii=False).encode(errors="replace")) for row in rows)
 
 
 def _twins_among(paths: Iterable[Path] | None, workspace: Workspace) -> list[str]:
@@ -135,7 +159,7 @@ def _twins_among(paths: Iterable[Path] | None, workspace: Workspace) -> list[str
 
 
 def _about_twins(names: list[str], workspace: Workspace) -> str:
-    shown = listed(map(escape_newlines, names[:_MAX_TWINS]), len(names))
+    shown = listed(_first(map(escape_newlines, names), _TWINS_BYTES) or _lines(names[:1]), len(names))
     if workspace.options.sandbox == "none":
         return f"Secret files, whose secrets are hidden from you: {shown}."
     return f"Secret files, of which commands see a twin with placeholders for the secrets: {shown}."

@@ -14,7 +14,7 @@ from treadle_tools.tool import tool
 @tool(access="read", kind="search")
 async def list_files(
     context: Context,
-    path: Annotated[str, "Default: ."] = ".",
+    path: str = ".",
     glob: Annotated[str, "Like *.py or src/**/*.{js,ts}"] = "",
 ) -> Output:
     """List the files under a folder, at any depth."""

@@ -13,7 +13,7 @@ async def read_file(
     context: Context,
     path: str,
     offset: Annotated[int, "First line; negative counts from the end"] = 1,
-    limit: Annotated[int, "Number of lines"] = MAX_LINES,
+    limit: int = MAX_LINES,
     line_numbers: bool = False,
 ) -> Output:
     """Read a text file, image, notebook or PDF. Give just the path unless the file is long."""

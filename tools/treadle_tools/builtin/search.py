@@ -18,7 +18,7 @@ MAX_PATTERN = 10_000
 async def search(
     context: Context,
     pattern: Annotated[str, "Regex, as in ripgrep; (?i) ignores case"],
-    path: Annotated[str, "File or folder"] = ".",
+    path: str = ".",
     glob: Annotated[str, "Like *.py"] = "",
     ignored: Annotated[bool, "Include git-ignored files"] = False,
 ) -> Output:

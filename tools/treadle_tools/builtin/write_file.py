@@ -1,7 +1,5 @@
 """The write_file tool."""
 
-from typing import Annotated
-
 from treadle_tools.builtin.revise import revise
 from treadle_tools.context import Context
 from treadle_tools.files.document import Document
@@ -11,7 +9,7 @@ from treadle_tools.tool import tool
 
 
 @tool(kind="edit")
-async def write_file(context: Context, path: str, content: Annotated[str, "The whole text of the file"]) -> Output:
+async def write_file(context: Context, path: str, content: str) -> Output:
     """Create a file, or replace one that you have read in full. If the content depends on another file, read that first
     and wait for the result.
     """
