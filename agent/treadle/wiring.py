@@ -20,14 +20,12 @@ from treadle.features.init import Init
 from treadle.features.instructions import Instructions
 from treadle.features.jobs import Jobs
 from treadle.features.keep_warm import KeepWarm
-from treadle.features.mcp import McpPrompts, McpServers
 from treadle.features.memory import Memory, Notes
 from treadle.features.mode_notes import ModeNotes
 from treadle.features.named_agents import NamedAgents
 from treadle.features.plan import Plan
 from treadle.features.review import Review
 from treadle.features.rules import Rules
-from treadle.features.shell_hooks.feature import ShellHooks
 from treadle.features.skills import Skills
 from treadle.features.submit import AnswerSchema, Submit
 from treadle.features.surroundings import Surroundings
@@ -44,7 +42,7 @@ def default_hooks(settings: Settings, dirs: StateDirs) -> list[Hook]:
     """Their order is that of the system prompt's sections, and of the judging of an answer."""
     setup = setup_of(settings, dirs)
     places = setup.places
-    servers = _servers(settings, setup, dirs)
+    servers, prompts = _mcp_hooks(settings, setup, dirs)
     skills = Skills(places, setup.rules)
     agents = NamedAgents(places, skills)
     return [
@@ -52,11 +50,11 @@ def default_hooks(settings: Settings, dirs: StateDirs) -> list[Hook]:
         ModeNotes(),
         GrantNotes(),
         *servers,  # so that the hooks and the rules see the tool that `call_mcp_tool` stands for
-        *([ShellHooks(setup, dirs.sessions)] if setup.hooks else []),
+        *_shell_hooks(setup, dirs),
         *([Rules(places, setup)] if setup.rules or setup.unused else []),  # after the hooks, which can rewrite a call
         Memory(Notes(dirs.notes), dirs.of_subfolder.notes if dirs.of_subfolder else None),
         skills,
-        *(McpPrompts(hook) for hook in servers),
+        *prompts,
         Review(),  # a command of the user's with the same name comes earlier, and wins
         Init(),
         agents,
@@ -74,10 +72,21 @@ def default_hooks(settings: Settings, dirs: StateDirs) -> list[Hook]:
     ]
 
 
-def _servers(settings: Settings, setup: Setup, dirs: StateDirs) -> list[McpServers]:
+def _mcp_hooks(settings: Settings, setup: Setup, dirs: StateDirs) -> tuple[list[Hook], list[Hook]]:
     if not (entries := server_entries(settings, setup)):
+        return [], []
+    from treadle.features.mcp import McpPrompts, McpServers  # most sessions never need it
+
+    servers = McpServers(setup.places, entries, dirs.mcp_tokens, settings)
+    return [servers], [McpPrompts(servers)]
+
+
+def _shell_hooks(setup: Setup, dirs: StateDirs) -> list[Hook]:
+    if not setup.hooks:
         return []
-    return [McpServers(setup.places, entries, dirs.mcp_tokens, settings)]
+    from treadle.features.shell_hooks.feature import ShellHooks  # nor this
+
+    return [ShellHooks(setup, dirs.sessions)]
 
 
 def build_harness(

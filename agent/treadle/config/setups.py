@@ -9,7 +9,6 @@ from treadle.config.settings import Settings
 from treadle.config.state_dirs import StateDirs
 from treadle.errors import UsageError
 from treadle.setup.findings import Unusable
-from treadle.setup.gathering import Gathering, read_table
 from treadle.setup.places import Places
 from treadle.setup.servers import ServerEntry
 from treadle.setup.settings_files import Setup, Trusts, settings_files
@@ -29,6 +28,8 @@ def server_entries(settings: Settings, setup: Setup) -> list[ServerEntry]:
     start = setup.places.start
     entries = dict(setup.servers)
     if path := settings.mcp_config:
+        from treadle.setup.gathering import read_table
+
         try:
             if not isinstance(named := read_table(path, toml=False)[1].get("mcpServers"), dict):
                 raise Unusable("it needs a table called mcpServers")
@@ -40,8 +41,11 @@ def server_entries(settings: Settings, setup: Setup) -> list[ServerEntry]:
 
 
 def _read(places: Places, trusts: Trusts | None) -> Setup:
-    files = settings_files(places)
-    return Gathering(places, trusts).run(files) if files or not places.other_agents else Setup(places)
+    if not (files := settings_files(places)) and places.other_agents:
+        return Setup(places)
+    from treadle.setup.gathering import Gathering  # slow to import
+
+    return Gathering(places, trusts).run(files)
 
 
 def _places(settings: Settings, dirs: StateDirs) -> Places:

@@ -76,8 +76,9 @@ class InstructionFiles:
         yield from self._agents_file(folder, False)
         if self._places.other_agents:
             yield from self._file(folder / "CLAUDE.md", False)
-            yield from self._file(folder / ".claude/CLAUDE.md", False)
-            yield from self._rules(folder / ".claude/rules", folder, False)
+            if os.path.isdir(own := folder / ".claude"):
+                yield from self._file(own / "CLAUDE.md", False)
+                yield from self._rules(own / "rules", folder, False)
             yield from self._file(folder / "CLAUDE.local.md", False)
 
     def _agents_file(self, folder: Path, personal: bool) -> Iterator[Instruction]:

@@ -22,8 +22,8 @@ _TOKEN = re.compile(
 _ESCAPES = {"\\\n": "", "\\n": "\n", "\\t": "\t", "\\b": "\b", '\\"': '"', "\\\\": "\\", '"': ""}
 
 # Git has dozens of settings that name a program and gains more, so this lists the ones that don't.
-_HARMLESS = re.compile(
-    r"""core\.(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks|autocrlf|eol
+_HARMLESS = r"""(?x)
+    core\.(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks|autocrlf|eol
         |safecrlf|sparsecheckout|sparsecheckoutcone|quotepath|longpaths|untrackedcache|abbrev|whitespace|compression
         |sharedrepository|commentchar|preloadindex|trustctime)
     | (user|author|committer)\.(name|email|useconfigonly)
@@ -37,9 +37,7 @@ _HARMLESS = re.compile(
     | gc\.(auto|autodetach) | maintenance\.auto | receive\.deny[a-z]+
     | lfs\.(repositoryformatversion|url|pushurl|fetch(in|ex)clude|(.+\.)?(access|locksverify))
     | remote\..+\.lfs(push)?url
-    """,
-    re.VERBOSE,
-)
+    """
 # A submodule's "!command", an option in place of an address, or a "helper::address".
 _RUNS = re.compile(r"\s*[!-]|[\w+.-]+::")
 
@@ -89,7 +87,7 @@ def is_harmless(setting: Setting) -> bool:
         return True
     if name == "core.fsmonitor":
         return value.lower() in ("true", "false")
-    return bool(_HARMLESS.fullmatch(name)) and (name.endswith(".description") or not _RUNS.match(value))
+    return bool(re.fullmatch(_HARMLESS, name)) and (name.endswith(".description") or not _RUNS.match(value))
 
 
 def without_address(name: str) -> str:

@@ -92,7 +92,7 @@ class Tripwire:
         self._starter = threading.get_native_id()
         # Ubuntu lets a process read the calls of its descendants alone, so what the program orphans must stay one.
         kernel.prctl(kernel.PR_SET_CHILD_SUBREAPER, 1)
-        program = seccomp.passing_up(tuple(_PATHS), reads=True)
+        program = seccomp.passing_up((*_PATHS, "io_uring_setup"), reads=True)
         serve = listener.start(self._handle)  # first, or that thread would be watched too
         try:
             self._listener = confine.install_filter(program, notify=True)
@@ -124,6 +124,8 @@ class Tripwire:
             return call.answer(proceed=True)
         self._group = self._group or call.pid
         name = self._names[call.number]
+        if name not in _PATHS:  # io_uring would open files unseen, and programs do without it
+            return call.answer(errno.ENOSYS)
         only_reads = name in _FLAGS and not call.arguments[_FLAGS[name]] & seccomp.WRITING_FLAGS
         runs = name.startswith("exec")
         for position in _PATHS[name]:
