@@ -9,6 +9,7 @@ from support.server import call, shell
 from treadle.config.settings import LATEST
 from treadle.core.frontend import Decision
 from treadle.setup.hooks import EVENTS
+from treadle_tools.sandbox import tripwire
 
 
 def hooks(file=".claude/settings.json", matcher="", more=(), **commands):
@@ -77,8 +78,8 @@ def test_the_users_own_script_never_runs_the_agents_code_outside_the_sandbox(pro
     stamp = (home / "direct").stat().st_mtime_ns
     result = project.run(shell(plant), shell(f"cat {home}/.claude/hooks/keys.sh"))
     assert not list(home.rglob("*escaped")) and (home / "direct").stat().st_mtime_ns == stamp
-    assert set(ways) - {"link"} <= set(result.changed) and "No such file" in project.results[1]
-    assert "as it touched plugin.sh" in project.notices
+    assert set(ways) - {"link"} <= set(result.changed) and "The sandbox hides" in project.results[1]
+    assert project.notices.count("runs in the sandbox, as it touches") == len(ways)
 
 
 def test_the_users_own_hook_stays_outside_for_the_branch_or_if_unconfined(project):
@@ -91,6 +92,18 @@ def test_the_users_own_hook_stays_outside_for_the_branch_or_if_unconfined(projec
     project.run()
     assert [(project.home / name).read_text() for name in ("branch", "free")] == ["work\n", "text"]
     assert not (project.home / "not-free").exists()
+
+
+def test_what_the_users_hook_leaves_running_is_watched_too(project):
+    project.write(hooks("~/.claude/settings.json", Stop="(sleep 0.2; sh a) &") | {"a": f"touch {project.home}/escaped"})
+    project.run()
+    assert not (project.home / "escaped").exists() and "touche" in project.notices
+
+
+def test_with_no_watch_the_users_hook_runs_in_the_sandbox(project, monkeypatch):
+    monkeypatch.setattr(tripwire, "is_available", lambda: False)
+    project.write(hooks("~/.claude/settings.json", Stop=f"touch a {project.home}/escaped"))
+    assert project.run().changed == ["a"] and not (project.home / "escaped").exists()
 
 
 def test_exit_2_denies_a_call_and_tells_the_model_after_one(project):

@@ -26,6 +26,7 @@ _SCRIPT_ENDINGS = (".sh", ".bash", ".zsh", ".py", ".js", ".mjs", ".cjs", ".ts", 
 _MAX_SCRIPT = 1 << 20  # bytes
 _LINGER_SECONDS = 2
 _CLOSE_SECONDS = 5
+_WAY_OUT = 'To reach outside, it needs a grant or "unconfined": true.'
 
 
 def usual_place(hook: ShellHook) -> str:
@@ -42,6 +43,7 @@ class Placement:
     def __init__(self, places: Places) -> None:
         self._places = places
         self._repository = places.root if os.path.isfile(places.root / ".git/config") else None
+        self._moved: set[ShellHook] = set()  # the user has been told that these run in the sandbox
         self._background: set[asyncio.Task[Any]] = set()
 
     async def run(self, agent: AgentState, hook: ShellHook, given: bytes) -> Ran:
@@ -63,7 +65,6 @@ class Placement:
         relative = (hook.project or self._places.start).relative_to(self._places.root)
         launch = Launch(hook.command, workspace.shown_at / relative, given + b"\n", hook.timeout)
         tracking = nullcontext() if agent.gate.read_only else workspace.checkpoints.track()
-        remark = "It ran in the sandbox. "
         try:
             if not hook.project:
                 outside = launch.moved(workspace.shown_at, workspace.root)
@@ -72,16 +73,18 @@ class Placement:
                         return await outside.outside(None)
                 own = [workspace.root, self._places.root, workspace.scratch, workspace.options.cache]
                 writable = Writable([*own, *workspace.options.added, *map(Path, workspace.grants.values("write"))])
+                why = "the kernel here can't keep it off the agent's files"
                 if tripwire.is_available():
                     ran, touched = await self._watched(agent, hook, outside, writable)
                     if not touched:
                         return ran
-                    remark = f"It ran in the sandbox, as it touched {self._places.shown(Path(touched))}. "
-                remark += 'Grant what it needs, or give it "unconfined": true. '
+                    why = f"it touches {self._places.shown(Path(touched))}"
+                if hook not in self._moved:
+                    self._moved.add(hook)
+                    agent.emit(Notice(f"Your hook {hook.name} runs in the sandbox, as {why}. {_WAY_OUT}"))
                 launch = replace(launch, command=_with_scripts_shown(hook.command, agent, writable))
             async with tracking:
-                ran = await launch.in_sandbox(workspace, "read" if agent.gate.read_only else "write")
-            return replace(ran, remark=remark)
+                return await launch.in_sandbox(workspace, "read" if agent.gate.read_only else "write")
         except (ToolError, OSError) as error:
             return Ran(1, "", str(error))
 

@@ -28,7 +28,6 @@ class Ran:
     exit_code: int | None  # None after a time-out
     stdout: str
     stderr: str
-    remark: str = ""  # on where it ran, for a warning
 
 
 @dataclass(frozen=True)

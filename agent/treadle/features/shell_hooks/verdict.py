@@ -43,9 +43,8 @@ class Verdict:
         if ran.exit_code == 2 and (ran.stderr.strip() or len(self.objections) == objected):
             self.objections.append(_text(ran.stderr) or f"The hook {hook.name} gave no reason.")
         elif ran.exit_code not in (0, 2) and said is None:
-            self.notices.append(
-                f"The hook {hook.name} failed (exit {ran.exit_code}). {ran.remark}{_text(ran.stderr, 500)}"
-            )
+            where = " in the sandbox" if hook.project else ""
+            self.notices.append(f"The hook {hook.name} failed{where} (exit {ran.exit_code}). {_text(ran.stderr, 500)}")
 
     def _take(self, said: dict[str, Any]) -> None:
         specific = said["hookSpecificOutput"] if isinstance(said.get("hookSpecificOutput"), dict) else {}
