@@ -17,10 +17,6 @@ from treadle.config.trust import is_trusted, may_read_outside
 from treadle.core.workspaces import build_workspace
 from treadle.errors import UsageError
 from treadle.model.providers.registry import connect
-from treadle.setup.agents import find_agents
-from treadle.setup.instructions import InstructionFiles
-from treadle.setup.reader import Reader
-from treadle.setup.skills import find_skills
 from treadle.ui.text.escaping import escape_controls
 from treadle.ui.text.findings import finding_lines
 from treadle.wiring import default_hooks
@@ -91,16 +87,13 @@ async def _check_sandbox(settings: Settings) -> bool:
 
 
 async def _list_setup(settings: Settings) -> None:
-    """It reads the files as a session would, and starts nothing that they name."""
     dirs = StateDirs(settings.workspace)
-    setup = setup_of(settings, dirs)
-    async with build_workspace(settings, dirs) as workspace:
-        reader = Reader(setup.places, workspace.files.guard, partial(may_read_outside, setup.places))
-        InstructionFiles(reader).at_start()
-        find_skills(reader, lambda path, text: is_trusted(path, text.encode()))
-        find_agents(reader)
-    findings = [*reader.findings, *(finding for hook in default_hooks(settings, dirs) for finding in hook.findings())]
-    lines = finding_lines(findings, setup.places.shown)
+    places = setup_of(settings, dirs).places
+    findings = await trust.read_text_files(
+        settings, partial(may_read_outside, places), lambda path, text: is_trusted(path, text.encode())
+    )
+    findings += [finding for hook in default_hooks(settings, dirs) for finding in hook.findings()]
+    lines = finding_lines(findings, places.shown)
     _report("Set-up", "read" if lines else "none found", lines)
 
 

@@ -1,15 +1,20 @@
 """`treadle trust`, and what the other commands do about a file that is not trusted."""
 
+from __future__ import annotations
+
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 from treadle.cli.arguments import Parser
 from treadle.config.layers import PROJECT_CONFIG, load
 from treadle.config.reading import read_bytes
 from treadle.config.settings import Settings
+from treadle.config.setups import setup_of
 from treadle.config.state_dirs import StateDirs
 from treadle.config.trust import allow_reading_outside, decline, is_declined, is_trusted, may_read_outside, trust
 from treadle.errors import UsageError
+from treadle.setup.findings import Finding
 from treadle.ui.text.escaping import escape_controls
 
 
@@ -29,7 +34,18 @@ def main(parser: Parser, argv: list[str]) -> int:
     settings = load(parser.parse_args(argv).workspace, {}, lambda path, data, _: accept(path, data, data))
     for path in filter(Path.is_file, (settings.workspace / PROJECT_CONFIG, settings.cwd / PROJECT_CONFIG)):
         accept(path, data := read_bytes(path), data)
-    allowing, outside = asyncio.run(_wanted_by_text_files(settings))
+    assert settings.setup
+    places = settings.setup.places
+    allowing: dict[Path, str] = {}  # the skills and commands that pre-approve tools
+    outside: list[Path] = []
+
+    def approve(path: Path) -> bool:
+        if not may_read_outside(places, path):
+            allow_reading_outside(places, path)
+            outside.append(path)
+        return True
+
+    asyncio.run(read_text_files(settings, approve, lambda path, text: bool(allowing.setdefault(path, text))))
     for path, text in allowing.items():
         accept(path, text.encode(), text.partition("\n---")[0].encode() + b"\n---")
     for path in outside:
@@ -39,31 +55,23 @@ def main(parser: Parser, argv: list[str]) -> int:
     return 0
 
 
-async def _wanted_by_text_files(settings: Settings) -> tuple[dict[Path, str], list[Path]]:
-    """The skills and commands that pre-approve tools, and the files outside the project, which it approves."""
+async def read_text_files(
+    settings: Settings, approved: Callable[[Path], bool], trusts: Callable[[Path, str], bool]
+) -> list[Finding]:
+    """Read the instructions, skills and agents as a session would, and start nothing that they name."""
     from treadle.core.workspaces import build_workspace
     from treadle.setup.agents import find_agents
     from treadle.setup.instructions import InstructionFiles
     from treadle.setup.reader import Reader
     from treadle.setup.skills import find_skills
 
-    assert settings.setup
-    places = settings.setup.places
-    allowing: dict[Path, str] = {}
-    outside: list[Path] = []
-
-    def approve(path: Path) -> bool:
-        if not may_read_outside(places, path):
-            allow_reading_outside(places, path)
-            outside.append(path)
-        return True
-
-    async with build_workspace(settings, StateDirs(settings.workspace)) as workspace:
-        reader = Reader(places, workspace.files.guard, approve)
+    dirs = StateDirs(settings.workspace)
+    async with build_workspace(settings, dirs) as workspace:
+        reader = Reader(setup_of(settings, dirs).places, workspace.files.guard, approved)
         InstructionFiles(reader).at_start()
-        find_skills(reader, lambda path, text: bool(allowing.setdefault(path, text)))
+        find_skills(reader, trusts)
         find_agents(reader)
-    return allowing, outside
+    return reader.findings
 
 
 def warn(path: Path, data: bytes, wants: str) -> bool:

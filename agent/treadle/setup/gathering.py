@@ -128,7 +128,8 @@ class Gathering:
                 content.servers_off += self._typed(project, "disabledMcpServers", file, [])
                 content.servers_off += self._typed(project, "disabledMcpjsonServers", file, [])
         else:
-            content.hooks = list(self._hooks(values.pop("hooks", {}), file))
+            working = file.project or self._places.start
+            content.hooks = list(parse_hooks(values.pop("hooks", {}), file.path, file.project, working, self._unused))
             if file.form != "codex":
                 content.rules = list(self._rules(self._typed(values, "permissions", file, {}), file))
             if file.form == "claude":
@@ -140,13 +141,6 @@ class Gathering:
             if file.form != "treadle":
                 self._pass_over(values, file)
         return content
-
-    def _hooks(self, table: Any, file: SettingsFile) -> Iterator[ShellHook]:
-        for hook in parse_hooks(table, file.path, file.project, file.project or self._places.start):
-            if isinstance(hook, Finding):
-                self._unused.append(hook)
-            else:
-                yield hook
 
     def _rules(self, table: dict[str, Any], file: SettingsFile) -> Iterator[Rule]:
         places = self._places

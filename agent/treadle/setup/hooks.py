@@ -46,24 +46,26 @@ class ShellHook:
         return any(re.search(self.matcher, name) for name in names)
 
 
-def parse_hooks(table: Any, source: Path, project: Path | None, working: Path) -> Iterator[ShellHook | Finding]:
-    """Each hook in the `hooks` table, or the reason why it can't be used."""
+def parse_hooks(
+    table: Any, source: Path, project: Path | None, working: Path, unused: list[Finding]
+) -> Iterator[ShellHook]:
+    """Each hook in the `hooks` table. One that can't be used is added to `unused`."""
     if not isinstance(table, dict):
-        yield Finding("setting", "hooks", source, "it must be a table of events", is_fault=True)
+        unused.append(Finding("setting", "hooks", source, "it must be a table of events", is_fault=True))
         return
     for event, groups in table.items():
         if event not in EVENTS:
-            yield Finding("hook", event, source, "Treadle has no such event")
+            unused.append(Finding("hook", event, source, "Treadle has no such event"))
             continue
         for group in groups if isinstance(groups, list) else [groups]:
             if not isinstance(group, dict) or not isinstance(handlers := group.get("hooks"), list):
-                yield Finding("hook", event, source, 'each entry needs a list called "hooks"', is_fault=True)
+                unused.append(Finding("hook", event, source, 'each entry needs a list called "hooks"', is_fault=True))
                 continue
             for handler in handlers:
                 try:
                     yield _parse(event, group.get("matcher") or "", handler, source, project, working)
                 except Unusable as why:
-                    yield Finding("hook", event, source, str(why), is_fault=True)
+                    unused.append(Finding("hook", event, source, str(why), is_fault=True))
 
 
 def _parse(event: str, matcher: Any, handler: Any, source: Path, project: Path | None, working: Path) -> ShellHook:
