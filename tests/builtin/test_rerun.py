@@ -49,4 +49,9 @@ def test_a_connection(scripted, diary):
 def test_changes_beside_a_job(scripted, diary):
     job = call("run_shell", command="sleep 60", background=True)
     caution, _ = run(scripted, job, call("run_shell", command=f"echo x >> log; cat {diary}"))
-    assert "may have used job 1; changed files" in caution
+    assert "may have used job 1 and changed files" in caution
+
+
+def test_what_it_left_running(scripted, diary):
+    caution, _ = run(scripted, call("run_shell", command=f"sleep 60 & cat {diary}"))
+    assert caution.startswith("The first run started job 1.")

@@ -1,6 +1,7 @@
 """What people expect from other agents and from the shell: pipes, short flags, keys and a few commands."""
 
 import io
+import os
 import subprocess
 from contextlib import closing
 
@@ -10,6 +11,7 @@ from PIL import Image
 from support.editor import Editor
 from support.server import call
 from support.terminal import DOWN, ESC, Terminal
+from treadle.cli import stdin
 
 
 def prompt(server, request=-1):
@@ -32,6 +34,16 @@ def test_a_silent_pipe_is_reported_and_left(treadle, server):
     with treadle.start("-p", "Go", stdin=subprocess.PIPE) as process:
         assert (process.wait(60), prompt(server)) == (0, "Go")
         assert "stdin was silent" in process.stderr.read()
+
+
+def test_a_pipe_that_falls_silent_is_reported_to_both(monkeypatch, capsys):
+    reading, writing = os.pipe()
+    with open(reading) as pipe, open(writing, "w") as source:
+        print("half", file=source, flush=True)
+        monkeypatch.setattr("sys.stdin", pipe)
+        monkeypatch.setattr(stdin, "FIRST_SECONDS", 0.01), monkeypatch.setattr(stdin, "LATER_SECONDS", 0.02)
+        assert stdin.read_piped() == "half\n[The input fell silent here, and may be incomplete.]"
+    assert "stdin fell silent" in capsys.readouterr().err
 
 
 def test_a_task_attaches_what_it_names_but_not_what_is_piped_or_guarded(treadle, server):
@@ -145,6 +157,8 @@ def test_the_first_request_is_small_in_plan_mode_in_a_dirty_repository(treadle, 
     for number in range(40):
         treadle.write(f"{'日本語の名前' * 10}{number}.txt", "x")
         treadle.write(f".env.{'stage' * 10}{number}", "KEY=made-up-key\n")
+    (subfolder := treadle.workspace / "packages/web").mkdir(parents=True)
+    treadle.workspace = subfolder
     with Terminal(treadle, "--mode", "plan", "Plan it").wait_for("● done"):
-        assert server.saw("Uncommitted") and server.saw("Secret files") and server.saw("Lång rubrik")
+        assert server.saw("Uncommitted") and server.saw("Secret files") and server.saw("80 in all")
         assert int(server.headers["content-length"]) < 7000

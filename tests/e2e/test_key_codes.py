@@ -3,6 +3,7 @@
 import pytest
 from prompt_toolkit.input.vt100_parser import Vt100Parser
 
+from support.server import call
 from support.terminal import Terminal
 from treadle.ui.terminal.widgets.key_codes import KeyParser
 
@@ -54,3 +55,16 @@ def test_kitty_keys_are_switched_on_once_the_terminal_offers_them_and_off_at_the
         assert terminal.exit_code() == 0 and terminal.restored
         assert terminal.raw.count(b"\x1b[?u") == 1 and terminal.raw.count(b"\x1b[>5u") == terminal.raw.count(b"\x1b[<u")
     assert server.requests[0]["messages"][0]["content"][0]["text"] == "a\nb"
+
+
+def test_the_editor_of_a_plan_gets_the_classic_keys(treadle, server, tmp_path):
+    (editor := tmp_path / "editor").write_text('#!/bin/sh\necho EDITING; echo "2. Test it" >> "$1"\n')
+    editor.chmod(0o755)
+    server.script(call("propose_plan", plan="1. Write it"))
+    with Terminal(treadle, "--mode", "plan", env={"EDITOR": str(editor)}).ready() as terminal:
+        terminal.type("\x1b[?0u")
+        terminal.send("Plan it", "Edit it first").type("e")
+        terminal.wait_for("2. Test it").answer("y").wait_for("● done")
+        before, _, after = terminal.raw.partition(b"EDITING")
+        assert before.rfind(b"\x1b[<u") > before.rfind(b"\x1b[>5u") > 0 and b"\x1b[>5u" in after
+    assert server.saw("2. Test it")

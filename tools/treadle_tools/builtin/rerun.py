@@ -8,19 +8,19 @@ from treadle_tools.context import Context
 from treadle_tools.grants import Denied, Proposal
 from treadle_tools.sandbox.denials import Denial
 from treadle_tools.sandbox.network.proxy import is_local
-from treadle_tools.sandbox.writes import WriteLog
+from treadle_tools.sandbox.shell import Completed
 from treadle_tools.text import escape_newlines, listed
 from treadle_tools.workspace import Workspace
 
 _MAX_NAMES = 3
 
 
-def beyond_undo(workspace: Workspace, writes: WriteLog) -> list[str]:
+def beyond_undo(workspace: Workspace, done: Completed) -> list[str]:
     """What the command that has just run did, or may have done, where undo doesn't reach."""
-    grants, shell = workspace.grants, workspace.shell
+    grants, shell, writes = workspace.grants, workspace.shell, done.writes
     # A granted port of this machine is reached without the proxy, and so is a job, so no connection is seen.
     local = [host for host in grants.values("host") if is_local(host.rpartition(":")[0].strip("[]") or host)]
-    jobs = [f"job {job.id}" for job in shell.jobs.values() if job.running and job.reachable]
+    jobs = [f"job {job.id}" for job in shell.jobs.values() if job.running and job.reachable and job is not done.job]
     written = {*writes.paths} - {*writes.refused}
     folders = [
         granted
@@ -29,6 +29,7 @@ def beyond_undo(workspace: Workspace, writes: WriteLog) -> list[str]:
         and (not writes.complete or any(path.is_relative_to(granted) for path in written))
     ]
     effects = {
+        "started": [f"job {done.job.id}"] if done.job else [],
         "connected to": shell.proxy.reached,
         "may have used": local + jobs,
         "wrote to" if writes.complete else "may have written to": folders,
@@ -45,7 +46,7 @@ def worth_asking(
 ) -> list[Proposal]:
     """A question for each denial that a person who is there could mend. `lasting` is what would be done twice."""
     workspace = context.workspace
-    caution = f"\n# The first run {'; '.join(lasting)}. That stays, and may happen again." if lasting else ""
+    caution = f"\n# The first run {' and '.join(lasting)}. That stays, and may happen again." if lasting else ""
     proposals = [
         Proposal(
             "run_shell",

@@ -12,12 +12,11 @@ from treadle_tools.output import Output, ToolError
 from treadle_tools.sandbox import denials
 from treadle_tools.sandbox.denials import Denial
 from treadle_tools.sandbox.shell import KILLED, Completed, Shell, ShellAccess
-from treadle_tools.sandbox.writes import WriteLog
 from treadle_tools.tool import tool
 
 _MAX_RERUNS = 3  # one grant may only bring the next denial to light
 _FIRST_WORDS_SECONDS = 0.3  # long enough to see a job fail at once
-_RAN_TWICE = "This ran again once the user allowed what it needed. An earlier run {}, which was not taken back."
+_RAN_TWICE = "This ran again once the user allowed what it needed. An earlier run {}. That stays."
 _NOT_RUN_AGAIN = (
     "The user allowed what this needed, but its changes could not all be taken back, so it didn't run again."
 )
@@ -85,7 +84,9 @@ async def _until_allowed(
     with ExitStack() as for_this_call:
         for reruns_left in range(_MAX_RERUNS, -1, -1):
             attempt = await _attempt(context, command, access, timeout, background=background, trusted=trusted)
-            output = _with_note(attempt.output, _RAN_TWICE.format("; ".join(repeated))) if repeated else attempt.output
+            output = (
+                _with_note(attempt.output, _RAN_TWICE.format(" and ".join(repeated))) if repeated else attempt.output
+            )
             if not (reruns_left and rerun.worth_asking(context, command, attempt.denials)):
                 break
             # Or `git switch -c x && git push` would fail on its own branch, and `>>` would append twice.
@@ -117,8 +118,8 @@ async def _attempt(
             job.opening = job.latest_output()
             output = await report(job, shell)
         else:
-            output, found, writes = await _run(context, command, access, timeout)
-            lasting = rerun.beyond_undo(workspace, writes) if found and access != "read" else []
+            output, found, done = await _run(context, command, access, timeout)
+            lasting = rerun.beyond_undo(workspace, done) if found and access != "read" else []
     if effect and access == "write" and shell.confined and (note := await workspace.review(effect)):
         output = _with_note(output, note)
     summary = ", ".join(filter(None, [output.summary, effect.summary() if effect else ""]))
@@ -143,7 +144,7 @@ async def _try_reading(context: Context, wanted: Proposal, timeout: float) -> Ou
 
 async def _run(
     context: Context, command: str, access: ShellAccess, timeout: float
-) -> tuple[Output, list[Denial], WriteLog]:
+) -> tuple[Output, list[Denial], Completed]:
     shell = context.workspace.shell
     with shell.proxy.asking(context.ask) if access == "write" else nullcontext():
         done = await shell.run(
@@ -161,7 +162,7 @@ async def _run(
     found = denials.find(shell, command, done.output, done.writes, failed=failed) if confined else []
     notes += [denial.note for denial in found if not (notes and denial.is_guess)]
     to_blame = found if found and (failed or denials.complains(done.output)) else []
-    return _output(done, notes, timeout), to_blame, done.writes
+    return _output(done, notes, timeout), to_blame, done
 
 
 def _output(done: Completed, notes: list[str], timeout: float) -> Output:
