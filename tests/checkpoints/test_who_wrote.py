@@ -10,6 +10,7 @@ from support.meanwhile import DatabaseServer, play, rows_of
 from support.shells import every_tier, python, until
 from support.undo import REPOSITORY, picture
 from treadle_tools.checkpoints import monitor
+from treadle_tools.checkpoints.watch import Watch
 
 VENV = "mkdir -p .venv/lib/six node_modules/x; touch .venv/pyvenv.cfg package.json; echo 0 > node_modules/x/i.js"
 SEED = python(
@@ -48,6 +49,26 @@ def test_a_file_that_both_write_keeps_the_users_line(tmp_path, save, edit):
         assert pair.user("cat f") == "0\nmine\nagent\nmine\n"
 
     play(tmp_path, "bubblewrap", "echo 0 > f", scene)
+
+
+@every_tier
+@pytest.mark.parametrize("inotify", [True, False], ids=["watched", "walked"])
+def test_what_the_user_saves_over_a_running_commands_file_stays(tmp_path, tier, inotify, monkeypatch):
+    if not inotify:
+        monkeypatch.setattr(Watch, "add", lambda watch, *_: watch.close())
+
+    async def scene(pair):
+        journal = pair.checkpoints._recorder.journal
+        agent = "mkdir new; echo agent | tee -a old new/{appended,replaced,again,own}; rm gone; exec 3>new/log"
+        user = "echo mine | tee -a old gone new/{appended,again}; sed -i '$a mine' new/replaced"
+        later = "echo agent | tee -a new/{again,own} >&3"
+        await pair.run(agent, lambda: until(lambda: journal.unsettled() == ["new/log"]), pair.meanwhile(user), later)
+        await pair.end()
+        await pair.undo()
+        kept = ["gone", "new/again", "new/appended", "new/replaced", "old"]
+        assert pair.user("find * -type f | sort").split() == pair.user("grep -rl mine * | sort").split() == kept
+
+    play(tmp_path, tier, "echo 0 | tee old gone", scene)
 
 
 def test_a_folder_that_the_agent_moves_takes_the_users_new_work_back_with_it(tmp_path):

@@ -51,7 +51,8 @@ class Pair:
         call = asyncio.create_task(call_tool(run_shell, {"command": "\n".join(script), **options}, context))
         for name, act in pauses:
             await until(name.exists, 60)
-            act()
+            if asyncio.iscoroutine(waiting := act()):
+                await waiting
             name.unlink()
         return (await call).text
 

@@ -35,6 +35,7 @@ from treadle_tools.tasks import finish
 
 MAX_STORE_BYTES = 2 * 2**30
 _PROGRESS_SECONDS = 0.5
+_BEATS_PER_LOOK = 4  # at which files the running commands have open
 
 T = TypeVar("T")
 
@@ -371,6 +372,7 @@ class Checkpoints:
         """Show that we were alive at this time, and keep an eye on what background commands do between steps."""
         recorder = self._recorder
         rest = 0
+        beats = 0
         while self._job or recorder.held() or self._work:
             await asyncio.sleep(HEARTBEAT_SECONDS)
             held = [claim for claim in recorder.held() if not claim.died]
@@ -382,6 +384,9 @@ class Checkpoints:
             if is_due and (not recorder.tree.quiet() or recorder.journal.has_recent()):
                 rest = 100 if not recorder.tree.is_watched() else 4 if held[0].blind else 10
                 self._submit(recorder.patrol)
+            beats += 1
+            if beats % _BEATS_PER_LOOK == 0 and not self._work and recorder.journal.unsettled():
+                self._submit(recorder.commands.note_closed_files)
 
     def _show_progress(self, first: bool) -> None:
         assert self._baseline

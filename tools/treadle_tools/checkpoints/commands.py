@@ -1,5 +1,8 @@
 """What is known of the agent's running commands, besides the paths in the journal."""
 
+import os
+import time
+from collections.abc import Iterable
 from pathlib import Path
 
 from treadle_tools.checkpoints.journal import Journal
@@ -48,10 +51,18 @@ class Commands:
 
     def held_files(self) -> set[str]:
         """The journal's files that a command still has open. It can write to them with no further call."""
-        keys = {str(self._root / key): key for key in self._journal.opened()}
-        return (
-            {keys[holder.path] for holder in holders(keys, sandboxed_processes()) if holder.writing} if keys else set()
-        )
+        return self._held_among(self._journal.opened())
+
+    def note_closed_files(self) -> None:
+        """Tell the journal which paths the commands are done with, so that a later change shows as someone else's."""
+        now = time.monotonic()
+        keys = self._journal.unsettled()
+        self._journal.settle(keys, self._held_among(keys), now)
+
+    def _held_among(self, keys: Iterable[str]) -> set[str]:
+        if not (paths := {os.path.join(self._root, key): key for key in keys}):
+            return set()
+        return {paths[holder.path] for holder in holders(paths, sandboxed_processes()) if holder.writing}
 
     def find_shared_databases(self) -> None:
         """A server writes through descriptors that stay open, so no event tells its writes from a command's."""

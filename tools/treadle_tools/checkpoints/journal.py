@@ -1,13 +1,15 @@
 """The paths that the agent's processes have written since the last checkpoint, kept where `kill -9` can't lose them.
 
 The snapshot says what changed, and this says by whom. Each call is also set against the file system's events: more
-events than calls mean that someone else wrote the same path.
+events than calls mean that someone else wrote the same path. Where there are no events, as in a new folder, so does
+a change to a file after the command has closed it.
 """
 
 import itertools
 import json
 import os
 import shutil
+import stat
 import threading
 import time
 from collections import Counter
@@ -23,6 +25,8 @@ from treadle_tools.checkpoints.watch import Event
 
 _LOG = "log"
 _SETTLING_SECONDS = 1.0  # a call that was seen this long ago has been carried out
+
+_Mark = tuple[int, ...]
 
 
 @dataclass(slots=True)
@@ -49,8 +53,9 @@ class _Calls:
 class Journal:
     """One process's journal. Hold `lock` to change it."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, root: Path = Path()) -> None:
         self.folder = folder
+        self._root = root
         self.lock = threading.RLock()
         self.versions: dict[str, list[Version]] = {}
         self.unwatched: set[str] = set()  # paths whose changes raise no event
@@ -60,6 +65,8 @@ class Journal:
         self._trees: set[str] = set()  # moved folders, with all that is in them
         self._shared: set[str] = set()
         self._deleted_by_others: set[str] = set()
+        self._unsettled: dict[str, bool] = {}  # paths still in use, and whether the last look found them closed
+        self._settled: dict[str, _Mark] = {}  # the rest, as the commands left them
         self._file: int | None = None
         self._copies = itertools.count()
 
@@ -104,7 +111,10 @@ class Journal:
             calls = self._calls[key] = _Calls()
             self._folded[key.casefold()] = key
             self._write("path", key)
+        elif key in self._settled:
+            self._compare(key, self._settled.pop(key))
         calls.latest = time.monotonic()
+        self._unsettled[key] = False
         self.fresh = True
         if event:
             calls.unmatched[event] = calls.unmatched.get(event, 0) + 1
@@ -133,6 +143,22 @@ class Journal:
             self._shared.add(key)
             self._deleted_by_others.add(key)
 
+    def unsettled(self) -> list[str]:
+        """It needs no lock."""
+        return list(self._unsettled)
+
+    def settle(self, keys: Iterable[str], held: Collection[str], looked_at: float) -> None:
+        """Note the state of those that no command has `held` for two looks. One can miss a file being opened."""
+        for key in keys:
+            with self.lock:
+                if key not in self._unsettled or self._calls[key].latest >= looked_at:
+                    continue
+                if self._unsettled[key] and key not in held:
+                    del self._unsettled[key]
+                    self._settled[key] = self._mark(key)
+                else:
+                    self._unsettled[key] = key not in held
+
     def new_copy(self) -> Path:
         self.folder.mkdir(0o700, parents=True, exist_ok=True)
         return self.folder / str(next(self._copies))
@@ -157,6 +183,9 @@ class Journal:
     def reconcile(self, events: Counter[tuple[str, Event]], ignored: Collection[str] = ()) -> None:
         """Find the paths that others wrote too."""
         with self.lock:
+            for key, mark in self._settled.items():
+                if key not in ignored:
+                    self._compare(key, mark)
             for (key, event), count in events.items():
                 if (calls := self._calls.get(key)) and key not in ignored:
                     calls.unmatched[event] = calls.unmatched.get(event, 0) - count
@@ -191,6 +220,8 @@ class Journal:
                     staying[key] = calls
             self._calls = staying
             self._folded = {key.casefold(): key for key in staying}
+            self._unsettled = dict.fromkeys(staying, False)
+            self._settled = {}
             self._trees &= staying.keys()
             self.unwatched &= staying.keys()
             self._shared = set()
@@ -205,6 +236,18 @@ class Journal:
                 self._file = None
             if not self._calls:
                 shutil.rmtree(self.folder, ignore_errors=True)
+
+    def _mark(self, key: str) -> _Mark:
+        """What differs once a file has been saved. It is empty for a folder, and for nothing."""
+        with suppress(OSError):
+            status = os.lstat(os.path.join(self._root, key))
+            if not stat.S_ISDIR(status.st_mode):
+                return status.st_ino, status.st_size, status.st_mtime_ns
+        return ()
+
+    def _compare(self, key: str, mark: _Mark) -> None:
+        if (now := self._mark(key)) != mark:
+            (self._shared if now else self._deleted_by_others).add(key)
 
     def _write_anew(self) -> None:
         if self._file is not None:

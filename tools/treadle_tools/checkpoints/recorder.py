@@ -55,7 +55,7 @@ class Recorder:
         self.stop = threading.Event()
         self.tree = FileTree(root, [*skip, folder], self.stop, secrets)
         self._name = os.urandom(12).hex()  # of this process's claims and journal
-        self.journal = Journal(folder / "journals" / self._name)
+        self.journal = Journal(folder / "journals" / self._name, root)
         self.commands = Commands(root, self.journal)
         self.closed: frozenset[str] = frozenset()  # the rebuildable trees
         self.synced_at = 0  # when the store was last known to be up to date
