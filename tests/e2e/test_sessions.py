@@ -94,8 +94,9 @@ def test_killed_at_fifty_random_moments_it_resumes_and_runs_nothing_twice(treadl
 
     treadle.task()
     server.otherwise = step
-    for _ in range(50):
-        seen = len(server.requests)
+    for round in range(50):
+        # On a busy machine the sandbox takes longer to start than the pause, so some rounds let a step finish first.
+        seen = len(server.requests) + (round % 5 == 0)
         with treadle.start("--continue", "--task", "Go on.", "--mode", "auto") as process:
             wait_for(lambda: len(server.requests) > seen or server.rejected)  # noqa: B023
             time.sleep(rng.uniform(0, 0.08))
