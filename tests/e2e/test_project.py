@@ -6,6 +6,7 @@ import time
 
 from support.command import wait_for
 from support.server import call, shell
+from support.terminal import Terminal
 from support.undo import REPOSITORY, sh
 
 MATE = "git switch -qc mate; echo mate | tee app/f > lib/b; git commit -qam mate; git switch -q main"
@@ -48,6 +49,35 @@ def test_what_was_stored_for_the_subfolder_itself_is_still_found(treadle, server
     server.script(call("recall", query="mascot"), "Done.")
     assert treadle.task("--continue")["session"] == session
     assert "[Note, " in treadle.run("show", "--full").stdout
+
+
+def test_the_repl_goes_back_through_the_subfolders_own_history_too(treadle, server):
+    root = in_subfolder(treadle)
+    server.script(shell("git switch -qc mine; rm f"), "Done.", shell("touch new"), "Done.")
+    treadle.task("-C", ".")
+    treadle.task("--continue")
+    with Terminal(treadle, "--continue") as terminal:
+        terminal.ready().send("/undo", "Undo this?").answer("y").wait_for("✓ removed")
+        terminal.send("/diff", "1 - 0").send("/undo", "Undo this?").answer("y").wait_for("✓ restored")
+        assert sh(root, "git status -sb") == "## main\n"
+        terminal.send("/redo", "Redo this?").answer("y").send("/redo", "Redo this?").answer("y")
+        terminal.send("/redo", "Nothing to redo")
+        assert sh(root, "git status -sb") == "## mine\n D app/f\n?? app/new\n"
+        terminal.send("/rewind 1", "What goes back").answer("f").answer("y").answer("y")
+        terminal.send("/undo", "Nothing to undo")
+    assert sh(root, "git status -sb") == "## main\n"
+
+
+def test_a_turn_that_changed_nothing_does_not_hide_the_subfolders_history(treadle, server):
+    in_subfolder(treadle)
+    server.script(shell("rm f"), "Done.")
+    treadle.task("-C", ".")
+    treadle.task("--continue")
+    assert "\n-0" in treadle.run("diff").stdout
+    assert "Nothing to undo" in treadle.run("undo", "--yes").stdout
+    assert "restored f" in treadle.run("undo", "--yes").stdout
+    treadle.task("--continue")
+    assert server.saw("undid")
 
 
 def test_the_home_folder_is_never_taken_for_the_project(treadle, server):

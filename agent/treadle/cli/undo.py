@@ -18,6 +18,7 @@ from treadle.session import index
 from treadle.ui.text.escaping import one_line
 from treadle.ui.undo import Undoing
 from treadle_tools.checkpoints.effect import some
+from treadle_tools.checkpoints.peek import note_latest
 from treadle_tools.checkpoints.plan import UndoPlan
 from treadle_tools.text import counted
 from treadle_tools.workspace import Workspace
@@ -63,16 +64,16 @@ def _workspace(root: Path, subfolder: Path) -> Workspace:
     return build_workspace(Settings(root, subfolder), StateDirs(root))
 
 
-def _with_session(given: argparse.Namespace) -> tuple[Workspace, str | None]:
+def _with_session(given: argparse.Namespace, *, idle: bool = False) -> tuple[Workspace, str | None]:
     """The workspace that was last worked in here, or the one that has the session."""
     if not given.session:
-        return _workspace(*find_history(given.workspace)), None
+        return _workspace(*find_history(given.workspace, idle=idle)), None
     root, subfolder = find_workspace(given.workspace)
     dirs = StateDirs(root, subfolder=subfolder)
     log = index.find(dirs, given.session)
-    return _workspace(root, subfolder) if log.parent == dirs.sessions else _workspace(
-        root / subfolder, Path()
-    ), log.stem
+    if log.parent == dirs.sessions:
+        return _workspace(root, subfolder), log.stem
+    return _workspace(root / subfolder, Path()), log.stem
 
 
 async def _show_diff(given: argparse.Namespace) -> int:
@@ -87,15 +88,18 @@ async def _show_diff(given: argparse.Namespace) -> int:
 
 
 async def _undo(given: argparse.Namespace) -> int:
-    workspace, session = _with_session(given)
+    # Nobody reads a preview, so a run that changed nothing must not cost an earlier one its work.
+    unattended = given.yes and not given.patch
+    workspace, session = _with_session(given, idle=unattended)
     async with workspace:
         checkpoints = workspace.checkpoints
         plan = await checkpoints.plan_undo(session, paths=given.paths or None)
         if plan is None:
+            if unattended and not (given.paths or session):  # a second try may go on to another workspace's history
+                note_latest(StateDirs(workspace.root).checkpoints, None)
             print(f"Nothing to undo{f' in {one_line(some([*map(str, given.paths)]))}' if given.paths else ''}.")
             return 0
-        # Nobody reads a preview, so a run that changed nothing must not cost an earlier one its work.
-        if given.yes and not given.patch and checkpoints.is_behind_idle_turn(plan, session):
+        if unattended and checkpoints.is_behind_idle_turn(plan, session):
             further = "Leave out --yes" if given.paths else "Run this again"
             print(f"Nothing to undo in the last turn. {further} to go further back.")
             return 0

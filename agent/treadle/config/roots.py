@@ -29,8 +29,8 @@ def find_workspace(named: Path | None, start: Path = Path()) -> tuple[Path, Path
     return here, Path()
 
 
-def find_history(named: Path | None, *, undone: bool = False) -> tuple[Path, Path]:
-    """The same, for a command that reads checkpoints. With `undone`, it is after an undo, and not a turn.
+def find_history(named: Path | None, *, undone: bool = False, idle: bool = False) -> tuple[Path, Path]:
+    """The same, for a command that reads checkpoints. `undone` and `idle` are as for `last_worked`.
 
     A folder can be in several workspaces, as after `-C .`, and the one last worked in is meant.
     """
@@ -43,7 +43,7 @@ def find_history(named: Path | None, *, undone: bool = False) -> tuple[Path, Pat
     for folder in () if named else _upwards(here):
         follow_rename(dirs := StateDirs(folder))
         if dirs.checkpoints.is_dir():
-            found[folder] = last_worked(dirs.checkpoints, undone=undone)
+            found[folder] = last_worked(dirs.checkpoints, undone=undone, idle=idle)
         if folder == root if in_repository else found:
             break
     root = max(found, key=found.__getitem__, default=root)

@@ -29,6 +29,7 @@ from treadle.session import drafts, index
 from treadle.session.drafts import Draft
 from treadle.session.session import Session
 from treadle.setup.findings import Finding
+from treadle_tools.checkpoints import notices
 from treadle_tools.checkpoints.peek import LatestTurn, note_latest
 from treadle_tools.grants import Grants
 from treadle_tools.output import ToolError
@@ -126,6 +127,8 @@ class Harness:
         replacements = {type(hook): hook for hook in hooks}
         self.agent.hooks = [replacements.get(type(hook), hook) for hook in self._hooks]
         state = TurnState(self.agent, self.workspace.secrets.redact_message(text), self._budget(), piped)
+        if earlier := self.dirs.of_subfolder:  # an undo in the subfolder's own history leaves its notice there
+            notices.forward(earlier.checkpoints, self.dirs.checkpoints, self.session.id)
         self._turn = Turn(state, self.session, self._toolbox, self.sandbox_name)
         try:
             state.draft = self.drafting.begin_turn(self.session.id, state.prompt)

@@ -110,5 +110,10 @@ def take(store: Path, session: str) -> list[str]:
     return texts
 
 
+def forward(source: Path, store: Path, session: str) -> None:
+    for text in take(source, session):
+        post(store, session, text)
+
+
 def _folder(store: Path, session: str) -> Path:
     return store / "notices" / hashlib.sha256(session.encode()).hexdigest()[:24]

@@ -36,11 +36,14 @@ def latest(store: Path) -> LatestTurn | None:
     return None
 
 
-def last_worked(store: Path, *, undone: bool = False) -> int:
-    """When the last turn that still stands ended, or with `undone` the last undo. 0 if there is none."""
+def last_worked(store: Path, *, undone: bool = False, idle: bool = False) -> int:
+    """When the last turn that still stands ended, or with `undone` the last undo. 0 if there is none.
+
+    With `idle`, a latest turn that changed nothing counts too.
+    """
     query = "SELECT max(ended) FROM turns WHERE kind = ? AND undone_by IS NULL"
     times = [ended or 0 for (ended,) in _ask(store, query, "undo" if undone else "turn")]
-    turn = None if undone else latest(store)
+    turn = latest(store) if idle else None
     return max([*times, turn.started if turn else 0])
 
 

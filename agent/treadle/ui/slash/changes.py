@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import shlex
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from treadle.config.settings import Settings
 from treadle.core.frontend import Option, Question
 from treadle.errors import UsageError
 from treadle.session import index
@@ -16,6 +19,7 @@ from treadle.ui.trace.diffs import diff_lines
 from treadle.ui.undo import Undoing
 
 if TYPE_CHECKING:
+    from treadle_tools.checkpoints.checkpoints import Checkpoints
     from treadle_tools.checkpoints.plan import UndoPlan
 
 
@@ -23,7 +27,9 @@ async def diff(console: Console, scope: str) -> None:
     if scope not in ("", "all"):
         await drafts.diff(console, scope)
         return
-    text = await console.harness.workspace.checkpoints.diff(console.harness.session.id if scope else None)
+    async with _histories(console) as histories:
+        texts = [await history.diff(console.harness.session.id if scope else None) for history in histories]
+    text = "".join(reversed(texts)) if scope else next(filter(None, texts), "")
     console.tell(*(diff_lines(text, console.style, names=True) if text else ["No changes to show."]))
 
 
@@ -47,12 +53,21 @@ async def undo(console: Console, typed: str) -> None:
             raise UsageError(usage)
         else:
             paths.append(Path(word.removeprefix("@")))
-    plan = await harness.workspace.checkpoints.plan_undo(session, paths=paths or None)
-    await _carry_out(console, plan, "undo", patch=patch)
+    async with _histories(console) as histories:
+        for history in histories:
+            if plan := await history.plan_undo(session, paths=paths or None):
+                await _carry_out(console, history, plan, patch=patch)
+                return
+    console.tell("Nothing to undo.")
 
 
 async def redo(console: Console, _: str) -> None:
-    await _carry_out(console, await console.harness.workspace.checkpoints.plan_redo(), "redo")
+    async with _histories(console, undone=True) as histories:
+        for history in histories:
+            if plan := await history.plan_redo():
+                await _carry_out(console, history, plan)
+                return
+    console.tell("Nothing to redo.")
 
 
 async def rewind(console: Console, typed: str) -> None:
@@ -62,13 +77,41 @@ async def rewind(console: Console, typed: str) -> None:
     number, text = turn
     answers = [Option("b", "Both"), Option("c", "The conversation"), Option("f", "The files"), Option("n", "Neither")]
     what = await console.ask(Question(f"What goes back to before turn {number}?", answers))
-    if what in ("b", "f"):
-        plan = await harness.workspace.checkpoints.plan_undo(harness.session.id, back_to=number)
-        if not await _carry_out(console, plan, "undo") and plan:
-            return
+    if what in ("b", "f") and not await _rewind_files(console, number):
+        return
     if what in ("b", "c"):
         await harness.rewind_conversation(number)
         console.offer(text)
+
+
+async def _rewind_files(console: Console, number: int) -> bool:
+    """False if the user declined, or a path couldn't be written."""
+    found = False
+    async with _histories(console) as histories:
+        for history in histories:
+            if plan := await history.plan_undo(console.harness.session.id, back_to=number):
+                found = True
+                if not await _carry_out(console, history, plan):
+                    return False
+    if not found:
+        console.tell("Nothing to undo.")
+    return True
+
+
+@asynccontextmanager
+async def _histories(console: Console, *, undone: bool = False) -> AsyncIterator[list[Checkpoints]]:
+    """The workspace's checkpoints and any that the starting subfolder has of its own, the last worked in first."""
+    from treadle.core.workspaces import build_workspace
+    from treadle_tools.checkpoints.peek import last_worked
+
+    harness = console.harness
+    dirs = harness.dirs.of_subfolder
+    if dirs is None or not (worked := last_worked(dirs.checkpoints, undone=undone)):
+        yield [harness.workspace.checkpoints]
+        return
+    async with build_workspace(Settings(dirs.workspace), dirs) as subfolder:
+        both = [harness.workspace.checkpoints, subfolder.checkpoints]
+        yield both[::-1] if worked > last_worked(harness.dirs.checkpoints, undone=undone) else both
 
 
 async def _which_turn(console: Console, typed: str) -> tuple[int, str] | None:
@@ -85,12 +128,9 @@ async def _which_turn(console: Console, typed: str) -> tuple[int, str] | None:
     raise UsageError(f"This session has no turn {typed}. /rewind alone lists them.")
 
 
-async def _carry_out(console: Console, plan: UndoPlan | None, verb: str, *, patch: bool = False) -> bool:
-    if plan is None:
-        console.tell(f"Nothing to {verb}.")
-        return False
+async def _carry_out(console: Console, history: Checkpoints, plan: UndoPlan, *, patch: bool = False) -> bool:
     undoing = Undoing(
-        console.harness.workspace.checkpoints,
+        history,
         tell=lambda lines: console.tell(*lines),
         show_diff=lambda text: console.tell(*diff_lines(text, console.style, names=True)),
         ask=console.ask,
@@ -98,7 +138,7 @@ async def _carry_out(console: Console, plan: UndoPlan | None, verb: str, *, patc
     if patch:
         done = await undoing.by_hunk(plan)
     else:
-        done = await undoing.whole(plan, lambda _: console.confirm(f"{verb.capitalize()} this?"))
+        done = await undoing.whole(plan, lambda _: console.confirm(f"{plan.kind.capitalize()} this?"))
     if done:
         mark = console.style.paint("✗", "red") if done.failed else console.style.paint("✓", "green")
         console.tell(f"{mark} {done.summary()}")
