@@ -79,9 +79,21 @@ def test_a_hook_that_the_agent_wrote_stays_out_even_if_git_checks_it_out(tmp_pat
             git update-index --cacheinfo 100644,$blob,a.txt
             git branch bad $(git commit-tree -m x $(git write-tree))""")
         assert "has been taken back" in await pair.run("git switch -q bad")
+        pair.user("git gc -q")
+        assert "has been taken back" in await pair.run("git switch -q bad")
         assert pair.user(f"{WHERE}; cat .husky/* a.txt") == "main\nexit 0\none\n"
 
     play(tmp_path, tier, f"{REPOSITORY}; {HUSKY}; git add -A; git commit -qm hooks", scene)
+
+
+@pytest.mark.parametrize("packed", ["true", "git gc -q"])
+def test_a_teammates_hook_still_passes_once_the_agent_has_repacked_it(tmp_path, packed):
+    async def scene(pair):
+        await pair.run("git commit -q --allow-empty -m agent; git gc -q")
+        assert await pair.run(f"git switch -q mate; {WHERE}") == "mate"
+
+    mate = MATE.format("echo '# mate' > .husky/pre-commit")
+    play(tmp_path, "bubblewrap", f"{REPOSITORY}; {HUSKY}; git add -A; git commit -qm hooks; {mate}; {packed}", scene)
 
 
 @every_tier

@@ -97,6 +97,16 @@ class ChangeLog:
         parts = self._db.execute("SELECT id, part_of FROM turns WHERE id > ? AND undone_by IS NULL", (entries[0].id,))
         return ids | {part for part, whole in parts if whole in ids}
 
+    def first_changes(self, path: str, suffix: str) -> dict[str, Change]:
+        """The first change to this path, and to each path with this suffix."""
+        query = """SELECT path, git_dir, before, after, min(seq) FROM changes WHERE path = ? OR substr(path, ?) = ?
+            GROUP BY path"""
+        rows = self._db.execute(query, (os.fsencode(path), -len(suffix), suffix.encode()))
+        return {
+            (key := os.fsdecode(path)): Change(key, folder and os.fsdecode(folder), unpack(old), unpack(new), seq=seq)
+            for path, folder, old, new, seq in rows
+        }
+
     def was_made_by_a_turn(self, path: str) -> bool:
         query = "SELECT 1 FROM changes JOIN turns ON turn = id WHERE path = ? AND kind = 'turn' AND after NOT NULL"
         return self._db.execute(query, (os.fsencode(path),)).fetchone() is not None

@@ -8,6 +8,7 @@ import re
 import stat
 from collections.abc import Collection
 from dataclasses import replace
+from pathlib import Path
 
 from treadle_tools.checkpoints.changes import Change, ChangeLog
 from treadle_tools.checkpoints.git_dirs import GIT_DIR_PARTS, git_folder_of, pointer_target
@@ -91,12 +92,28 @@ class GitGuard:
             return False
         git_dir = git_folder_of(top)
         name = str((root / path).relative_to(top))
+        commits = history.commits_with(root, git_dir, name, content, executable=bool(state.mode & stat.S_IXUSR))
+        return any(self._came_from_others(git_dir, commit) for commit in commits)
+
+    def _came_from_others(self, git_dir: Path, commit: str) -> bool:
+        """Whether no turn wrote the first file to hold a commit. Later ones say only who ran `git gc`."""
+        root = self._now.root
         log = ChangeLog(self._store)
-        return any(
-            self._now.covers(key := key_of(root, file)) and not log.was_made_by_a_turn(key)
-            for commit in history.commits_with(root, git_dir, name, content, executable=bool(state.mode & stat.S_IXUSR))
-            for file in history.files_holding(git_dir, commit)
-        )
+        loose = key_of(root, history.loose_file(git_dir, commit))
+        packs = key_of(root, git_dir / "objects/pack")
+        arrivals = {key_of(root, file): 0 for file in history.files_holding(git_dir, commit)}
+        for key, change in log.first_changes(loose, ".idx").items():
+            state = change.before or change.after
+            if key == loose or key in arrivals or (split(key)[0] == packs and self._lists(state, commit)):
+                arrivals[key] = 0 if change.before else change.seq
+        first = min(arrivals.values(), default=0)
+        earliest = (key for key, arrived in arrivals.items() if arrived == first)
+        return any(self._now.covers(key) and not log.was_made_by_a_turn(key) for key in earliest)
+
+    def _lists(self, pack_index: State | None, commit: str) -> bool:
+        if pack_index is None or not is_file(pack_index) or not self._store.has(pack_index):
+            return False
+        return history.is_listed(b"".join(self._store.chunks(pack_index.ref)), commit)
 
     def _safe_in_git_dir(self, change: Change, after: State) -> State | None:
         path = change.path

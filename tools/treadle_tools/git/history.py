@@ -38,20 +38,26 @@ def commits_with(root: Path, git_dir: Path, path: str, content: bytes, *, execut
             yield commit
 
 
+def loose_file(git_dir: Path, name: str) -> Path:
+    return git_dir / "objects" / name[:2] / name[2:]
+
+
 def files_holding(git_dir: Path, name: str) -> Iterator[Path]:
     """The loose object, and the index of each pack, that hold the object with this name."""
-    if (loose := git_dir / "objects" / name[:2] / name[2:]).exists():
+    if (loose := loose_file(git_dir, name)).exists():
         yield loose
-    wanted = bytes.fromhex(name)
     for index in (git_dir / "objects/pack").glob("*.idx"):
         with suppress(OSError, ValueError), open_file(index.parent, index.name) as file:
             with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-                found = _lists(data, wanted)
+                found = is_listed(data, name)
             if found:
                 yield index
 
 
-def _lists(index: mmap.mmap, wanted: bytes) -> bool:
+def is_listed(index: mmap.mmap | bytes, name: str) -> bool:
+    """Whether a pack's index has the object with this name."""
+    wanted = bytes.fromhex(name)
+
     def name_at(position: int) -> bytes:
         start = _INDEX_HEAD + position * len(wanted)
         return index[start : start + len(wanted)]
