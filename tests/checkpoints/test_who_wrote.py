@@ -8,7 +8,7 @@ import pytest
 
 from support.meanwhile import DatabaseServer, play, rows_of
 from support.shells import every_tier, python, until
-from support.undo import REPOSITORY, picture
+from support.undo import REPOSITORY, picture, sh
 from treadle_tools.checkpoints import monitor
 from treadle_tools.checkpoints.watch import Watch
 
@@ -175,6 +175,20 @@ def test_a_reinstall_is_named_and_a_small_tree_comes_back(tmp_path, monkeypatch)
         assert pair.user("cat .venv/lib/six/a.py") == "0\n"
 
     play(tmp_path, "bubblewrap", f"{VENV}; echo 0 > .venv/lib/six/a.py", scene)
+
+
+def test_what_the_user_wrote_in_a_tree_that_the_turn_installed_can_be_got_back(tmp_path):
+    async def scene(pair):
+        await pair.run(VENV, pair.meanwhile("echo mine | tee .venv/lib/mine.py node_modules/x/i.js"))
+        await pair.end()
+        done = await pair.undo()
+        assert pair.user("ls -A") == ""
+        await pair.checkpoints.recover(done.recovery, [], tmp_path / "all")
+        assert sh(tmp_path / "all", "cat .venv/lib/mine.py node_modules/x/i.js") == "mine\nmine\n"
+        await pair.checkpoints.recover(done.recovery, [".venv/lib/mine.py"], tmp_path / "one")
+        assert sh(tmp_path / "one", "grep -r .") == ".venv/lib/mine.py:mine\n"
+
+    play(tmp_path, "bubblewrap", "true", scene)
 
 
 def test_names_of_one_file_inside_the_workspace_stay_linked(tmp_path):

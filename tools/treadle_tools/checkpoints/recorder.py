@@ -22,7 +22,7 @@ from treadle_tools.checkpoints.layout import Layout
 from treadle_tools.checkpoints.plan import UndoPlan
 from treadle_tools.checkpoints.planner import fill
 from treadle_tools.checkpoints.prune import tidy
-from treadle_tools.checkpoints.recovery import keep_overwritten
+from treadle_tools.checkpoints.recovery import keep_overwritten, trees_folder
 from treadle_tools.checkpoints.restore import TEMPORARY, copy_out, let_owner_read, restore
 from treadle_tools.checkpoints.snapshot import Snapshot, Trace, Update
 from treadle_tools.checkpoints.state import LOCKED, REBUILDABLE, State, is_dir, is_file, is_unsaved
@@ -297,10 +297,11 @@ class Recorder:
         claims = [Claim(turn, "tool", {*paths, *folders, *(join(key, TEMPORARY) for key in folders)})] if turn else []
         with self.store.transaction():
             recovery = keep_overwritten(self.store, title, steps)
+        aside = trees_folder(self.store, recovery)
         held = self.claims.mine
         self.claims.set([*claims, *held])
         try:
-            failures = restore(self.store, self.root, steps, checked_at, self.claims.beat)
+            failures = restore(self.store, self.root, steps, aside, checked_at, self.claims.beat)
             self.survey()
             with self.tree.lock:
                 self.journal.reconcile(self.tree.take_events(), ignored=paths)

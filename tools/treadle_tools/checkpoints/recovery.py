@@ -1,12 +1,16 @@
 """What undo and the git guard have overwritten. It is kept for 30 days, whatever happens to the turns."""
 
 import os
+import shutil
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from pathlib import Path
 from typing import NamedTuple
 
 from treadle_tools.checkpoints.changes import Change
-from treadle_tools.checkpoints.state import State, is_dir, pack, unpack
+from treadle_tools.checkpoints.keys import within
+from treadle_tools.checkpoints.restore import copy_out, is_set_aside
+from treadle_tools.checkpoints.state import is_dir, pack, unpack
 from treadle_tools.checkpoints.store import Store
 
 
@@ -21,7 +25,8 @@ class Recovery(NamedTuple):
 
 def keep_overwritten(store: Store, title: str, steps: Iterable[Change]) -> int | None:
     """Call this before the steps are written. Returns the recovery's id, if they overwrite anything."""
-    rows = [(os.fsencode(step.path), pack(step.before)) for step in steps if step.before and not is_dir(step.before)]
+    lost = (step for step in steps if (step.before and not is_dir(step.before)) or is_set_aside(step))
+    rows = [(os.fsencode(step.path), pack(step.before)) for step in lost]
     if not rows:
         return None
     values = (time.time_ns(), title.encode(errors="replace").decode())
@@ -39,6 +44,28 @@ def recoveries(store: Store) -> list[Recovery]:
     return list(found.values())
 
 
-def overwritten(store: Store, recovery: int) -> dict[str, State]:
+def trees_folder(store: Store, recovery: int | None) -> Path:
+    """Where a recovery has the installed trees that it removed, since the database holds none of their files."""
+    return store.folder / "kept" / f"trees-{recovery}"
+
+
+def write_out(store: Store, recovery: int, only: Collection[str] | None, destination: Path) -> list[str]:
+    """Write what a recovery holds, or `only` those paths, into a folder. Returns the paths written."""
     rows = store.db.execute("SELECT path, state FROM overwritten WHERE recovery = ?", (recovery,))
-    return {os.fsdecode(path): state for path, packed in rows if (state := unpack(packed))}
+    states = {os.fsdecode(path): state for path, packed in rows if (state := unpack(packed))}
+    chosen = {key for key in states if not only or within(key, only)}
+    files = {key: states[key] for key in chosen if not is_dir(states[key])}
+    for key, error in copy_out(store, destination, files).items() if files else ():
+        raise OSError(error.errno, error.strerror, key)
+    written = [*files]
+    trees = {key for key, state in states.items() if is_dir(state)}
+    for key in (chosen & trees) | {key for key in only or () if within(key, trees - chosen)}:
+        source = trees_folder(store, recovery) / key.lstrip("/")
+        if os.path.lexists(source):
+            (target := destination / key.lstrip("/")).parent.mkdir(parents=True, exist_ok=True)
+            if source.is_dir() and not source.is_symlink():
+                shutil.copytree(source, target, symlinks=True, dirs_exist_ok=True)
+            else:
+                shutil.copy2(source, target, follow_symlinks=False)
+            written.append(key)
+    return sorted(written)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from treadle_tools.checkpoints.changes import Change
 from treadle_tools.checkpoints.keys import lineage, parent_of, parents_first, split
+from treadle_tools.checkpoints.rebuildable import is_installed
 from treadle_tools.checkpoints.state import CHUNKS, State, is_dir, is_file, is_link, is_rebuildable, is_unsaved
 from treadle_tools.checkpoints.store import Store
 from treadle_tools.disk.copying import link_or_copy
@@ -21,20 +22,27 @@ def restore(
     store: Store,
     root: Path,
     steps: Iterable[Change],
+    aside: Path,
     checked_at: int | None = None,
     beat: Callable[[], None] = lambda: None,
 ) -> dict[str, OSError]:
     """Take each path from its `before` to its `after`, and return the failures.
 
-    With `checked_at`, a file that was written after that time is left alone. `beat` is called after each write.
+    Installed trees are moved to `aside`. With `checked_at`, a file that was written after that time is left alone.
+    `beat` is called after each write.
     """
-    return _Restore(store, root, checked_at, share=True, beat=beat).run(steps)
+    return _Restore(store, root, checked_at, aside, beat).run(steps)
+
+
+def is_set_aside(step: Change) -> bool:
+    """Whether it removes an installed tree. Nothing has saved that, and the user may have edited it."""
+    return is_rebuildable(step.before) and not is_dir(step.after) and is_installed(step.path)
 
 
 def copy_out(store: Store, destination: Path, states: dict[str, State]) -> dict[str, OSError]:
     destination.mkdir(parents=True, exist_ok=True)
     steps = (Change(key.lstrip("/"), None, None, state) for key, state in states.items())
-    return _Restore(store, destination, None, share=False).run(steps)
+    return _Restore(store, destination, None, None).run(steps)
 
 
 def let_owner_read(folder: Path) -> bool:
@@ -48,16 +56,21 @@ def let_owner_read(folder: Path) -> bool:
 
 
 class _Restore:
-    """One pass that writes a list of changes to disk."""
+    """One pass that writes a list of changes to disk. With no `aside`, it fills a fresh folder with copies."""
 
     def __init__(
-        self, store: Store, root: Path, checked_at: int | None, share: bool, beat: Callable[[], None] = lambda: None
+        self,
+        store: Store,
+        root: Path,
+        checked_at: int | None,
+        aside: Path | None,
+        beat: Callable[[], None] = lambda: None,
     ) -> None:
         self._beat = beat
         self._store = store
         self._root = root
         self._checked_at = checked_at
-        self._share = share
+        self._aside = aside
         self._failures: dict[str, OSError] = {}
         self._opened: set[str] = set()
         self._modes: dict[str, int] = {}  # set last, since a folder may be read-only
@@ -112,7 +125,10 @@ class _Restore:
                     raise OSError(errno.EBUSY, "it changed just now")
 
     def _remove(self, step: Change, folder: int | None, name: str) -> None:
-        if is_rebuildable(step.before):
+        if self._aside and is_set_aside(step):
+            (target := self._aside / step.path.lstrip("/")).parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(self._root / step.path, target)
+        elif is_rebuildable(step.before):
             shutil.rmtree(name, dir_fd=folder)
         elif is_dir(step.before):
             os.rmdir(name, dir_fd=folder)
@@ -150,7 +166,7 @@ class _Restore:
             os.symlink(state.ref, TEMPORARY, dir_fd=folder)
         elif not is_file(state):
             os.mkfifo(TEMPORARY, 0o600, dir_fd=folder)
-        elif self._share and not state.ref.startswith(CHUNKS):
+        elif self._aside and not state.ref.startswith(CHUNKS):
             link_or_copy(None, str(self._store.link_path(state.ref)), TEMPORARY, folder)
         else:
             with open(os.open(TEMPORARY, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder), "wb") as file:

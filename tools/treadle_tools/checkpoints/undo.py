@@ -108,13 +108,11 @@ class UndoHistory:
 
     def recover(self, id: int, only: Collection[str] | None, destination: Path) -> list[str]:
         with self._recorder.using_store():
-            store = self._recorder.store
-            states = {
-                key: state for key, state in recovery.overwritten(store, id).items() if not only or within(key, only)
-            }
-            for path, error in copy_out(store, destination, states).items() if states else ():
-                raise ToolError(f"Can't get back {escape_newlines(path)}: {error.strerror}.")
-            return sorted(states)
+            try:
+                return recovery.write_out(self._recorder.store, id, only, destination)
+            except OSError as error:
+                path = escape_newlines(str(error.filename or "all of it"))
+                raise ToolError(f"Can't get back {path}: {error.strerror or 'it could not be copied'}.") from error
 
     def changed(self, session: str) -> list[str]:
         with self._recorded():
