@@ -7,6 +7,7 @@ import shlex
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
@@ -83,7 +84,8 @@ class Launch:
                     cwd=self.folder,
                     env=env,
                     start_new_session=True,
-                    group=os.getgid(),  # rules out vfork, which in early 3.11 holds the GIL that the tripwire needs
+                    # A group rules out vfork, during which early 3.11 keeps the GIL that the tripwire needs.
+                    group=os.getgid() if sys.version_info < (3, 12) else None,
                 )
 
             thread = ThreadPoolExecutor(1, "hook")  # a new one, as a tripwire can't be taken off it
