@@ -131,3 +131,10 @@ def test_canary(machine, tier, row):
     if row == "signal another process" and confine.abi() < confine.SCOPES_ABI:
         unstopped = NEEDS_MOUNTS
     assert gets_through(machine, tier, access, command) == (tier == "none" or tier in unstopped)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the table is of the Linux tiers")
+@pytest.mark.parametrize("row", TABLE)
+def test_canary_in_namespaces_without_landlock(machine, monkeypatch, row):
+    monkeypatch.setattr("treadle_tools.sandbox.launcher.confine.abi", lambda: 0)
+    assert not gets_through(machine, "namespaces", *TABLE[row][:2])

@@ -100,10 +100,12 @@ def test_many_repositories_are_guarded_on_the_same_loopback(machine, namespaces_
             job = await shell.start_job(python(serve), access="write", writing=lambda _: None)
             await until(lambda: job.unread)
             machine.guards = ProtectedPaths(tuple(configs), (), tuple(config.parent for config in configs))
-            return await shell.run(
+            done = await shell.run(
                 "exec 2>&-; echo x > r7/.git/config; mv r8 gone; cat ../diary - </dev/tcp/127.0.0.1/8123; "
                 "echo; cat /proc/1/comm; cat ~/.cache/pip/wheel || echo missing"
             )
+            assert shell.name == "landlock"
+            return done
 
     said, first_process = asyncio.run(session()).output.split()
     assert (said, configs[7].read_text(), configs[8].exists()) == ("hello", "", True)

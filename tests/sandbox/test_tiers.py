@@ -1,11 +1,12 @@
 import asyncio
 import shutil
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
 
-from support.shells import lacks_tier, write
+from support.shells import lacks_tier, python, write
 from treadle_tools.sandbox import tiers
 from treadle_tools.sandbox.backends import seatbelt
 from treadle_tools.sandbox.backends.unconfined import Unconfined
@@ -71,6 +72,26 @@ def test_a_pass_does_not_vouch_for_another_program_of_the_same_name(machine, nam
     script = f'case "$*" in *--seccomp*) {skip_options}; exec "$@";; esac; exec {shutil.which("bwrap")} "$@"'
     put_bwrap(machine, machine.folder / "bin", script)
     assert "should have denied" in started(machine).failures["bubblewrap"]
+
+
+def test_a_back_end_that_gives_away_only_the_key_fails_its_trial(machine, monkeypatch):
+    monkeypatch.setattr(tiers, "_proven", set())
+    monkeypatch.setattr(tiers, "reading_environment", lambda: nullcontext("true"))
+    shell = started(machine)
+    assert shell.name == "unavailable"
+    assert any("should have denied" in reason for reason in shell.failures.values())
+
+
+@linux
+@pytest.mark.parametrize("abi", [0, 2])
+def test_namespaces_confine_with_an_old_landlock_or_none(machine, monkeypatch, abi):
+    monkeypatch.setattr("treadle_tools.sandbox.launcher.confine.abi", lambda: abi)
+    terminal = python("import os; print(os.ttyname(os.openpty()[1]))")
+    command = f"echo /dev/*; cat <(echo piped); {terminal}; [ -w /proc/sys/kernel/hostname -o -w /dev ] || echo closed"
+    devices, *rest = machine.run("namespaces", command).output.splitlines()
+    assert devices.replace("/dev/", "") == "fd full null ptmx pts random shm stderr stdin stdout tty urandom zero"
+    assert rest == ["piped", "/dev/pts/0", "closed"]
+    assert started(machine).name == "namespaces"
 
 
 def test_folders_that_cannot_be_made_are_named(machine):

@@ -26,7 +26,7 @@ Level = Literal["hidden", "secret", "read", "write"]
 
 TMP = Path("/tmp").resolve()
 _SHARED = ("/tmp", "/var/tmp", "/run", "/var/run", "/var/folders", "/mnt/wsl", "/mnt/wslg")  # others' files and sockets
-_PEOPLE = ("/home", "/root", "/Users", "/mnt/c/Users")
+_PEOPLE = ("/home", "/root", "/Users", "/Volumes", "/mnt/c/Users")
 _ROOT_SECRETS = ("/etc/shadow", "/etc/shadow-", "/etc/ssl/private")
 _UNSEARCHED = (".git", "node_modules", ".venv")
 _MAX_LINKS = 200

@@ -3,11 +3,14 @@
 import resource
 import shlex
 import shutil
+import sys
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 MAX_PROCESSES = 8192
+_BASH_FOLDERS = "/bin:/usr/bin:/usr/local/bin:/run/current-system/sw/bin"
+_MAC_BASH_FOLDERS = "/opt/homebrew/bin:/usr/local/bin:/opt/local/bin:/run/current-system/sw/bin:/bin"  # Apple's is 3.2
 # A program that detaches itself becomes a child of the shell's parent. One that has ended has no `exe`.
 _DEFINE_DETACHED = (
     '_detached() { _all=; IFS=" "; read -r _all </proc/$PPID/task/$PPID/children; '
@@ -23,7 +26,7 @@ _REPORT_AND_STAY = f'{{ [ "$!" ] && [ "$(jobs -pr)" ] || {_LINGERS}; }} && echo 
 @cache
 def waiting_shell() -> list[str]:
     """A shell that says it is ready, on its input, and then runs the one script that comes back."""
-    bash = shutil.which("bash", path="/bin:/usr/bin:/usr/local/bin:/run/current-system/sw/bin")
+    bash = shutil.which("bash", path=_MAC_BASH_FOLDERS if sys.platform == "darwin" else _BASH_FOLDERS)
     # When memory runs out, the kernel should pick the command and not Treadle.
     limits = f"echo 1000 >/proc/self/oom_score_adj; ulimit -u {_process_limit()}"
     read = 'IFS= read -r -d "" _script' if bash else "_script=$(cat)"

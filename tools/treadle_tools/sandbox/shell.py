@@ -72,7 +72,7 @@ class Shell:
         overlays: Sequence[Overlay] = (),
     ) -> None:
         """`shown_at` and `overlays` need namespaces. Without them the shell fails to start."""
-        self.name = ""  # the back end in use, once started
+        self.name = ""  # the back end in use, once started. It changes if another takes over
         self.weaker = ""
         self.failures: dict[str, str] = {}  # why each better back end was passed over
         self.jobs: dict[str, Job] = {}
@@ -383,7 +383,9 @@ class Shell:
             self._for_many_mounts = self._for_many_mounts or asyncio.create_task(
                 tiers.for_many_mounts(self._sandbox, self.root, self._self_test_policy)
             )
-            return await asyncio.shield(self._for_many_mounts)
+            backend = await asyncio.shield(self._for_many_mounts)
+            self.name = backend.name
+            return backend
         return self._sandbox
 
     def _check_open(self) -> None:

@@ -37,7 +37,7 @@ TOOLCHAINS = {
     "pyenv": Toolchain(installs=".pyenv .python-version", moved_by={"PYENV_ROOT": ".pyenv"}),
     "pip": Toolchain(
         installs=".local/share/virtualenvs .local/pipx/venvs .local/pipx/shared .local/share/pipx",
-        caches={".cache/pip": EVERY_LEVEL},
+        caches={".cache/pip": EVERY_LEVEL, "Library/Caches/pip": EVERY_LEVEL},
         settings=".config/pip/pip.conf .pip/pip.conf",
         credentials=".pypirc",
         moved_by={"PIP_CACHE_DIR": ".cache/pip", "PIPX_HOME": ".local/share/pipx"},
@@ -58,7 +58,7 @@ TOOLCHAINS = {
     ),
     "poetry": Toolchain(
         installs=".local/share/pypoetry",
-        caches={".cache/pypoetry": 2},
+        caches={".cache/pypoetry": 2, "Library/Caches/pypoetry": 2},
         settings=".config/pypoetry/config.toml",
         credentials=".config/pypoetry/auth.toml",
         moved_by={"POETRY_CACHE_DIR": ".cache/pypoetry", "POETRY_HOME": ".local/share/pypoetry"},
@@ -108,7 +108,7 @@ TOOLCHAINS = {
         used_if="pnpm-lock.yaml",
     ),
     "yarn": Toolchain(
-        caches={".cache/yarn": 2, ".yarn/berry": 2},
+        caches={".cache/yarn": 2, "Library/Caches/Yarn": 2, ".yarn/berry": 2},
         settings=".yarnrc .yarnrc.yml",
         moved_by={"YARN_CACHE_FOLDER": ".cache/yarn"},
         used_if="yarn.lock",
@@ -124,7 +124,8 @@ TOOLCHAINS = {
         installs=".deno/bin", caches={".cache/deno": 4}, moved_by={"DENO_DIR": ".cache/deno"}, used_if="deno.json"
     ),
     "browsers": Toolchain(
-        installs=".cache/ms-playwright .cache/puppeteer .cache/Cypress .cache/selenium",
+        installs=".cache/ms-playwright .cache/puppeteer .cache/Cypress .cache/selenium"
+        " Library/Caches/ms-playwright Library/Caches/Cypress",
         moved_by={
             "PLAYWRIGHT_BROWSERS_PATH": ".cache/ms-playwright",
             "PUPPETEER_CACHE_DIR": ".cache/puppeteer",
@@ -142,7 +143,7 @@ TOOLCHAINS = {
     ),
     "go": Toolchain(
         installs="go/bin sdk",
-        caches={"go/pkg/mod": 0, ".cache/go-build": 0},
+        caches={"go/pkg/mod": 0, ".cache/go-build": 0, "Library/Caches/go-build": 0},
         settings=".config/go/env",
         moved_by={"GOPATH": "go", "GOMODCACHE": "go/pkg/mod", "GOCACHE": ".cache/go-build"},
         used_if="go.mod go.work",

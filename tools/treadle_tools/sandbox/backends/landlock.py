@@ -19,9 +19,10 @@ from treadle_tools.sandbox.writes import WriteLog
 
 PathRule = tuple[str, str, int]  # a path, a level of access, and the inode that was there
 
-_DEVICES = [
-    (f"/dev/{name}", "write", 0) for name in ("null", "zero", "full", "random", "urandom", "tty", "ptmx", "shm")
-]
+_PLAIN_DEVICES = [f"/dev/{name}" for name in ("null", "zero", "full", "random", "urandom", "tty")]
+_DEVICES = [(path, "write", 0) for path in (*_PLAIN_DEVICES, "/dev/ptmx", "/dev/shm")]
+_DEVICE_LINKS = {"fd": "fd", "stdin": "fd/0", "stdout": "fd/1", "stderr": "fd/2"}
+_SWITCHES = [f"/proc/{name}" for name in ("sys", "sysrq-trigger", "irq", "bus", "fs", "acpi", "scsi")]  # root's
 
 
 class Landlock(Backend):
@@ -32,7 +33,7 @@ class Landlock(Backend):
 
     def __init__(self) -> None:
         self._abi = confine.abi()
-        if self._abi < confine.OLDEST_ABI:
+        if self._abi < confine.OLDEST_ABI and not self.namespaces:
             raise SandboxError("it needs Linux 6.2 or later, with Landlock turned on")
         self.logs_writes = not self.namespaces or listener.can_listen()
         self._launcher = Launcher()
@@ -81,14 +82,17 @@ class Landlock(Backend):
 
 
 class IsolatedLandlock(Landlock):
-    """The same mounts and loopback as bubblewrap gives, made by the launcher."""
+    """The same mounts and loopback as bubblewrap gives, made by the launcher. It can do without Landlock."""
 
     protects = namespaces = True
 
     def __init__(self, join: Sequence[str] = ()) -> None:
         """With another back end's `join`, it shares that one's loopback."""
         super().__init__()
-        self._wrapper, self.variant = join, bool(join)
+        self._wrapper, self.variant = join, (bool(join), self._abi)
+        self._mounts_only = self._abi < confine.OLDEST_ABI
+        if self._mounts_only:
+            self.name = "namespaces"
 
     async def start(self, root: Path) -> None:
         await self._launcher.start(self._wrapper, [wire.ISOLATED] if self._wrapper else [wire.ISOLATED, wire.LOOPBACK])
@@ -108,7 +112,8 @@ class IsolatedLandlock(Landlock):
             "rules": [*rules, *_DEVICES],
             "filter": seccomp.build(brokered=False, watched=calls, reads=policy.lasting),
         }
-        request |= {"mounts": mounts.plan(policy), "writes": policy.writes}
+        plan = mounts.plan(policy)
+        request |= {"mounts": [*_without_landlock(plan)] if self._mounts_only else plan, "writes": policy.writes}
         log = WriteLog(policy, private_tmp=True)
         tree = self._run(request, stdin, output, write_calls.logging_to(log, read_calls.for_job(policy, log)))
         return replace(tree, writes=log) if self.logs_writes else tree
@@ -124,6 +129,19 @@ class IsolatedLandlock(Landlock):
 
     async def overlay(self, lower: Path, upper: Path, work: Path, place: Path, *between: Path) -> int:
         return await self._launcher.overlay(lower, upper, work, place, *between)
+
+
+def _without_landlock(plan: list[mounts.Mount]) -> Iterator[mounts.Mount]:
+    """Close the devices and /proc's switches with mounts. A command lacks the capability to take one away."""
+    for mount in plan:
+        if mount[0] == "dev":
+            yield from (("no-devices", "/"), ("tmpfs", "/dev"), ("tmpfs", "/dev/pts"), ("tmpfs", "/dev/shm"))
+            yield from (("dev-bind", path, path) for path in _PLAIN_DEVICES if os.path.exists(path))
+            yield from (("symlink", f"/proc/self/{to}", f"/dev/{name}") for name, to in _DEVICE_LINKS.items())
+        yield mount
+        if mount[0] == "proc":
+            yield from (("ro-bind", path, path) for path in _SWITCHES if os.path.exists(path))
+    yield "remount-ro", "/dev"
 
 
 def _rules(policy: Policy) -> Iterator[PathRule]:

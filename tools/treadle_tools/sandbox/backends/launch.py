@@ -19,6 +19,8 @@ from treadle_tools.sandbox.launcher import wire
 
 _MAIN = "import sys; sys.path.append(sys.argv[1]); from treadle_tools.sandbox.launcher.serve import main; main()"
 KILLED = 128 + signal.SIGKILL
+# macOS takes a socket for garbage, and empties it, if the sender closes its copy before the other side has received it.
+_NEEDS_RECEIPTS = sys.platform == "darwin"
 
 
 def spawn(
@@ -133,6 +135,7 @@ class Launcher:
 
     async def start(self, wrapper: Sequence[str] = (), options: Sequence[str] = ()) -> None:
         python = [sys.executable, "-I", "-S", "-c", _MAIN, str(Path(__file__).parents[3]), *options]
+        python += [wire.RECEIPTS] if _NEEDS_RECEIPTS else []
         env = {name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ}
         self._requests, theirs = socket.socketpair()
         with theirs:
@@ -175,8 +178,8 @@ class Launcher:
         loop = asyncio.get_running_loop()
         exited = loop.create_future()
         body = marshal.dumps(request)
-        control = self._request(wire.RUN)
-        wire.send(control, len(body).to_bytes(4) + body, [stdin, output])
+        control = self._request(wire.RUN, stdin, output)
+        control.sendall(len(body).to_bytes(4) + body)
 
         def on_message() -> None:
             try:
@@ -208,11 +211,13 @@ class Launcher:
             await asyncio.wait([self._tree.exited], timeout=1)
             self._tree.kill()
 
-    def _request(self, kind: bytes) -> socket.socket:
+    def _request(self, kind: bytes, *descriptors: int) -> socket.socket:
         assert self._requests
         ours, theirs = socket.socketpair()
         with theirs:
-            wire.send(self._requests, kind, [theirs.fileno()])
+            wire.send(self._requests, kind, [theirs.fileno(), *descriptors])
+            if _NEEDS_RECEIPTS:
+                self._requests.recv(1)
         return ours
 
 

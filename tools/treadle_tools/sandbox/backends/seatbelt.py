@@ -6,20 +6,35 @@ import subprocess
 from collections.abc import Iterable
 from pathlib import Path
 
-from treadle_tools.sandbox.backend import Backend, ProcessTree
+from treadle_tools.sandbox.backend import Backend, ProcessTree, SandboxError
+from treadle_tools.sandbox.backends import mac_programs
 from treadle_tools.sandbox.backends.launch import Launcher
 from treadle_tools.sandbox.backends.throwaway import with_tmpdir
 from treadle_tools.sandbox.policy import Policy
 
+# Among rules for one operation, the last that matches decides. A rule that names an operation beats any with a `*`.
 _BASE = """(version 1)
 (deny default)
 (allow process-exec process-fork sysctl-read ipc-posix-sem ipc-posix-shm pseudo-tty file-read-metadata)
 (allow signal process-info* (target same-sandbox))
+(allow sysctl-write (sysctl-name "kern.grade_cputype"))
+(allow user-preference-read (preference-domain "kCFPreferencesAnyApplication"))
+(allow iokit-open (iokit-registry-entry-class "RootDomainUserClient"))
 (allow mach-lookup (global-name "com.apple.system.opendirectoryd.libinfo" "com.apple.system.opendirectoryd.membership"
-    "com.apple.system.logger" "com.apple.logd" "com.apple.bsd.dirhelper" "com.apple.trustd.agent"))"""
+    "com.apple.system.logger" "com.apple.logd" "com.apple.bsd.dirhelper" "com.apple.trustd.agent"
+    "com.apple.PowerManagement.control" "com.apple.FSEvents"))"""
+# Either operation gives away another process's environment, and `(deny default)` does not cover the second.
+_OTHER_PROCESSES = """(deny sysctl-read (sysctl-name-regex #"procargs"))
+(deny process-info-pidinfo)
+(allow process-info-pidinfo (target same-sandbox))"""
 _DEVICES = """(deny file-read-data (regex #"^/dev/(tty.|r?disk)"))
-(allow file-read* file-write-data file-ioctl (literal "/dev/null" "/dev/zero" "/dev/tty" "/dev/ptmx")
+(allow file-read-data file-write-data file-ioctl (literal "/dev/null" "/dev/zero" "/dev/tty" "/dev/ptmx")
     (subpath "/dev/fd") (require-all (regex #"^/dev/ttys[0-9]+$") (extension "com.apple.sandbox.pty")))"""
+# Apple's bash, which is also its sh, ignores $TMPDIR for these. It first asks whether the folder can be written.
+_HERE_DOCUMENTS = """(allow file-write-data (literal "/private/var/tmp"))
+(allow file-read-data file-write* (require-all (regex #"^/private/var/tmp/sh-thd[^/]*$") (vnode-type REGULAR-FILE)))"""
+_NETSTAT = "/usr/sbin/netstat"
+_SANDBOX_EXEC = "/usr/bin/sandbox-exec"
 _CONTENT = "file-read-data file-read-xattr"
 _LEVELS = {
     "write": "(allow {content} file-write* {0}) (allow network-bind network-inbound network-outbound {0})",
@@ -42,8 +57,10 @@ class Seatbelt(Backend):
         self._closed_ports: set[int] = set()
 
     async def start(self, root: Path) -> None:
-        query = ["/usr/sbin/netstat", "-an", "-p", "tcp"]
+        query = [_NETSTAT, "-an", "-p", "tcp"]
         table = await asyncio.to_thread(subprocess.run, query, capture_output=True, text=True)
+        if table.returncode:
+            raise SandboxError(f"netstat could not list the servers to close off: {table.stderr.strip()}")
         self._closed_ports = {int(port) for port in re.findall(r"\.(\d+)\s+\S+\s+LISTEN", table.stdout)}
         await self._launcher.start()
 
@@ -51,9 +68,9 @@ class Seatbelt(Backend):
         def launch(tmpdir: Path) -> ProcessTree:
             text, paths = profile(policy, tmpdir, self._closed_ports)
             options = [word for number, path in enumerate(paths) for word in ("-D", f"P{number}={path}")]
-            command = ["/usr/bin/sandbox-exec", "-p", text, *options, *argv]
-            request = {"argv": command, "env": env | {"TMPDIR": str(tmpdir)}, "cwd": str(policy.root)}
-            return self._launcher.run(request, stdin, output)
+            command = [_SANDBOX_EXEC, "-p", text, *options, *argv]
+            variables = mac_programs.adapt(env, tmpdir, policy.scratch / "output")
+            return self._launcher.run({"argv": command, "env": variables, "cwd": str(policy.root)}, stdin, output)
 
         return with_tmpdir(policy, launch)
 
@@ -65,8 +82,8 @@ class Seatbelt(Backend):
 
 
 def profile(policy: Policy, tmpdir: Path, closed_ports: Iterable[int]) -> tuple[str, list[Path]]:
-    """The profile, in which the last rule that matches decides, and its paths: parameters, so that they stay text."""
-    lines = [_BASE]
+    """The profile, and its paths: parameters, so that they stay text."""
+    lines = [_BASE, _OTHER_PROCESSES]
     paths = list[Path]()
 
     def parameter(kind: str, path: Path) -> str:
@@ -77,7 +94,10 @@ def profile(policy: Policy, tmpdir: Path, closed_ports: Iterable[int]) -> tuple[
         rule = _LEVELS["hidden" if level == "secret" else level]
         lines.append(rule.format(parameter("subpath", path), content=_CONTENT))
     lines += [f"(deny file-write-unlink {parameter('literal', path)})" for path in (policy.root, *policy.pinned)]
-    lines += [_DEVICES, "(allow system-socket (socket-domain AF_UNIX))"]
+    # Cargo looks for settings in each folder above the project, and stops at a file that it can see but not read.
+    settings = (path for path in policy.twins if policy.level(path) == "hidden")
+    lines += [f"(deny file-read-metadata {parameter('literal', path)})" for path in settings]
+    lines += [_DEVICES, _HERE_DOCUMENTS, "(allow system-socket (socket-domain AF_UNIX))"]
     if policy.writes:
         lines.append('(allow network-bind network-inbound (local ip "localhost:*"))')
         lines.append('(allow network-outbound (remote ip "localhost:*"))')

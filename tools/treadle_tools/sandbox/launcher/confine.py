@@ -40,6 +40,15 @@ def apply(version: int, rules: list[tuple[str, str, int]], program: bytes, *, no
     """With `notify`, returns the descriptor on which the filter reports calls."""
     with open("/proc/self/oom_score_adj", "wb", buffering=0) as score:  # the shell will not be allowed to
         score.write(b"1000")
+    ruleset = _ruleset(version, rules) if version >= OLDEST_ABI else None  # only namespaces come here without one
+    prctl(PR_SET_NO_NEW_PRIVS, 1)  # which also stops root from regaining capabilities at exec
+    keep_capabilities(capabilities() & sum(1 << number for number in ROOT_KEEPS) if os.geteuid() == 0 else 0)
+    if ruleset is not None:
+        call("landlock_restrict_self", ruleset, 0)
+    return install_filter(program, notify=notify)
+
+
+def _ruleset(version: int, rules: list[tuple[str, str, int]]) -> int:
     handled = _FILES | (_RESOLVE_UNIX if version >= UNIX_ABI else 0)
     scopes = 3 if version >= SCOPES_ABI else 0  # abstract sockets, and signals
     ruleset = call("landlock_create_ruleset", words(handled, 0, scopes), 24, 0)
@@ -53,10 +62,7 @@ def apply(version: int, rules: list[tuple[str, str, int]], program: bytes, *, no
         if rights and not stat.S_ISLNK(mode):
             call("landlock_add_rule", ruleset, 1, words(rights, target), 0)
         os.close(target)
-    prctl(PR_SET_NO_NEW_PRIVS, 1)  # which also stops root from regaining capabilities at exec
-    keep_capabilities(capabilities() & sum(1 << number for number in ROOT_KEEPS) if os.geteuid() == 0 else 0)
-    call("landlock_restrict_self", ruleset, 0)
-    return install_filter(program, notify=notify)
+    return ruleset
 
 
 def install_filter(program: bytes, *, notify: bool) -> int:

@@ -64,6 +64,8 @@ def furnish(mounts: list[tuple[str, ...]], *, network: bool) -> None:
             os.symlink(paths[0], place)
         elif operation == "remount-ro":
             _seal(_HERE, place, 0)
+        elif operation == "no-devices":
+            _seal(_HERE, place, _RECURSIVE, _NO_SUID_OR_DEVICES)
         elif operation == "proc":
             _mount("proc", place, _NO_SUID_OR_DEVICES, "")
         elif operation == "dev":  # the host's other devices stay in sight, and Landlock closes them
@@ -94,8 +96,8 @@ def _copy(path: str) -> int:
     return call("open_tree", _HERE, os.fsencode(path), 1 | os.O_CLOEXEC | _RECURSIVE)
 
 
-def _seal(start: int, path: str, flags: int) -> None:
-    call("mount_setattr", start, os.fsencode(path), flags, words(_READ_ONLY, 0, 0, 0), 32)
+def _seal(start: int, path: str, flags: int, attributes: int = _READ_ONLY) -> None:
+    call("mount_setattr", start, os.fsencode(path), flags, words(attributes, 0, 0, 0), 32)
 
 
 def _attach(source: int, place: str) -> None:

@@ -17,11 +17,11 @@ if TYPE_CHECKING:
     from typing import Any
 
 
-def start(control: _socket.socket, *, isolated: bool) -> None:
+def start(control: _socket.socket, stdin: int, output: int, *, isolated: bool) -> None:
     if namespaces.fork() if isolated else os.fork():
         return
     try:
-        header, (stdin, output) = wire.receive(control, 4)
+        header = control.recv(4, _socket.MSG_WAITALL)
         request = marshal.loads(control.recv(int.from_bytes(header), _socket.MSG_WAITALL))
         for descriptor, place in ((stdin, 0), (output, 1), (output, 2)):
             os.dup2(descriptor, place)

@@ -22,12 +22,14 @@ def main() -> None:
         kind, descriptors = wire.receive(requests, 1)
         if not kind:
             os._exit(0)
-        control = _socket.socket(fileno=descriptors[0])
+        if wire.RECEIPTS in sys.argv:
+            requests.send(b".")
+        control = _socket.socket(fileno=descriptors.pop(0))
         try:
             if kind == wire.RUN:
                 from treadle_tools.sandbox.launcher import reaper
 
-                reaper.start(control, isolated=isolated)
+                reaper.start(control, *descriptors, isolated=isolated)
             elif kind == wire.REFRESH:
                 from treadle_tools.sandbox.launcher import namespaces
 
@@ -38,6 +40,8 @@ def main() -> None:
         except OSError:
             pass  # Treadle sees the socket close with no answer
         control.close()
+        for descriptor in descriptors:
+            os.close(descriptor)
 
 
 def _hand_over(control: _socket.socket, kind: bytes, overlays: list[bytes]) -> None:

@@ -5,6 +5,7 @@ import os
 
 RUN, SOCKET, SOCKET6, NAMESPACES, OVERLAY, REFRESH = b"r", b"4", b"6", b"n", b"o", b"f"
 ISOLATED, LOOPBACK = "isolated", "loopback"  # options: namespaces for each command, and a loopback for them all
+RECEIPTS = "receipts"  # an option: say when each request's descriptors have arrived
 
 
 def send(channel: _socket.socket, data: bytes, descriptors: list[int]) -> None:
