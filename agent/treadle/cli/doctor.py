@@ -7,7 +7,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from treadle.cli import trust
+from treadle.cli import self_test, trust
 from treadle.cli.arguments import Parser, settings_from
 from treadle.config.providers import with_model
 from treadle.config.settings import Settings
@@ -43,7 +43,10 @@ _LAST_RESORT = "In a container or virtual machine that is itself the boundary, y
 def main(parser: Parser, argv: list[str]) -> int:
     parser.add_workspace()
     parser.add_settings("provider", "base_url", "sandbox", "mcp_config", "ignore_other_agents")
-    return check(settings_from(parser.parse_args(argv), trust.warn))
+    parser.add_argument("--self-test", action="store_true", help="try the sandbox and undo, for a bug report")
+    arguments = parser.parse_args(argv)
+    settings = settings_from(arguments, trust.warn)
+    return asyncio.run(self_test.run(settings.sandbox)) if arguments.self_test else check(settings)
 
 
 def check(settings: Settings) -> int:
