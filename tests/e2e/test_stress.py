@@ -4,6 +4,7 @@ import asyncio
 import os
 import random
 import resource
+import shutil
 from pathlib import Path
 
 from support.server import Failure, Reply, call, shell, text, thinking
@@ -95,7 +96,8 @@ def test_when_the_log_can_no_longer_grow_nothing_more_runs_and_the_session_resum
 
 def test_a_turn_whose_writes_could_not_be_checkpointed_is_an_error(treadle, server):
     treadle.task(mode="read-only")
-    (treadle.logs()[0].parent.parent / "checkpoints").write_text("a file in the way")
+    shutil.rmtree(store := treadle.logs()[0].parent.parent / "checkpoints")
+    store.write_text("a file in the way")
     kept = treadle.write("keep.txt", "mine\n")
     server.script(shell("rm keep.txt"), "Removed it.")
     result = treadle.task()
