@@ -2,7 +2,10 @@
 
 import os
 import shutil
+import sys
 import time
+
+import pytest
 
 from support.command import wait_for
 from support.server import call, shell
@@ -78,6 +81,18 @@ def test_a_turn_that_changed_nothing_does_not_hide_the_subfolders_history(treadl
     assert "restored f" in treadle.run("undo", "--yes").stdout
     treadle.task("--continue")
     assert server.saw("undid")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs the write log")
+def test_a_save_over_a_running_commands_file_is_known_after_a_kill(treadle, server):
+    both = treadle.write("both", "0\n")
+    server.script(shell("echo agent | tee own >> both; sleep 60"))
+    with treadle.start("--task", "Work.", "--mode", "auto") as process:
+        wait_for(lambda: any('["settled", "both"' in log.read_text() for log in treadle.home.glob("**/journals/*/log")))
+        sh(treadle.workspace, "echo mine >> both")
+        process.kill()
+    assert "both: someone else wrote it at the same time" in treadle.run("undo", "--yes").stdout
+    assert ([*treadle.workspace.iterdir()], both.read_text()) == ([both], "0\nagent\nmine\n")
 
 
 def test_the_home_folder_is_never_taken_for_the_project(treadle, server):

@@ -49,7 +49,8 @@ class Claim:
 class Claims:
     """This process's claims and everyone else's. Use it with the store locked."""
 
-    def __init__(self, store: Path, name: str) -> None:
+    def __init__(self, store: Path, name: str, root: Path) -> None:
+        self._root = root
         self.mine: list[Claim] = []
         self._writing = threading.Lock()
         self._journals = store / "journals"
@@ -89,7 +90,7 @@ class Claims:
                         died = None
                     line = file.readline()
                 rows = json.loads(line) if line.endswith(b"]\n") else []
-                journal = Journal.read(self._journals / name) if rows else None
+                journal = Journal.read(self._journals / name, self._root) if rows else None
                 for turn, how, paths, granted, *blind in rows:  # format 1 has no `blind`
                     named = None if paths is None else set(paths)
                     own = journal if paths is None else None

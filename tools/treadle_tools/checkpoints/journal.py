@@ -1,8 +1,8 @@
 """The paths that the agent's processes have written since the last checkpoint, kept where `kill -9` can't lose them.
 
 The snapshot says what changed, and this says by whom. Each call is also set against the file system's events: more
-events than calls mean that someone else wrote the same path. Where there are no events, as in a new folder, so does
-a change to a file after the command has closed it.
+events than calls mean that someone else wrote the same path. Where there are no events, as in a new folder or after a
+kill, so does a change to a file after the command has closed it.
 """
 
 import itertools
@@ -53,7 +53,7 @@ class _Calls:
 class Journal:
     """One process's journal. Hold `lock` to change it."""
 
-    def __init__(self, folder: Path, root: Path = Path()) -> None:
+    def __init__(self, folder: Path, root: Path) -> None:
         self.folder = folder
         self._root = root
         self.lock = threading.RLock()
@@ -71,18 +71,23 @@ class Journal:
         self._copies = itertools.count()
 
     @classmethod
-    def read(cls, folder: Path) -> Self:
+    def read(cls, folder: Path, root: Path) -> Self:
         """Another process's journal."""
-        journal = cls(folder)
+        journal = cls(folder, root)
         with suppress(OSError, ValueError), open(folder / _LOG, "rb") as log:
             for kind, key, *rows in map(json.loads, log):
                 if kind == "versions":
                     journal.versions[key] = [
                         Version(unpack(state and bytes.fromhex(state)), how, copy) for state, how, copy in rows
                     ]
+                elif kind == "settled":
+                    journal._settled[key] = tuple(rows)
+                elif kind == "shared":
+                    journal.share([key])
                 elif kind == "tree":
                     journal._trees.add(key)
                 else:
+                    journal._settled.pop(key, None)
                     journal._calls[key] = _Calls()
                     journal._folded[key.casefold()] = key
         return journal
@@ -99,7 +104,10 @@ class Journal:
 
     def is_shared(self, key: str, *, deleted: bool) -> bool:
         """Whether someone else had a hand in the path's new state."""
-        return key in (self._deleted_by_others if deleted else self._shared)
+        with self.lock:
+            if key in self._settled and self._mark(key) != self._settled[key]:
+                return True
+            return key in (self._deleted_by_others if deleted else self._shared)
 
     def has_recent(self) -> bool:
         """Whether a checkpoint would retire something, sooner or later. It needs no lock."""
@@ -112,7 +120,10 @@ class Journal:
             self._folded[key.casefold()] = key
             self._write("path", key)
         elif key in self._settled:
-            self._compare(key, self._settled.pop(key))
+            self._write("path", key)
+            if self._settled.pop(key) != self._mark(key):
+                self.share([key])
+                self._write("shared", key)
         calls.latest = time.monotonic()
         self._unsettled[key] = False
         self.fresh = True
@@ -156,6 +167,7 @@ class Journal:
                 if self._unsettled[key] and key not in held:
                     del self._unsettled[key]
                     self._settled[key] = self._mark(key)
+                    self._write("settled", key, *self._settled[key])
                 else:
                     self._unsettled[key] = key not in held
 
@@ -183,9 +195,6 @@ class Journal:
     def reconcile(self, events: Counter[tuple[str, Event]], ignored: Collection[str] = ()) -> None:
         """Find the paths that others wrote too."""
         with self.lock:
-            for key, mark in self._settled.items():
-                if key not in ignored:
-                    self._compare(key, mark)
             for (key, event), count in events.items():
                 if (calls := self._calls.get(key)) and key not in ignored:
                     calls.unmatched[event] = calls.unmatched.get(event, 0) - count
@@ -244,10 +253,6 @@ class Journal:
             if not stat.S_ISDIR(status.st_mode):
                 return status.st_ino, status.st_size, status.st_mtime_ns
         return ()
-
-    def _compare(self, key: str, mark: _Mark) -> None:
-        if (now := self._mark(key)) != mark:
-            (self._shared if now else self._deleted_by_others).add(key)
 
     def _write_anew(self) -> None:
         if self._file is not None:

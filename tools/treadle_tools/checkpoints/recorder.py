@@ -101,7 +101,7 @@ class Recorder:
             with self.store.locked():
                 self.log = ChangeLog(self.store)
                 self._judged, self.unsaved = self.log.last(), Snapshot(self.store).unsaved()
-                self.claims = Claims(self.folder, self._name)
+                self.claims = Claims(self.folder, self._name, self.root)
         except BaseException:
             self.store.close()
             raise
