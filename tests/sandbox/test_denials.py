@@ -93,7 +93,7 @@ def test_a_port_of_the_machine_opens_in_the_middle_of_a_session(machine, tier):
     machine.allow = True
     with socket.create_server(("127.0.0.1", 0)) as service:
         connect = python(f"import socket; socket.create_connection({service.getsockname()}); print('reached')")
-        assert texts(machine, tier, connect) == ["reached"]
+        assert texts(machine, tier, connect, f"{connect} 2>/dev/null; true") == ["reached", "[no output]"]
 
 
 def test_a_no_is_told_and_not_asked_again(machine):

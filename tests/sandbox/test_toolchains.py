@@ -19,7 +19,7 @@ from pathlib import Path
 
 import pytest
 
-from support.shells import python, write
+from support.shells import every_tier, python, write
 from treadle_tools.grants import Grant
 
 # Bubblewrap makes the same mounts as the other tier with namespaces.
@@ -117,24 +117,39 @@ def test_uv(machine):
     assert outside(machine, run) == "from leaf\n"
 
 
+def publish_to_npm(machine, url, name):
+    write(machine.folder / "package/package.json", json.dumps({"name": name, "version": "1.0.0"}))
+    write(machine.folder / "package/index.js", f"console.log('from {name}')")
+    with tarfile.open(tarball := machine.folder / f"{name}.tgz", "w:gz") as packed:
+        packed.add(machine.folder / "package", "package")
+    digest = base64.b64encode(hashlib.sha512(tarball.read_bytes()).digest()).decode()
+    dist = {"tarball": f"{url}/{name}.tgz", "integrity": f"sha512-{digest}"}
+    versions = {"1.0.0": {"name": name, "version": "1.0.0", "dist": dist}}
+    write(machine.folder / name, json.dumps({"name": name, "dist-tags": {"latest": "1.0.0"}, "versions": versions}))
+    write(machine.home / ".npmrc", f"registry={url}\nupdate-notifier=false\naudit=false\n")
+
+
+@every_tier
+def test_pnpm_adds_a_package_and_still_works_for_the_user(machine, tier):
+    needs(machine, "node", "pnpm")
+    write(machine.root / "package.json", "{}")
+    with index(machine.folder) as url:
+        for name in ("leaf", "twig", "bud"):
+            publish_to_npm(machine, url, name)
+        outside(machine, "pnpm add leaf")
+        machine.grants.add(Grant("host", url.removeprefix("http://")))
+        if tier == "landlock":  # there can be no overlay on the store
+            machine.grants.add(Grant("write", str(machine.home / ".local/share/pnpm/store")))
+        assert "from twig" in machine.run(tier, "pnpm add twig && node -r twig -e 0").output
+        assert "from twig\nfrom bud" in outside(machine, "pnpm add bud; node -r twig -r bud -e 0")
+
+
 @pytest.mark.parametrize("manager", ["npm", "pnpm"])
 def test_node(machine, manager):
     needs(machine, "node", manager)
-    write(machine.folder / "package/package.json", '{"name": "leaf", "version": "1.0.0"}')
-    write(machine.folder / "package/index.js", "console.log('from leaf')")
-    with tarfile.open(machine.folder / "leaf.tgz", "w:gz") as packed:
-        packed.add(machine.folder / "package", "package")
     with index(machine.folder) as url:
-        digest = base64.b64encode(hashlib.sha512((machine.folder / "leaf.tgz").read_bytes()).digest()).decode()
-        version = {
-            "name": "leaf",
-            "version": "1.0.0",
-            "dist": {"tarball": f"{url}/leaf.tgz", "integrity": f"sha512-{digest}"},
-        }
-        about = {"name": "leaf", "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": version}}
-        write(machine.folder / "leaf", json.dumps(about))
+        publish_to_npm(machine, url, "leaf")
         write(machine.root / "package.json", '{"dependencies": {"leaf": "1.0.0"}}')
-        write(machine.home / ".npmrc", f"registry={url}\nupdate-notifier=false\naudit=false\n")
         outside(machine, f"{manager} install")
     inside(machine, f"rm -r node_modules; CI=1 {manager} install --offline; node -r leaf -e 0", "from leaf")
     assert "from leaf" in outside(machine, f"{manager} install --offline; node -r leaf -e 0")
@@ -204,7 +219,10 @@ def test_headless_chromium(machine):
     needs(machine, "chromium")
     write(machine.root / "a.html", "<script>document.write(6 * 7, ' rendered')</script>")
     flags = "--headless --disable-gpu --disable-background-networking --disable-component-update --no-proxy-server"
-    inside(machine, f"chromium {flags} --no-sandbox --dump-dom a.html 2>/dev/null", "42 rendered")
+    command = f"chromium {flags} --dump-dom a.html 2>/dev/null"
+    inside(machine, f"{command} --no-sandbox", "42 rendered")
+    if os.geteuid():  # Chromium has no sandbox of its own for root
+        assert "42 rendered" in machine.run("namespaces", command).output
 
 
 @pytest.mark.skipif(os.geteuid() == 0, reason="PostgreSQL refuses to run as root")

@@ -173,6 +173,13 @@ def test_tokens_in_gits_config_and_in_any_output_are_redacted(machine):
     assert shown.count(MARKER) == 4 and f"'ghp_{KEY}{KEY}'" in shown
 
 
+def test_a_password_made_of_words_is_told_from_a_plain_setting(tmp_path):
+    plain = "GREETING=hello there world\nTOPIC=user-events-dead-letter\nTHEME=solarized-dark\nNODE=node@18\n"
+    secret = {"SMTP_LOGIN": "purple monkey dishwasher", "ROUTER": "Summer2024!", "VAULT": "odd-horse-battery-staple"}
+    twin = twin_of(tmp_path, ".env", plain + "".join(f"{name}={value}\n" for name, value in secret.items()))
+    assert twin.startswith(plain) and not any(value in twin for value in secret.values())
+
+
 def test_a_word_that_the_project_holds_is_no_secret(machine):
     source = "import shop_api  # changeme-in-production\n"
     commit(machine, {"main.py": source})

@@ -63,5 +63,8 @@ class Backend(ABC):
     def admit(self, port: int) -> None:  # noqa: B027
         """Let commands reach this port, where they share the host's loopback."""
 
+    def withdraw(self, port: int) -> None:  # noqa: B027
+        """Take back what `admit` allowed."""
+
     def settle(self) -> None:  # noqa: B027
         """Start-up is over: let go of what only it needed."""

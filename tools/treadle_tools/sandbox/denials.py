@@ -121,7 +121,7 @@ class _Run:
     def _matters(self, refused: Path) -> bool:
         """Python does without its bytecode, and a write in a folder that isn't there would fail anywhere."""
         folders = (refused.parent, self._theirs(refused).parent)
-        return "__pycache__" not in refused.parts and any(map(os.path.exists, folders))
+        return not re.search(r"/__pycache__\b|\.pyc(\.\d+)?$", str(refused)) and any(map(os.path.exists, folders))
 
     def _refused_writes(self, refused: list[Path]) -> Iterator[Denial]:
         groups: dict[tuple[Grant | None, str], list[str]] = {}

@@ -41,6 +41,8 @@ _NO_CALLS_HOME = {
     "PIP_DISABLE_PIP_VERSION_CHECK": "1",
     "DO_NOT_TRACK": "1",
 }
+# Or npm and pnpm would spend 70 s on retries of what the sandbox refused, before the user could be asked.
+_QUICK_RETRIES = {"npm_config_fetch_retry_mintimeout": "500", "npm_config_fetch_retry_maxtimeout": "2000"}
 
 
 def unconfined() -> dict[str, str]:
@@ -57,7 +59,7 @@ def sandboxed(passed: Sequence[str], home: Mapping[str, str | None], tmp: Path |
 
     `tmp` is the temporary folder, where that isn't /tmp.
     """
-    variables: dict[str, str | None] = {"PATH": os.defpath, **_NO_CALLS_HOME}
+    variables: dict[str, str | None] = {"PATH": os.defpath, **_NO_CALLS_HOME, **_QUICK_RETRIES}
     for name, value in outside().items():
         if any(fnmatchcase(name, pattern) for pattern in passed):
             variables[name] = value

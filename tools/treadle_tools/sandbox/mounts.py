@@ -12,7 +12,7 @@ from treadle_tools.secrets.names import STAND_IN
 Mount = tuple[str, ...]
 
 _COVER = "hidden"  # the file in the scratch folder that stands in for each hidden one
-_BOUND_SOCKET = re.compile(rb" (/.*)$", re.M)
+_BOUND_SOCKET = re.compile(rb" (\d+ /(?!run/|dev/).*)")  # its number, and its path
 
 
 def write_cover(scratch: Path) -> None:
@@ -23,7 +23,52 @@ def cover(policy: Policy) -> Path:
     return policy.scratch / _COVER
 
 
-def plan(policy: Policy) -> list[Mount]:
+class Planner:
+    """Plans a back end's mounts. A plan is used again until the policy or a file that it names changes."""
+
+    def __init__(self) -> None:
+        self._latest: dict[bool, _Plan] = {}  # by whether commands can write
+
+    def plan(self, policy: Policy) -> list[Mount]:
+        return self._for(policy).mounts()
+
+    def surroundings(self, policy: Policy) -> object:
+        """What a plan rests on, besides the policy and the files that it names."""
+        return self._for(policy).host_sockets(), policy.writes or policy.session_files()
+
+    def _for(self, policy: Policy) -> "_Plan":
+        if policy.writes not in self._latest or self._latest[policy.writes].policy is not policy:
+            self._latest[policy.writes] = _Plan(policy)
+        return self._latest[policy.writes]
+
+
+class _Plan:
+    """One policy's mounts, with what they were worked out from."""
+
+    def __init__(self, policy: Policy) -> None:
+        self.policy = policy
+        sources = (policy.sources.get(path, path) for path in policy.mount_points if path not in policy.private)
+        self._named = [*map(str, policy.pinned), *map(str, sources)]
+        self._sockets: tuple[list[bytes], list[str]] = ([], [])
+        self._mounts: tuple[object, list[Mount]] = (None, [])
+
+    def mounts(self) -> list[Mount]:
+        sockets = self.host_sockets()
+        found = [*map(_mode, self._named)], sockets, self.policy.writes or self.policy.session_files()
+        if found != self._mounts[0]:
+            self._mounts = found, _plan(self.policy, sockets)
+        return self._mounts[1]
+
+    def host_sockets(self) -> list[str]:
+        """The sockets in sight on which programs outside listen. A read-only mount does not stop a connection."""
+        with open("/proc/net/unix", "rb", buffering=0) as table:
+            bound = _BOUND_SOCKET.findall(table.read())
+        if bound != self._sockets[0]:
+            self._sockets = bound, _in_sight(self.policy, bound)
+        return [path for path in self._sockets[1] if stat.S_ISSOCK(_mode(path))]
+
+
+def _plan(policy: Policy, sockets: list[str]) -> list[Mount]:
     # A folder that has a mount on it can't be renamed, even once a later mount covers that one. Pinning it
     # so, out of sight, leaves the workspace on one mount, within which files can be moved and linked.
     mounts: list[Mount] = [("ro-bind", "/", "/")]
@@ -47,6 +92,8 @@ def plan(policy: Policy) -> list[Mount]:
             mounts += _private_tmp(policy)
         elif level == "write" and place.startswith("/dev/"):
             mounts.append(("dev-bind", place, place))
+        elif level == "read" and path in policy.twins:
+            mounts.append(("ro-bind", str(policy.twins[path]), place))
         elif level in ("read", "write"):
             mounts.append(("bind" if level == "write" else "ro-bind", str(source), place))
         elif stat.S_ISDIR(mode) or not mode:
@@ -56,13 +103,8 @@ def plan(policy: Policy) -> list[Mount]:
             mounts.append(("ro-bind", str(policy.twins.get(path, cover(policy))), place))
     for place in emptied:
         mounts += [("symlink", target, path) for path, target in policy.links_under.get(place, ())]
-    mounts += [("ro-bind", str(cover(policy)), str(path)) for path in _host_sockets(policy)]
+    mounts += [("ro-bind", str(cover(policy)), path) for path in sockets]
     return mounts + [("remount-ro", place) for place in emptied]
-
-
-def surroundings(policy: Policy) -> object:
-    """What a plan rests on, besides the policy and the files that it names."""
-    return _host_sockets(policy), policy.writes or policy.session_files()
 
 
 def _private_tmp(policy: Policy) -> list[Mount]:
@@ -73,17 +115,13 @@ def _private_tmp(policy: Policy) -> list[Mount]:
     return [("tmpfs", str(TMP)), *(("symlink", str(session / name), str(TMP / name)) for name in names)]
 
 
-def _host_sockets(policy: Policy) -> list[Path]:
-    """The sockets in sight on which programs outside listen. A read-only mount does not stop a connection."""
-    with open("/proc/net/unix", "rb") as table:
-        names = {name for name in _BOUND_SOCKET.findall(table.read()) if not name.startswith((b"/run/", b"/dev/"))}
-    paths = {Path(os.path.realpath(os.fsdecode(name))) for name in names}
-    in_sight = (path for path in paths if policy.level(path) in ("read", "write") and path not in policy.rules)
-    in_sight = (path for path in in_sight if not policy.is_private(path) and policy.real(path) == path)
-    return sorted(path for path in in_sight if stat.S_ISSOCK(_mode(path)))
+def _in_sight(policy: Policy, sockets: list[bytes]) -> list[str]:
+    paths = {Path(os.path.realpath(os.fsdecode(socket.partition(b" ")[2]))) for socket in sockets}
+    shown = (path for path in paths if policy.level(path) in ("read", "write") and path not in policy.rules)
+    return sorted(str(path) for path in shown if not policy.is_private(path) and policy.real(path) == path)
 
 
-def _mode(path: Path) -> int:
+def _mode(path: Path | str) -> int:
     try:
         return os.lstat(path).st_mode
     except OSError:

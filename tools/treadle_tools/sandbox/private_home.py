@@ -155,8 +155,6 @@ class PrivateHome:
     def _copy_settings(self, place_of: Callable[[str], str]) -> None:
         # Left to itself, pnpm would pick a store on the workspace's own mount, and tie node_modules to that.
         texts = {".config/pnpm/rc": f"store-dir={self.user.at(_PNPM_STORE)}\n"}
-        if not self.view.private:  # adding to that store needs a grant, which is no reason for a minute of retries
-            texts[".config/pnpm/rc"] += "fetch-retries=0\n"
         for name, path in self.user.settings.items():
             with suppress(OSError):
                 theirs = os.fsdecode(path.read_bytes())

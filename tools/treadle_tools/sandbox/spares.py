@@ -11,6 +11,9 @@ from treadle_tools.sandbox.policy import Policy
 from treadle_tools.sandbox.process import Process
 
 _MAX_SPARES = 2  # a second one helps only if commands come faster than sandboxes are made
+_HOLD = getattr(os, "O_PATH", os.O_RDONLY)
+
+_Watched = tuple[str, bool]  # a path, and whether it changes all the time if it is a folder
 
 
 class Spares:
@@ -19,6 +22,7 @@ class Spares:
     def __init__(self, env: dict[str, str]) -> None:
         self._env = env
         self._waiting: deque[_Spare] = deque()
+        self._watched: tuple[Policy | None, list[_Watched]] = (None, [])
         self._waits = 0  # how often a command has had to wait
 
     async def take(self, backend: Backend, policy: Policy) -> Process:
@@ -30,9 +34,11 @@ class Spares:
         return Process(backend, policy, self._env)
 
     def refill(self, backend: Backend, policy: Policy) -> None:
+        if self._watched[0] is not policy:
+            self._watched = policy, _watched(policy)
         with suppress(OSError, SandboxError):  # the next command will meet the same fault, and report it
             while len(self._waiting) < min(self._waits - 1, _MAX_SPARES):
-                self._waiting.append(_Spare(backend, policy, self._env))
+                self._waiting.append(_Spare(backend, policy, self._env, self._watched[1]))
 
     async def close(self) -> None:
         spares, self._waiting = self._waiting, deque()
@@ -44,8 +50,9 @@ class Spares:
 class _Spare:
     """A sandbox set up in advance, with what it was made from."""
 
-    def __init__(self, backend: Backend, policy: Policy, env: dict[str, str]) -> None:
+    def __init__(self, backend: Backend, policy: Policy, env: dict[str, str], watched: list[_Watched]) -> None:
         self._backend = backend
+        self._watched = watched
         self._policy = policy
         self._held: list[int] = []
         try:
@@ -74,10 +81,7 @@ class _Spare:
     def _take_stamp(self, *, hold: bool = False) -> object:
         """Identify each path in the policy. A rule is tied to a file, and is lost if that file is replaced."""
         stamp: list[object] = [self._backend.surroundings(self._policy)]
-        for place, level in self._policy.rules.items():
-            if place in self._policy.private:  # the session's own folder is there, whatever becomes of the user's
-                continue
-            path = self._policy.sources.get(place, place)
+        for path, changes in self._watched:
             try:
                 status = os.lstat(path)
             except OSError:
@@ -85,9 +89,17 @@ class _Spare:
                 continue
             # A new file may get an old number. Its time tells them apart, but a busy folder's always moves,
             # so that is held open instead, which keeps its number taken.
-            busy = stat.S_ISDIR(status.st_mode) and (level != "read" or place == self._policy.root)
+            busy = stat.S_ISDIR(status.st_mode) and changes
             stamp.append((status.st_dev, status.st_ino, busy or status.st_ctime_ns))
             if busy and hold:
                 with suppress(PermissionError):
-                    self._held.append(os.open(path, getattr(os, "O_PATH", os.O_RDONLY)))
+                    self._held.append(os.open(path, _HOLD))
         return stamp
+
+
+def _watched(policy: Policy) -> list[_Watched]:
+    return [
+        (str(policy.sources.get(place, place)), level != "read" or place == policy.root)
+        for place, level in policy.rules.items()
+        if place not in policy.private  # the session's own folder is there, whatever becomes of the user's
+    ]

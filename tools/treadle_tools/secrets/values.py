@@ -44,11 +44,15 @@ _PARAMETER = r"(?:^|[?&;, {])\\?\"?([\w.-]{1,40})\\?\"? ?[=:] ?\\?\"?([^\s&;,\"\
 _ITEM = r"""(?m)(?:^[ \t]++(?:- )?|["'])([^\s"':,\]]{4,}+)(?=["'](?!\s*:)|\s*$)"""
 _ODD_VARIABLE = r"""(?m)^(?:export )?([A-Z\d_]{1,80}+)=([{\[#][^\s"']++)\r?$"""  # it starts like a list or a comment
 _WORD = r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+"
+# A password that a person made up: a word with digits and a symbol, or a chain of four words or more.
+_CHOSEN = r"(?=.*[A-Za-z]{3})(?=.*\d)(?=.*[!#$%&*]|.*@\d+$)[\w!@#$%&*-]{8,64}|[a-z]{3,9}(?:-[a-z]{3,9}){3,}"
+_LOGIN_NAME = r"(^|_)(login|access|unlock|phrase|seed)$"  # under these, any few words may be one
 _SPOKEN = r"(?i)(?=.*[aeiouy])(?=.*[g-z])"  # it has a vowel, and is not hexadecimal
 
 _SECRET_NAME = (
     r"secret|token|pass(word|wd|phrase)|credential|(?<!by)(?<!com)pass(_|\d*$)|key(s?_|s?\d*$)"
     r"|(^|_)(pwd?|salt|pepper|pat)(_|\d*$)|(^|_)(auth|authorization|dsn|sig|signature|cookie|mnemonic|pin)_?\d*$"
+    r"|pass(code|wor[dt])|kennwort|wachtwoord|contrase|(^|_)(creds?|psk|senha|clave|mdp|(seed|recovery)_(phrase|words))$"
 )
 # Under these endings a value is plain, even if it looks random or the name starts like a secret's.
 _OPEN_NAME = (
@@ -60,7 +64,7 @@ _OPEN_NAME = (
 _PLAIN_NAME = (
     r"(^|_)(user|username|hosts?|hostname|domain|port|env|environment|mode|level|region|zone|bucket|folder|sock|model"
     r"|project|app|module|provider|driver|image|tag|branch|email|locale|lang|tz|timezone|db|database|schema|format"
-    r"|title|profile|origins?|backend|hash|flags)$"
+    r"|title|profile|origins?|backend|hash|flags|topic|queue|table|index|cluster|service|namespace|slug|group)$"
 )
 _NO_VALUE = (
     r"(?i:true|false|yes|no|on|off|none|null|nil|undefined)|\d{1,3}|\W*"
@@ -238,7 +242,7 @@ def _in_setting(
     is_single = not address and not value.startswith(('{"', "{\\"))
     if is_single and _names_a_secret(words, value):
         yield Found(value, start, before + value, name, len(value) >= 12 and " " not in value and looks_random(value))
-    elif is_single and not is_plain and (strict or (re.fullmatch(r"[^\s/:,;=]{10,}=*", value) and _is_odd(value))):
+    elif is_single and not is_plain and (strict or _is_odd(value) or _is_chosen(words, value)):
         yield Found(value, start, before + value, name, sure=False, named=False)
     else:
         # Settings within a setting, as in an address or a connection string.
@@ -258,4 +262,9 @@ def _in_setting(
 
 def _is_odd(value: str) -> bool:
     """Random, and not the name of a host or a file."""
-    return looks_random(value) and not re.search(r"\.[a-z]{2,6}$", value)
+    return bool(re.fullmatch(r"(?!.*\.[a-z]{2,6}$)[^\s/:,;=]{10,}=*", value)) and looks_random(value)
+
+
+def _is_chosen(words: str, value: str) -> bool:
+    several_words = re.fullmatch(r"[A-Za-z]+(?:[ -][A-Za-z]+){2,}\d*", value)
+    return bool(re.fullmatch(_CHOSEN, value) or (several_words and _fits(_LOGIN_NAME, words)))

@@ -9,11 +9,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from treadle_tools.disk.programs import find_program
-from treadle_tools.sandbox import mounts
 from treadle_tools.sandbox.backend import Backend, ProcessTree, SandboxError
 from treadle_tools.sandbox.backends import listener, read_calls, seccomp, write_calls
 from treadle_tools.sandbox.backends.launch import Launcher, spawn
 from treadle_tools.sandbox.launcher import confine, kernel, wire
+from treadle_tools.sandbox.mounts import Planner
 from treadle_tools.sandbox.policy import TMP, Policy
 from treadle_tools.sandbox.writes import WriteLog
 
@@ -26,6 +26,7 @@ class Bubblewrap(Backend):
 
     def __init__(self) -> None:
         self._launcher = Launcher()
+        self._planner = Planner()
         self._dismissed = False
         self._held: list[int] = []  # the session's namespaces live as long as these are open
         self._to_overlays: list[str] = []  # a command that runs its arguments among them, if there are any
@@ -52,7 +53,7 @@ class Bubblewrap(Backend):
             self._bwrap += ["--cap-add", "CAP_CHOWN", "--cap-add", "CAP_DAC_OVERRIDE", "--cap-add", "CAP_FOWNER"]
 
     def spawn(self, policy: Policy, argv: list[str], env: dict[str, str], stdin: int, output: int) -> ProcessTree:
-        options = [word for operation, *paths in mounts.plan(policy) for word in (f"--{operation}", *paths)]
+        options = [word for operation, *paths in self._planner.plan(policy) for word in (f"--{operation}", *paths)]
         options += ["--chdir", str(policy.root), "--setenv", "TMPDIR", str(TMP)]
         # Variables such as the loader's may lead into the workspace, so they take effect only inside the sandbox.
         options += [word for variable in env.items() for word in ("--setenv", *variable)]
@@ -74,7 +75,7 @@ class Bubblewrap(Backend):
             return replace(tree, writes=log)
 
     def surroundings(self, policy: Policy) -> object:
-        return mounts.surroundings(policy)
+        return self._planner.surroundings(policy)
 
     async def new_socket(self, family: int) -> socket.socket:
         if self._dismissed:  # a port was granted in the middle of the session

@@ -7,13 +7,13 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from treadle_tools.sandbox import mounts
 from treadle_tools.sandbox.backend import Backend, ProcessTree, SandboxError
 from treadle_tools.sandbox.backends import listener, read_calls, seccomp, write_calls
 from treadle_tools.sandbox.backends.broker import Broker, watched
 from treadle_tools.sandbox.backends.launch import Launcher
 from treadle_tools.sandbox.backends.throwaway import with_tmpdir
 from treadle_tools.sandbox.launcher import confine, wire
+from treadle_tools.sandbox.mounts import Mount, Planner
 from treadle_tools.sandbox.policy import TMP, Policy
 from treadle_tools.sandbox.writes import WriteLog
 
@@ -71,6 +71,9 @@ class Landlock(Backend):
     def admit(self, port: int) -> None:
         self._admitted.add(port)
 
+    def withdraw(self, port: int) -> None:
+        self._admitted.discard(port)
+
     async def close(self) -> None:
         await self._launcher.close()
 
@@ -90,6 +93,7 @@ class IsolatedLandlock(Landlock):
         """With another back end's `join`, it shares that one's loopback."""
         super().__init__()
         self._wrapper, self.variant = join, (bool(join), self._abi)
+        self._planner = Planner()
         self._mounts_only = self._abi < confine.OLDEST_ABI
         if self._mounts_only:
             self.name = "namespaces"
@@ -105,21 +109,24 @@ class IsolatedLandlock(Landlock):
             *policy.private,
             *(path for path, level in policy.rules.items() if level == "write"),
         ]
-        rules = [*_around("/", "read", {"/dev"}), ("/", "list", 0), *((str(path), "write", 0) for path in writable)]
+        if os.geteuid():  # a sandbox within, such as Chromium's, writes its uid_map. Only root could work the switches
+            writable.append("/proc")
+        rules = [(f"/{name}", "read", 0) for name in os.listdir("/") if name != "dev"]
+        rules += [("/", "list", 0), *((str(path), "write", 0) for path in writable)]
         request = self._request(policy, argv, env | {"TMPDIR": str(TMP)})
         calls = write_calls.NAMES if self.logs_writes else ()
         request |= {
             "rules": [*rules, *_DEVICES],
             "filter": seccomp.build(brokered=False, watched=calls, reads=policy.lasting),
         }
-        plan = mounts.plan(policy)
+        plan = self._planner.plan(policy)
         request |= {"mounts": [*_without_landlock(plan)] if self._mounts_only else plan, "writes": policy.writes}
         log = WriteLog(policy, private_tmp=True)
         tree = self._run(request, stdin, output, write_calls.logging_to(log, read_calls.for_job(policy, log)))
         return replace(tree, writes=log) if self.logs_writes else tree
 
     def surroundings(self, policy: Policy) -> object:
-        return mounts.surroundings(policy)
+        return self._planner.surroundings(policy)
 
     async def new_socket(self, family: int) -> socket.socket:
         return await self._launcher.new_socket(family)
@@ -131,7 +138,7 @@ class IsolatedLandlock(Landlock):
         return await self._launcher.overlay(lower, upper, work, place, *between)
 
 
-def _without_landlock(plan: list[mounts.Mount]) -> Iterator[mounts.Mount]:
+def _without_landlock(plan: list[Mount]) -> Iterator[Mount]:
     """Close the devices and /proc's switches with mounts. A command lacks the capability to take one away."""
     for mount in plan:
         if mount[0] == "dev":

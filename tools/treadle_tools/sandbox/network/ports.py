@@ -5,6 +5,7 @@ import socket
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 
 from treadle_tools.grants import Grants
 from treadle_tools.sandbox.backend import Backend, SandboxError
@@ -22,9 +23,9 @@ class Network:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
         self.proxy_port = 0
-        self._hosts: set[str] = set()  # the grants that have been followed
-        self._forwarded: set[int] = set()
-        self._servers: list[asyncio.Server] = []
+        self._granted: dict[str, set[int]] = {}  # the ports of the host that each grant has opened
+        self._published: set[int] = set()
+        self._servers: dict[int, list[asyncio.Server]] = {}  # by port
         self._connections: set[asyncio.Task[None]] = set()
 
     async def open(self, proxy: Proxy, grants: Grants, publish: Sequence[int]) -> None:
@@ -37,27 +38,38 @@ class Network:
             self._backend.settle()
 
     async def open_granted(self, grants: Grants) -> None:
-        """Put the ports of the host that are newly granted on the session's loopback."""
+        """Put the ports of the host that are granted on the session's loopback, and take off those that were."""
         backend = self._backend
-        hosts = set(grants.values("host")) - self._hosts
-        self._hosts |= hosts
-        for port in set(_granted_ports(hosts)) - self._forwarded:
+        before = self._open_ports()
+        self._granted = {host: self._granted.get(host) or set(_ports_of(host)) for host in grants.values("host")}
+        for port in before - self._open_ports():
+            backend.withdraw(port)
+            for server in self._servers.pop(port, ()):
+                server.close()
+        for port in self._open_ports() - before:
             backend.admit(port)
             await self._forward(port, backend.new_socket, _host_socket, f"Port {port} can't be opened in the sandbox")
 
     def forwards(self, port: int) -> bool:
-        return port in self._forwarded
+        return port in self._published
 
     async def publish(self, port: int) -> None:
-        if port not in self._forwarded:
+        if port not in self._published:
+            from_host = list(self._servers.get(port, ()))
             await self._forward(port, _host_socket, self._backend.new_socket, f"Port {port} can't be published")
+            self._published.add(port)
+            for server in from_host:  # or a connection would go round in a circle
+                server.close()
 
     async def close(self) -> None:
-        for server in self._servers:
+        for server in chain(*self._servers.values()):
             server.close()
         for connection in self._connections:
             connection.cancel()
         await asyncio.gather(*self._connections, return_exceptions=True)
+
+    def _open_ports(self) -> set[int]:
+        return set(chain(*self._granted.values())) - self._published - {self.proxy_port}
 
     async def _forward(self, port: int, here: "Sockets", there: "Sockets", failure: str) -> None:
         if not self._backend.namespaces:
@@ -67,7 +79,6 @@ class Network:
             await self._listen(await here(socket.AF_INET), port, serve)
         except (OSError, OverflowError) as error:
             raise SandboxError(f"{failure}: {getattr(error, 'strerror', None) or error}.") from None
-        self._forwarded.add(port)
         with suppress(OSError):  # `localhost` may mean either
             await self._listen(await here(socket.AF_INET6), port, serve)
 
@@ -91,10 +102,11 @@ class Network:
         try:
             listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             listener.bind((_LOOPBACK[listener.family], port))
-            self._servers.append(await asyncio.start_server(accept, sock=listener))
+            server = await asyncio.start_server(accept, sock=listener)
         except BaseException:
             listener.close()
             raise
+        self._servers.setdefault(port, []).append(server)
         return int(listener.getsockname()[1])
 
 
@@ -117,12 +129,11 @@ async def _pass_on(sockets: Sockets, port: int, client: Stream) -> None:
             return
 
 
-def _granted_ports(hosts: set[str]) -> Iterator[int]:
-    """The ports of the host's own loopback that grants name. A grant with no port names all that are open now."""
+def _ports_of(grant: str) -> Iterator[int]:
+    """The ports of the host's own loopback that a grant names. One with no port names all that are open now."""
     names = ("localhost", "127.0.0.1", "[::1]")
-    for value in map(str.lower, hosts):
-        host, _, port = value.rpartition(":")
-        if value in names:
-            yield from (port for port, _ in listeners())
-        elif host in names and port.isdecimal():
-            yield int(port)
+    host, _, port = grant.lower().rpartition(":")
+    if grant.lower() in names:
+        yield from (port for port, _ in listeners())
+    elif host in names and port.isdecimal():
+        yield int(port)
