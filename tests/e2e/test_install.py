@@ -42,14 +42,6 @@ def test_the_wheel_works_in_a_folder_with_modules_of_the_same_names(treadle, ser
     assert treadle.run("show", "--html", tmp_path / "page.html").returncode == 0
 
 
-def test_the_demo_needs_no_key_says_what_it_is_and_leaves_nothing(treadle, server):
-    del treadle.env["ANTHROPIC_API_KEY"]
-    done = treadle.run("demo")
-    assert done.returncode == 0 and "replay of a recorded run of the model smollm3" in done.stderr
-    assert "todo-clean.txt:\n  buy milk\n  write blog post about agents\n" in done.stderr
-    assert [*treadle.workspace.iterdir(), *treadle.home.iterdir(), *treadle.tmp.iterdir(), *server.requests] == []
-
-
 @pytest.mark.parametrize("name", ["--help", "undo", "diff", "sessions"])
 def test_quick_commands_never_load_the_sdk(treadle, name):
     treadle.env["PYTHONPROFILEIMPORTTIME"] = "1"

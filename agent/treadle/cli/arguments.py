@@ -11,7 +11,7 @@ from treadle.setup.settings_files import Trusts
 
 # Each subcommand's "module:function", which is given a parser and the arguments, and its summary.
 COMMANDS = {
-    "demo": ("demo:main", "replay a recorded run of the sample task; needs no key"),
+    "demo": ("demo:main", "watch a scripted story run with real tools; needs no key"),
     "diff": ("undo:diff", "show what the last turn changed in this workspace"),
     "undo": ("undo:undo", "put back what the last turn changed"),
     "redo": ("undo:redo", "make again the changes that undo put back"),

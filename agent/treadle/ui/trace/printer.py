@@ -17,11 +17,11 @@ _CLEAR_LINE = "\r\x1b[K"
 class Trace:
     """Writes each event's lines, under a line that says what the turn is waiting for. `full` cuts no output."""
 
-    def __init__(self, stream: TextIO, *, full: bool = False) -> None:
+    def __init__(self, stream: TextIO, *, full: bool = False, headings: bool = True) -> None:
         self._stream = stream
         self._style = Style.of(stream)
         self._lines: list[str] = []
-        self._narrator = Narrator(self._style, self._lines.extend, headings=True, full=full)
+        self._narrator = Narrator(self._style, self._lines.extend, headings=headings, full=full)
         self._waiting = ""  # the last line of a terminal, which the next write replaces
         self._is_asking = False
 
