@@ -5,6 +5,7 @@ import random
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 
@@ -68,3 +69,52 @@ def test_in_an_apply(treadle, server, chance):
     server.otherwise = lambda request: shell(WORK.partition("; ln")[0]) if len(request["messages"]) == 1 else "Done."
     for _ in range(ROUNDS):
         kill_and_undo(treadle, chance, "bubblewrap", "apply", treadle.task("--draft")["draft"], "--yes")
+
+
+def kill_in_the_second_run(treadle, server, *options):
+    """The agent changes, adds and deletes a test. Returns the workspace before, and with that work."""
+    treadle.write("tests/changed", "one\ntwo\nthree\nfour\n")
+    treadle.write("tests/deleted", "old\n")
+    before = contents(treadle.workspace)
+    server.script(shell("echo five >> tests/changed; echo new > tests/added; rm tests/deleted; touch fix"))
+    (signal := treadle.home / "signal").mkdir()
+    check = f"ls tests/added || {{ touch {signal}/second; sleep 60; }}"
+    arguments = ("--mode", "auto", "--verify", check, "--allow-write", str(signal), *options)
+    with treadle.start("--task", "Go.", *arguments) as process:
+        wait_for((signal / "second").exists, 60)
+        process.kill()
+    return before, {"tests/changed": before["tests/changed"] + b"five\n", "tests/added": b"new\n", "fix": b""}
+
+
+def test_in_a_checks_second_run_the_agents_tests_come_back_and_are_still_the_agents(treadle, server):
+    _, worked = kill_in_the_second_run(treadle, server)
+    result = treadle.task("--continue", "--verify", "grep five tests/changed")
+    assert (result["status"], contents(treadle.workspace)) == ("unverified", worked)
+
+
+def test_in_a_checks_second_run_one_undo_takes_the_whole_turn_back(treadle, server):
+    before, worked = kill_in_the_second_run(treadle, server)
+    treadle.run("undo", "--yes")
+    assert contents(treadle.workspace) == before
+    treadle.run("redo", "--yes")
+    assert contents(treadle.workspace) == worked
+
+
+def test_in_a_checks_second_run_the_users_later_edit_stays(treadle, server):
+    _, worked = kill_in_the_second_run(treadle, server)
+    treadle.write("tests/changed", "mine\n")
+    said = treadle.run("diff").stderr
+    assert contents(treadle.workspace) == worked | {"tests/changed": b"mine\n"}
+    assert Path(said.split()[-1], "tests/changed").read_bytes() == worked["tests/changed"]
+
+
+@pytest.mark.parametrize("resumed", [False, True])
+def test_in_a_checks_second_run_a_draft_keeps_its_tests(treadle, server, resumed):
+    _, worked = kill_in_the_second_run(treadle, server, "--draft")
+    draft = treadle.run("drafts").stdout.split()[0]
+    if resumed:
+        server.script(shell("grep five tests/changed"))
+        treadle.task("--resume", draft)
+        assert "five" in str(server.requests[-1]["messages"][-1])
+    treadle.run("apply", draft, "--yes")
+    assert contents(treadle.workspace) == worked

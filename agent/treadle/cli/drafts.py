@@ -15,6 +15,7 @@ from treadle.core.workspaces import build_workspace
 from treadle.errors import UsageError
 from treadle.ui import drafts
 from treadle.ui.text.escaping import escape_controls
+from treadle_tools.copies import recover_swaps
 from treadle_tools.tasks import cancel_on_signals
 
 
@@ -72,6 +73,7 @@ async def _apply(given: argparse.Namespace, settings: Settings) -> int:
     if task := asyncio.current_task():
         cancel_on_signals(task)
     async with build_workspace(settings, dirs) as workspace:
+        await recover_swaps(workspace)
         choices = (given.patch, given.markers, settings.allow_test_changes)
         return await drafts.Applying(draft, workspace, asking.tell, asking.show_diff, ask, paths, *choices).run()
 

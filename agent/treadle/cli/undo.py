@@ -20,6 +20,7 @@ from treadle.ui.undo import Undoing
 from treadle_tools.checkpoints.effect import some
 from treadle_tools.checkpoints.peek import note_latest
 from treadle_tools.checkpoints.plan import UndoPlan
+from treadle_tools.copies import recover_swaps
 from treadle_tools.text import counted
 from treadle_tools.workspace import Workspace
 
@@ -79,6 +80,7 @@ def _with_session(given: argparse.Namespace, *, idle: bool = False) -> tuple[Wor
 async def _show_diff(given: argparse.Namespace) -> int:
     workspace, session = _with_session(given)
     async with workspace:
+        await recover_swaps(workspace)
         text = await workspace.checkpoints.diff(session, whole=False)
     if text:
         asking.show_diff(text)
@@ -92,6 +94,7 @@ async def _undo(given: argparse.Namespace) -> int:
     unattended = given.yes and not given.patch
     workspace, session = _with_session(given, idle=unattended)
     async with workspace:
+        await recover_swaps(workspace)
         checkpoints = workspace.checkpoints
         plan = await checkpoints.plan_undo(session, paths=given.paths or None)
         if plan is None:

@@ -7,7 +7,7 @@ from treadle.config.state_dirs import StateDirs
 from treadle.result import Result
 from treadle.session import drafts
 from treadle.session.drafts import Draft, DraftInfo
-from treadle_tools.copies import KEEP
+from treadle_tools.copies import KEEP, recover_swaps
 from treadle_tools.workspace import Workspace
 
 
@@ -36,6 +36,7 @@ class Drafting:
         self.draft = draft
         try:
             self.workspace = await draft.copy.open(self.real, publish=True)
+            await recover_swaps(self.workspace)
         except BaseException:
             await self.close()
             raise

@@ -31,6 +31,7 @@ from treadle.session.session import Session
 from treadle.setup.findings import Finding
 from treadle_tools.checkpoints import notices
 from treadle_tools.checkpoints.peek import LatestTurn, note_latest
+from treadle_tools.copies import recover_swaps
 from treadle_tools.grants import Grants
 from treadle_tools.output import ToolError
 from treadle_tools.sandbox.shell import Completed
@@ -98,6 +99,7 @@ class Harness:
         try:
             self.dirs.create()
             note_place(self.dirs)
+            await recover_swaps(self.workspace)
             if (
                 not self.gate.frontend.interactive
             ):  # a run counts for `undo --yes` even if it fails, or works in a draft

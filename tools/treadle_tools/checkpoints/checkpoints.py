@@ -81,7 +81,7 @@ class Checkpoints:
         self._work: set[asyncio.Future[Any]] = set()
         self._baseline: asyncio.Future[None] | None = None
         self._heartbeat: asyncio.Task[None] | None = None
-        self._turn = TurnRef()
+        self.turn = TurnRef()  # that changes are recorded under
         self._tracked = False
         self._step_began = 0  # the last change before the latest step
         self._job: Claim | None = None
@@ -108,7 +108,7 @@ class Checkpoints:
             self._submit(recorder.settle, [])
         else:
             recorder.stop.set()
-        closing = self._submit(recorder.close, self._turn)
+        closing = self._submit(recorder.close, self.turn)
         self._closed = True
         try:
             await finish(closing)
@@ -118,10 +118,10 @@ class Checkpoints:
 
     def begin_turn(self, session: str, turn: int, prompt: str) -> None:
         self.failure = None
-        self._turn = TurnRef(session, turn, prompt[:200])
+        self.turn = TurnRef(session, turn, prompt[:200])
         self._tracked = False
         self._last_command = None
-        peek.note_latest(self._store, peek.LatestTurn(session, self._turn.started))
+        peek.note_latest(self._store, peek.LatestTurn(session, self.turn.started))
         if self._job and self._baseline:  # from here on, a background command's changes are this turn's
             self._tracked = True
             self._job = self._job_claim()
@@ -138,8 +138,8 @@ class Checkpoints:
             return Effect()
         untold = self.take_notes()
         for note in untold:
-            notices.post(self._store, self._turn.session, note)
-        effect = await finish(self._submit(self._recorder.end_turn, self._turn, self._last_command))
+            notices.post(self._store, self.turn.session, note)
+        effect = await finish(self._submit(self._recorder.end_turn, self.turn, self._last_command))
         effect.notes[:0] = untold
         return effect
 
@@ -173,7 +173,7 @@ class Checkpoints:
             if not all(map(recorder.tree.covers, written)):
                 effect.notes.append("Undo doesn't cover files outside the workspace.")
         how: How = "tool" if paths else "approved" if trusted else "command"
-        claim = Claim(self._turn, how, keys, self._grants.values("write"), journal=None if paths else recorder.journal)
+        claim = Claim(self.turn, how, keys, self._grants.values("write"), journal=None if paths else recorder.journal)
         try:
             since = await self._enter(claim)
             self.failure = None
@@ -204,7 +204,7 @@ class Checkpoints:
         """Revert the latest tracked step. False if not all of it can be, or a job's changes may be mixed up in it."""
         if self._job:
             return False
-        return await finish(self._submit(self._recorder.take_back, self._turn, self._step_began, dry_run))
+        return await finish(self._submit(self._recorder.take_back, self.turn, self._step_began, dry_run))
 
     async def protected_paths(self, *, logged: bool = False) -> ProtectedPaths:
         """What a sandbox with or without a write log must enforce. For a command that writes, ask in `track`."""
@@ -332,7 +332,7 @@ class Checkpoints:
     def _job_claim(self) -> Claim:
         recorder = self._recorder
         blind = recorder.commands.has_blind_job()
-        return Claim(self._turn, "job", None, self._grants.values("write"), blind=blind, journal=recorder.journal)
+        return Claim(self.turn, "job", None, self._grants.values("write"), blind=blind, journal=recorder.journal)
 
     def _command_began(self, log: WriteLog) -> None:
         """A step whose commands all have a write log claims only what is in the logs."""

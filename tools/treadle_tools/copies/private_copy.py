@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from treadle_tools.checkpoints.keys import within
-from treadle_tools.copies import KEEP, history, layers, stand_ins, versions
+from treadle_tools.copies import KEEP, history, layers, stand_ins, swapping, versions
 from treadle_tools.copies.base import Base
 from treadle_tools.copies.copying import Copier, is_heavy
 from treadle_tools.copies.versions import FileChange
@@ -144,6 +144,10 @@ class PrivateCopy:
             return path in made or _is_shared(path, heavy)
 
         found = {change.path: change for change in base.changes(self.tree, is_apart)}
+        for path, version in swapping.set_aside(self.folder / "checkpoints").items():
+            found.pop(path, None)
+            if version != base.version(path):
+                found[path] = FileChange(path, base.version(path), version)
         for prefix, _, entries in versions.walk(self.folder / "applied"):
             for path in (prefix + entry.name for entry in entries if not entry.is_dir(follow_symlinks=False)):
                 change = found.get(path) or FileChange(path, base.version(path), base.version(path))

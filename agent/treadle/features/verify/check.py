@@ -1,22 +1,19 @@
 """Runs a check so that nothing of the agent's session, and none of its changes to the tests, can make it pass."""
 
 import asyncio
-import shutil
 import tempfile
 from collections.abc import Sequence
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from treadle.features.verify.check_files import CheckFiles, is_installed
 from treadle.result import Check
-from treadle_tools.copies import merging, versions
+from treadle_tools.copies import versions
+from treadle_tools.copies.swapping import swapped
 from treadle_tools.copies.versions import FOLDER, FileChange
-from treadle_tools.disk.safe_path import open_parent
-from treadle_tools.output import ToolError
 from treadle_tools.sandbox import denials
-from treadle_tools.tasks import finish, finish_in_thread
-from treadle_tools.text import clip, escape_newlines, listed
+from treadle_tools.text import escape_newlines, listed
 from treadle_tools.workspace import Workspace
 
 _NO_TESTS_RAN = 5  # the exit code of pytest and unittest
@@ -121,41 +118,6 @@ class CheckChanges:
     async def _failure(self, changes: Sequence[FileChange]) -> Check | None:
         if not changes:
             return None
-        aside = Path(tempfile.mkdtemp(dir=self.workspace.scratch))
-        changes = await asyncio.to_thread(lambda: [self._from_now(change, aside) for change in changes])
-        back = [FileChange(change.path, change.after, change.before) for change in changes]
-        try:
-            await self._swap(changes)
+        async with swapped(self.workspace, {change.path: change.after for change in changes}):
             check = await run_check(self.command, self.workspace)
-        finally:
-            await finish(asyncio.ensure_future(self._swap(back)))
         return None if check.passed else check
-
-    def _from_now(self, change: FileChange, aside: Path) -> FileChange:
-        """The first run may have changed the file. One that is too large to hold is copied `aside`."""
-        now = versions.read(self.workspace.root, change.path)
-        if now and now.source:
-            versions.write(aside, change.path, now)
-            now = replace(now, source=(aside, change.path))
-        return replace(change, before=now)
-
-    async def _swap(self, changes: Sequence[FileChange]) -> None:
-        """As a merge, so that what the user saves meanwhile is kept."""
-        root = self.workspace.root
-        steps = await finish_in_thread(merging.plan_steps, root, changes)
-        await merging.apply(self.workspace, [step for step in steps if step.result != step.now])
-        await finish_in_thread(_drop_bytecode, root, changes)
-        if stuck := [step for step in steps if step.conflict]:
-            lost = "".join(FileChange(step.path, step.now, step.change.after).diff() for step in stuck)
-            raise ToolError(
-                f"{stuck[0].path} changed while the check ran, so this was not put back:\n{clip(lost, 4000)}"
-            )
-
-
-def _drop_bytecode(root: Path, changes: Sequence[FileChange]) -> None:
-    """Python takes a file of the same size, written in the same second, for the one that it has compiled."""
-    for folder in {
-        str(Path(change.path).with_name("__pycache__")) for change in changes if change.path.endswith(".py")
-    }:
-        with suppress(OSError), open_parent(root, folder) as (parent, name):
-            shutil.rmtree(name, dir_fd=parent)
