@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from support.server import call
+from support.server import call, text
 from treadle import Decision
 from treadle.model.provider import Reply
 from treadle.result import Usage
@@ -49,7 +49,7 @@ def test_agents_that_run_at_once_overshoot_by_one_step_at_most(scripted, limit):
 
     async def dear(request):
         await asyncio.sleep(0.01)
-        return Reply([call("list_files")], "tool_use", step)
+        return Reply([call("list_files")], "tool_use", Usage(100, min(step.output_tokens, request.max_output)))
 
     delegates = [call("delegate", task="Look.") for _ in range(8)]
     for delegate in delegates:
@@ -60,14 +60,30 @@ def test_agents_that_run_at_once_overshoot_by_one_step_at_most(scripted, limit):
     assert result.usage.total_tokens <= limit.get("max_tokens", 10**9) + step.total_tokens
 
 
-def test_requests_overlap_while_the_budget_has_room(scripted):
-    all_there = asyncio.Barrier(3)
+@pytest.mark.parametrize(("limit", "count"), [({}, 16), ({"max_cost": 2}, 8), ({"max_cost": 0.5}, 3)])
+def test_requests_overlap_while_the_budget_has_room(scripted, limit, count):
+    all_there = asyncio.Barrier(count)
 
     async def meet(request):
         await all_there.wait()
         return "Met."
 
-    delegates = [call("delegate", task="Look.") for _ in range(3)]
+    delegates = [call("delegate", task="Look.") for _ in range(count)]
     for delegate in delegates:
         scripted.script(meet, agent=delegate)
-    assert scripted.run(delegates, max_seconds=20).status == "done"
+    assert scripted.run(delegates, max_seconds=20, **limit).status == "done"
+
+
+def test_a_reply_that_its_share_cut_short_is_followed_by_one_of_full_length(scripted):
+    both_there = asyncio.Barrier(2)
+
+    async def cut_short(request):
+        await both_there.wait()
+        return Reply([text("Half")], "max_tokens", Usage(100, 10))
+
+    delegates = [call("delegate", task="Look.") for _ in range(2)]
+    for delegate in delegates:
+        scripted.script(cut_short, agent=delegate)
+    assert scripted.run(delegates, max_cost=2, max_seconds=20).status == "done"
+    alone, first, second, *later = (request.max_output for request in scripted.provider.requests)
+    assert (alone, first, set(later)) == (128_000, 128_000, {128_000}) and 20_000 < second < 25_000

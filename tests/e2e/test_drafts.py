@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import threading
 
 import pytest
 
@@ -109,6 +110,14 @@ def test_the_repl_has_a_live_line_for_each_attempt(treadle, server):
     server.otherwise = lambda request: shell("sleep 60")
     with Terminal(treadle, "--race", "2", "--verify", "true", "--mode", "auto", size=(100, 24)).ready() as terminal:
         terminal.send("Go.", "attempt 1 · claude-opus-5-5 · step 1").wait_for("attempt 2 · claude-opus-5-5 · step 1")
+
+
+def test_a_race_under_a_small_budget_runs_at_once(treadle, server):
+    all_there = threading.Barrier(3, timeout=30)
+    server.otherwise = lambda request: f"Met as number {all_there.wait()}."
+    assert treadle.task("--race", "3", "--max-cost", "2", "--verify", "true")["status"] == "done"
+    *shares, whole = sorted(request["max_tokens"] for request in server.requests)
+    assert whole == 128_000 and len(shares) == 2 and all(15_000 < share < 25_000 for share in shares)
 
 
 def test_the_library_takes_the_same_options(in_process, server):

@@ -3,13 +3,15 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Collection, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from typing import Literal
 
 from treadle.config.settings import DEFAULT_MAX_COST, Settings
 from treadle.result import Usage, add_cost
+
+_SHARE = 0.25  # of what is left, for one reply among several
 
 
 @dataclass(frozen=True)
@@ -55,10 +57,21 @@ class Spent:
 
 @dataclass(eq=False)
 class Reservation:
-    """The most that a request which is under way can come to."""
+    """The most that a request can come to. The budget may lower its `output`, to no less than `least_output`."""
 
-    tokens: int
-    cost: float
+    fixed_tokens: int
+    fixed_cost: float
+    output: int = 0  # tokens
+    least_output: int = 0
+    output_price: float = 0.0  # of one token
+
+    @property
+    def tokens(self) -> int:
+        return self.fixed_tokens + self.output
+
+    @property
+    def cost(self) -> float:
+        return self.fixed_cost + self.output * self.output_price
 
 
 class Budget:
@@ -70,6 +83,7 @@ class Budget:
         self._allowed = dict(self._portion)
         self._clocks: set[asyncio.Timeout] = set()
         self._reserved: set[Reservation] = set()
+        self._unreserved: Reservation | None = None  # the one request that may overshoot
         self._released = asyncio.Event()
 
     def reached(self) -> str | None:
@@ -84,20 +98,20 @@ class Budget:
     async def request(self, reservation: Reservation) -> AsyncIterator[bool]:
         """Count a step and yield True, or yield False if a limit is reached.
 
-        It waits while the requests under way could use up what is left, so only the last one can overshoot.
+        One request at a time runs at full length, and only that one can overshoot. Each of the others gets a share of
+        what is left, as a limit on its output. If that would be too little, it waits.
         """
-        while self._reserved and not self.reached() and not self.has_room():
+        while not self.reached() and not self._admit(reservation):
             self._released.clear()
             await self._released.wait()
-        if self.reached():
-            yield False
-            return
-        self.spent.steps += 1
-        self._reserved.add(reservation)
         try:
-            yield True
+            if allowed := not self.reached():
+                self.spent.steps += 1
+            yield allowed
         finally:
-            self._reserved.remove(reservation)
+            self._reserved.discard(reservation)
+            if self._unreserved is reservation:
+                self._unreserved = None
             self._released.set()
 
     @asynccontextmanager
@@ -128,9 +142,27 @@ class Budget:
 
     def has_room(self) -> bool:
         """Whether tokens and money are left, beyond what the requests under way may use."""
-        tokens = self.spent.usage.total_tokens + sum(held.tokens for held in self._reserved)
-        cost = self.spent.charged + sum(held.cost for held in self._reserved)
-        return bool(tokens < self._allowed["tokens"] and cost < self._allowed["cost"])
+        return min(self._left([*self._reserved, *filter(None, [self._unreserved])])) > 0
+
+    def _left(self, held: Collection[Reservation]) -> tuple[float, float]:
+        """Tokens and dollars, if these requests come to their most."""
+        tokens = self.spent.usage.total_tokens + sum(reservation.tokens for reservation in held)
+        cost = self.spent.charged + sum(reservation.cost for reservation in held)
+        return self._allowed["tokens"] - tokens, self._allowed["cost"] - cost
+
+    def _admit(self, reservation: Reservation) -> bool:
+        tokens, cost = self._left(self._reserved)
+        if not self._unreserved and min(tokens, cost) > 0:
+            self._unreserved = reservation
+            return True
+        tokens -= reservation.fixed_tokens
+        cost -= reservation.fixed_cost
+        affordable = min(tokens, cost / reservation.output_price) if reservation.output_price else tokens
+        if cost < 0 or affordable < reservation.least_output:
+            return False
+        reservation.output = int(min(reservation.output, max(affordable * _SHARE, reservation.least_output)))
+        self._reserved.add(reservation)
+        return True
 
     def _deadline(self) -> float | None:
         if self.spent.waiting_since is not None:

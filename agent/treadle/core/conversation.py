@@ -38,9 +38,9 @@ class Conversation:
         if not self._transcript.system or declarations != self._transcript.tools:
             self._agent.emit(Framed(system_prompt(self._agent), declarations))
 
-    async def ask(self) -> Reply:
+    async def ask(self, max_output: int) -> Reply:
         started = time.monotonic()
-        reply = await self._accepted_reply()
+        reply = await self._accepted_reply(max_output)
         reply = replace(reply, content=self._transcript.with_valid_ids(reply.content) if reply.stop in _KEPT else [])
         self._emit(self._model.replied(reply, started))
         return reply
@@ -95,10 +95,10 @@ class Conversation:
             await hook.after_compaction(agent)
         agent.inbox.deliver_notes()
 
-    async def _accepted_reply(self) -> Reply:
+    async def _accepted_reply(self, max_output: int) -> Reply:
         for repairs in range(MAX_REPAIRS):
             try:
-                return await self._model.reply(self._request(), self._emit)
+                return await self._model.reply(self._request(max_output), self._emit)
             except TooLong as error:
                 if error.window and error.window < self._model.info.window:
                     self._model.info = self._model.info.with_window(error.window)
@@ -108,10 +108,10 @@ class Conversation:
                 if not (repaired := repair(self._transcript, error)):
                     raise
                 self._emit(repaired)
-        return await self._model.reply(self._request(), self._emit)
+        return await self._model.reply(self._request(max_output), self._emit)
 
-    def _request(self) -> Request:
-        return self._transcript.request(self._agent.call_id, self._agent.session)
+    def _request(self, max_output: int | None = None) -> Request:
+        return replace(self._transcript.request(self._agent.call_id, self._agent.session), max_output=max_output)
 
     def _emit(self, event: Event) -> None:
         if isinstance(event, Replied):

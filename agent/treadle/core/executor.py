@@ -10,7 +10,9 @@ from treadle.core.hooks import Continue, Ending, TurnState
 from treadle.events import Notice, StepFinished, StepStarted, Told, TurnStarted
 from treadle.model.provider import ModelError, Reply
 from treadle.result import Usage
+from treadle.session import compaction
 
+MIN_OUTPUT = 8000  # tokens; with room for fewer, a request waits for the others under way
 MAX_UNFINISHED = 4  # replies in a row that are cut off, paused or discarded
 _CUT_OFF = ("cut_off", "window_full")
 
@@ -74,14 +76,15 @@ class Executor:
 
     async def _step(self) -> Ending | None:
         started = self._budget.spent.working
-        async with self._budget.request(self._worst_case()) as allowed:
+        reservation = self._worst_case()
+        async with self._budget.request(reservation) as allowed:
             if not allowed:
                 return None
             self._steps += 1
             await self._catch_up()
             await self._conversation.make_room()
             self._agent.emit(StepStarted(self._steps))
-            reply = await self._conversation.ask()
+            reply = await self._conversation.ask(reservation.output)
         if reply.stop == "finished":
             results = await self._dispatcher.run(reply.calls, reply.malformed, self._conversation.room)
         else:
@@ -104,8 +107,13 @@ class Executor:
     def _worst_case(self) -> Reservation:
         """The next request, if nothing of it is cached and its reply is as long as can be."""
         info = self._agent.model.info
-        usage = Usage(output_tokens=info.max_output, cache_creation_input_tokens=self._agent.transcript.tokens)
-        return Reservation(usage.total_tokens, info.dearest_cost(usage))
+        transcript = self._agent.transcript
+        prompt = Usage(cache_creation_input_tokens=transcript.tokens)
+        cost = info.dearest_cost(prompt)
+        price = (info.dearest_cost(replace(prompt, output_tokens=info.max_output)) - cost) / info.max_output
+        needs_all = self._unfinished or compaction.is_full(transcript, info.window)  # it was cut off, or must summarise
+        least = info.max_output if needs_all else min(info.max_output, MIN_OUTPUT)
+        return Reservation(transcript.tokens, cost, info.max_output, least, price)
 
     async def _catch_up(self) -> None:
         """Tell the model whatever has come up since the last step."""

@@ -151,7 +151,8 @@ class Model:
         return reply
 
     def _choice(self, request: Request) -> ModelChoice:
-        info = replace(self.info, max_output=1) if request.purpose == "keep_warm" else self.info
+        most = 1 if request.purpose == "keep_warm" else request.max_output or self.info.max_output
+        info = replace(self.info, max_output=min(most, self.info.max_output))
         return ModelChoice(self.name, info, info.effort_for("low" if request.purpose == "search" else self.effort))
 
     @staticmethod

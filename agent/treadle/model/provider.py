@@ -27,6 +27,7 @@ class Request:
     purpose: Purpose = "step"
     call_id: str = ""  # of the call that is asking: one that started a sub-agent, or a search
     session: str = ""  # lets the server route a session's requests to one cache
+    max_output: int | None = None  # tokens, where the budget allows fewer than the model does
 
     @property
     def has_images(self) -> bool:
