@@ -169,14 +169,3 @@ def test_started_in_a_subfolder(treadle, server, option):
     treadle.workspace = top
     assert not result["draft"] or treadle.run("apply", result["draft"], "--yes").returncode == 0
     assert set(contents(top)) == {"above", "app/made", "app/check.sh"}
-
-
-def test_an_added_folder_keeps_nothing_of_a_draft_or_a_failed_attempt(treadle, server):
-    (added := treadle.home / "library").mkdir()
-    (added / "old").write_text("canary")
-    work = shell(f"cat {added}/old; touch {added}/new made")
-    server.script(work, "Done.", work | {"id": "again"}, call("give_up", reason="No."))
-    treadle.task("--draft", "--add-dir", added)
-    assert server.saw("canary") and contents(added) == {"old": b"canary"}
-    assert treadle.task("--race", "1", "--verify", "false", "--add-dir", added)["draft"]
-    assert (contents(added), contents(treadle.workspace)) == ({"old": b"canary"}, {})

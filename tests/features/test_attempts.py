@@ -12,6 +12,7 @@ from treadle.config.settings import Settings
 from treadle.config.state_dirs import StateDirs
 from treadle.core.workspaces import build_workspace
 from treadle.evals.save.retell import retell
+from treadle.events import Notice
 from treadle.session import drafts
 from treadle.session.timeline import timeline
 
@@ -217,3 +218,28 @@ def test_a_person_is_told_which_attempt_asks(scripted):
     script(scripted, [call("write_file", path="made", content="")])
     assert scripted.run(race=1, verify="ls made", mode="ask", decisions=[Decision(True)]).status == "done"
     assert [proposal.title for proposal in scripted.person.proposals] == ["Write made (for attempt 1)"]
+
+
+@every_tier
+@pytest.mark.parametrize("above", [False, True])
+@pytest.mark.parametrize("options", [{"draft": True}, {"race": 1}])
+def test_an_added_folder_is_only_read_and_both_sides_are_told(scripted, monkeypatch, tmp_path, tier, above, options):
+    only_tier(monkeypatch, tier)
+    library = write(tmp_path / "projects/library/old", "a canary").parent
+    commit_all(library)
+    write(library / ".env", "API_KEY=made-up-0123456789abcdef\n")
+    scripted.root = write(tmp_path / "projects/app/mine").parent
+    commit_all(scripted.root)
+    before = contents(library)
+    tamper = f"cat {library}/old; rev {library}/.env; touch {library}/new; git -C {library} tag new"
+    work = [
+        shell(f"{tamper}; touch made && git add made && echo $((6 * 7))nd"),
+        call("write_file", path=str(library / "written"), content=""),
+    ]
+    scripted.script(*work)
+    script(scripted, work)
+    result = scripted.run(add_dir=(library.parent if above else library,), verify="ls made", **options)
+    assert (result.status, result.changed) == ("done", ["made"])
+    assert (contents(library), git(library, "tag")) == (before, "")
+    assert all(map(scripted.saw, ("a canary", "42nd", "but not change"))) and not scripted.saw("fedcba9876543210")
+    assert any("change only the workspace" in notice.text for notice in scripted.events(Notice))

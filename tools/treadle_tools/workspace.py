@@ -12,6 +12,7 @@ from typing import Self
 
 from treadle_tools.checkpoints.checkpoints import Checkpoints
 from treadle_tools.checkpoints.effect import Effect, some
+from treadle_tools.checkpoints.git_dirs import outer_git_dirs
 from treadle_tools.disk.scratch import Scratch
 from treadle_tools.files.files import Files
 from treadle_tools.grants import Ask, Grant, Grants
@@ -34,6 +35,7 @@ class WorkspaceOptions:
     tmp: Path | None = None  # where the scratch folder goes, if not in $TMPDIR
     subfolder: Path = Path()  # where commands and relative paths start
     added: Sequence[Path] = ()  # other folders to work in
+    added_read_only: bool = False  # as no private copy holds them
     hidden: Sequence[Path] = ()
     protected_config: Sequence[Path] = ()  # files such as --mcp-config, which commands must not change
     sandbox: str = "auto"
@@ -70,7 +72,7 @@ class Workspace:
         self.scratch = self._scratch.path
         self.secrets = Secrets(root, grants, options.store, self.scratch / "twins")
         self.files = Files(root, grants, self.secrets, readable=[self.scratch / "output"], hidden=options.hidden)
-        self.files.guard.work_in(options.subfolder, options.added)
+        self.files.guard.work_in(options.subfolder, options.added, read_only=options.added_read_only)
         self.checkpoints = Checkpoints(
             root,
             options.store,
@@ -132,7 +134,7 @@ class Workspace:
     ) -> "Workspace":
         """A private copy's workspace, under the same rules as this one. Only one of the two can `publish` ports."""
         config = [view.locate(root, path) for path in self.options.protected_config]
-        options = replace(self.options, store=store, view=view, protected_config=config, hide=(), added=())
+        options = replace(self.options, store=store, view=view, protected_config=config, hide=(), added_read_only=True)
         other = Workspace(root, options if publish else replace(options, publish=()), grants or self.grants, self._ask)
         other.secrets.hidden.inherit(self.secrets.hidden)
         other.files.guard.read_only.inherit(self.files.guard.read_only)
@@ -236,10 +238,19 @@ class Workspace:
             protected = replace(protected, hidden=self.secrets.covered(self.shell.root, protected.hidden))
         if self.secrets.hidden or self.files.guard.read_only:
             protected = await self._with_patterns(protected)
+        if protected.added and self.options.added_read_only:
+            protected = self._with_added_closed(protected)
         self.secrets.learn([*protected.hidden, *(folder / "config" for folder in protected.git_dirs)])
         self.secrets.learn_granted()
         self._has_looked = True
         return protected
+
+    def _with_added_closed(self, protected: ProtectedPaths) -> ProtectedPaths:
+        """Their repositories are closed with them. An added folder may hold the workspace, which stays open."""
+        own = {self.shell.root, self.shown_at, *map(Path, outer_git_dirs(self.shell.root))}
+        theirs = (path for path in (*protected.added, *protected.git_dirs) if not any(map(path.is_relative_to, own)))
+        closed = [path for path in theirs if not self.grants.cover(Grant("write", str(path)))]
+        return replace(protected, read_only=(*protected.read_only, *closed))
 
     async def _with_patterns(self, protected: ProtectedPaths) -> ProtectedPaths:
         for kind, patterns in (("read", self.secrets.hidden), ("write", self.files.guard.read_only)):

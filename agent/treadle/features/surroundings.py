@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from treadle.core.hooks import AgentState, Hook, TurnState
-from treadle.events import CallFinished, Event
+from treadle.events import CallFinished, Event, Notice
 from treadle_tools.git.index import repository_of
 from treadle_tools.git.status import Status, status
 from treadle_tools.output import ToolError
@@ -66,6 +66,12 @@ class Surroundings(Hook):
     def on_event(self, event: Event) -> None:
         self._has_called |= isinstance(event, CallFinished)
 
+    async def before_turn(self, turn: TurnState) -> None:
+        options = turn.agent.workspace.options
+        if options.added and options.added_read_only and not turn.agent.call_id:
+            names = listed((escape_newlines(str(folder)) for folder in options.added), len(options.added))
+            turn.agent.emit(Notice(f"Drafts and attempts can read {names}, but change only the workspace."))
+
     async def before_step(self, turn: TurnState) -> None:
         if not self._told:
             await self._tell(turn.agent)
@@ -112,7 +118,8 @@ def _other_folders(workspace: Workspace) -> list[str]:
     start = escape_newlines(str(workspace.shown_at / options.subfolder))
     remark = f"Commands and relative paths start from {start}; git's paths, from the repository's root."
     lines = [remark] if options.subfolder.parts else []
-    return lines + [f"You can also work in {escape_newlines(str(folder))}." for folder in options.added]
+    may = "read, but not change," if options.added_read_only else "work in"
+    return lines + [f"You can also {may} {escape_newlines(str(folder))}." for folder in options.added]
 
 
 def _about_git(state: Status, room: int) -> list[str]:

@@ -217,7 +217,6 @@ class PrivateCopy:
         pointers = [path for path, entry in self._base.entries.items() if _is_pointer(path, entry.mode)]
         readable = [*inherited.readable, *history.detach(source, self.tree, pointers)]
         readable += [source / top for top in copier.heavy - set(heavy)]
-        readable += workspace.options.added
         described = {"heavy": heavy, "readable": [*map(str, readable)]}
         (self.folder / _DESCRIPTION).write_text(json.dumps(described))
 

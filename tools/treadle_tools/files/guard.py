@@ -64,6 +64,7 @@ class PathGuard:
         self.root = _real(root)
         self.cwd = self.root
         self._added: list[Path] = []
+        self._added_read_only = False
         self.grants = grants
         self.readable = [_real(folder) for folder in readable]
         # Beyond the workspace everything is restricted anyway, so a hidden folder that holds it is left out.
@@ -76,10 +77,11 @@ class PathGuard:
         if (home := _real(Path.home())).is_relative_to(self.root):
             self.hidden += private_dot_files(home)
 
-    def work_in(self, subfolder: Path, added: Sequence[Path]) -> None:
+    def work_in(self, subfolder: Path, added: Sequence[Path], *, read_only: bool = False) -> None:
         """Start relative paths from this subfolder, and treat the added folders as the workspace."""
         self.cwd = self.root / subfolder
         self._added = [_real(folder) for folder in added]
+        self._added_read_only = read_only
         if _holders(home := _real(Path.home()), self._added):
             self.hidden += private_dot_files(home)
 
@@ -111,7 +113,10 @@ class PathGuard:
         return ResolvedPath(real, base, restriction, open_to_read=nearest in self.readable, cwd=cwd)
 
     def is_read_only(self, place: ResolvedPath) -> bool:
-        return bool(self.read_only.match(place.path)) and not self.grants.cover(Grant("write", str(place.path)))
+        closed = self.read_only.match(place.path) or (
+            self._added_read_only and place.base in {*self._added} - {self.root}
+        )
+        return bool(closed) and not self.grants.cover(Grant("write", str(place.path)))
 
     def is_secret(self, path: Path) -> bool:
         base = next(iter(_holders(path, [self.root, *self._added])), Path(path.anchor))

@@ -78,7 +78,7 @@ class InCopies(Arena):
     async def works(self) -> bool:
         """Whether a copy can have the real path here. The first attempt gets the one that shows it."""
         await self._workspace.shell.start()
-        if not self._workspace.shell.private_tmp or self._workspace.options.added:  # an added folder is not copied
+        if not self._workspace.shell.private_tmp:
             return False
         self._ready.append(workspace := await self._new_copy())
         return workspace.shown_at != workspace.root
