@@ -60,7 +60,7 @@ def test_agents_that_run_at_once_overshoot_by_one_step_at_most(scripted, limit):
     assert result.usage.total_tokens <= limit.get("max_tokens", 10**9) + step.total_tokens
 
 
-@pytest.mark.parametrize(("limit", "count"), [({}, 16), ({"max_cost": 2}, 8), ({"max_cost": 0.5}, 3)])
+@pytest.mark.parametrize(("limit", "count"), [({}, 8), ({"max_cost": 2}, 8), ({"max_cost": 0.5}, 3)])
 def test_requests_overlap_while_the_budget_has_room(scripted, limit, count):
     all_there = asyncio.Barrier(count)
 

@@ -16,12 +16,11 @@ LINES = "".join(f"{number}\n" for number in range(1, 21))
 
 
 @pytest.fixture
-def draft(treadle, server):
+def draft(treadle, scripted):
     treadle.write("notes", LINES)
-    server.script(shell("sed -i 's/^2$/two/; s/^19$/nineteen/' notes; echo new > new"))
-    result = treadle.task("--draft")
-    assert (result["changed"], contents(treadle.workspace)) == (["new", "notes"], {"notes": LINES.encode()})
-    return result["draft"]
+    result = scripted.run(shell("sed -i 's/^2$/two/; s/^19$/nineteen/' notes; echo new > new"), draft=True)
+    assert (result.changed, contents(treadle.workspace)) == (["new", "notes"], {"notes": LINES.encode()})
+    return result.draft
 
 
 def notes(treadle):
@@ -63,9 +62,8 @@ def test_it_is_resumed_with_no_flag(treadle, server, draft, by_id):
     assert treadle.run("apply", draft, "--yes").returncode == 0 and contents(treadle.workspace)["new"] == b"newer\n"
 
 
-def test_it_is_checked_again_once_applied(treadle, server):
-    server.script(shell("touch made"))
-    draft = treadle.task("--draft", "--verify", "ls made && ! ls veto")["draft"]
+def test_it_is_checked_again_once_applied(treadle, scripted):
+    draft = scripted.run(shell("touch made"), draft=True, verify="ls made && ! ls veto").draft
     treadle.write("veto", "")
     assert treadle.run("apply", draft, "--yes").returncode == 5 and draft in treadle.run("drafts").stdout
 

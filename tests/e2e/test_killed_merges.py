@@ -5,6 +5,7 @@ import random
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -38,7 +39,8 @@ def kill_and_undo(treadle, chance, tier, *arguments):
             wait_for(lambda: source.stat().st_mtime_ns != stamp, 90)
             time.sleep(chance.uniform(0, 0.02))
         else:
-            time.sleep(chance.uniform(0, 4))
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(chance.uniform(0, 2))
         process.kill()
     time.sleep(0.1)  # for its commands to be ended
     if contents(treadle.workspace) != before:
@@ -76,14 +78,15 @@ def kill_in_the_second_run(treadle, server, *options):
     treadle.write("tests/changed", "one\ntwo\nthree\nfour\n")
     treadle.write("tests/deleted", "old\n")
     before = contents(treadle.workspace)
-    server.script(shell("echo five >> tests/changed; echo new > tests/added; rm tests/deleted; touch fix"))
-    (signal := treadle.home / "signal").mkdir()
-    check = f"ls tests/added || {{ touch {signal}/second; sleep 60; }}"
-    arguments = ("--mode", "auto", "--verify", check, "--allow-write", str(signal), *options)
+    server.script(shell("echo five >> tests/changed; echo new > tests/added; rm tests/deleted"))
+    check = "grep five tests/changed || { touch second.tmp; sleep 30; }"
+    arguments = ("--mode", "auto", "--verify", check, *options)
     with treadle.start("--task", "Go.", *arguments) as process:
-        wait_for((signal / "second").exists, 60)
-        process.kill()
-    return before, {"tests/changed": before["tests/changed"] + b"five\n", "tests/added": b"new\n", "fix": b""}
+        try:
+            wait_for(lambda: any(treadle.workspace.parent.rglob("second.tmp")))
+        finally:
+            process.kill()
+    return before, {"tests/changed": before["tests/changed"] + b"five\n", "tests/added": b"new\n", "second.tmp": b""}
 
 
 def test_in_a_checks_second_run_the_agents_tests_come_back_and_are_still_the_agents(treadle, server):
@@ -105,7 +108,7 @@ def test_in_a_checks_second_run_the_users_later_edit_stays(treadle, server):
     treadle.write("tests/changed", "mine\n")
     said = treadle.run("diff").stderr
     assert contents(treadle.workspace) == worked | {"tests/changed": b"mine\n"}
-    assert Path(said.split()[-1], "tests/changed").read_bytes() == worked["tests/changed"]
+    assert Path(said.strip().rpartition(" is in ")[2], "tests/changed").read_bytes() == worked["tests/changed"]
 
 
 @pytest.mark.parametrize("resumed", [False, True])

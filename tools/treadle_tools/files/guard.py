@@ -113,9 +113,8 @@ class PathGuard:
         return ResolvedPath(real, base, restriction, open_to_read=nearest in self.readable, cwd=cwd)
 
     def is_read_only(self, place: ResolvedPath) -> bool:
-        closed = self.read_only.match(place.path) or (
-            self._added_read_only and place.base in {*self._added} - {self.root}
-        )
+        is_added = place.base != self.root and place.base in self._added
+        closed = self.read_only.match(place.path) or (is_added and self._added_read_only)
         return bool(closed) and not self.grants.cover(Grant("write", str(place.path)))
 
     def is_secret(self, path: Path) -> bool:
