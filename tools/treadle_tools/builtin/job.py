@@ -5,8 +5,7 @@ import time
 from collections.abc import Callable, Iterable
 from typing import Annotated
 
-from pydantic import Field
-
+from treadle_tools.arguments.plain import NUMBER_TOO
 from treadle_tools.context import Context
 from treadle_tools.disk.linear_regex import matcher
 from treadle_tools.output import Output, ToolError
@@ -23,7 +22,7 @@ _POLL_SECONDS = 0.1
 @tool(kind="execute")
 async def job(
     context: Context,
-    id: Annotated[str, Field(coerce_numbers_to_str=True)],
+    id: Annotated[str, NUMBER_TOO],
     until: Annotated[str, "Regex to wait for"] = "",
     timeout: Annotated[float | None, "Seconds, default 60"] = None,
     stop: bool = False,
