@@ -137,12 +137,14 @@ def test_a_link_to_a_document_opens_nothing(machine, tier):
 
 
 @every_tier
-def test_a_job_still_gets_the_twin_after_an_editor_replaces_the_file(machine, tier):
-    write(machine.root / ".env", ENV)
+@pytest.mark.parametrize("is_new", [False, True])
+def test_a_job_gets_the_twin_of_what_an_editor_saves_and_the_real_file_that_it_made(machine, tier, is_new):
+    if not is_new:
+        write(machine.root / ".env", ENV)
 
     async def session():
         async with machine.tools(tier):
-            command = "touch up; while [ ! -e go ]; do sleep 0.02; done; cat .env"
+            command = "touch up; while [ ! -e go ]; do sleep 0.02; done; cat .env; echo mine >a.key; cat a.key"
             job = await machine.workspace.shell.start_job(command, access="write", writing=lambda _: None)
             await until((machine.root / "up").exists)
             write(machine.root / "saved", ENV).rename(machine.root / ".env")
@@ -151,7 +153,31 @@ def test_a_job_still_gets_the_twin_after_an_editor_replaces_the_file(machine, ti
             return job.new_output()
 
     printed = asyncio.run(session())
-    assert "PORT=3000" in printed and KEY not in printed
+    assert "PORT=3000" in printed and KEY not in printed and "mine" in printed
+
+
+@every_tier
+def test_a_login_in_gits_config_is_twinned_and_outlives_gits_own_edits(machine, tier):
+    machine.unattended = True
+    commit(machine, {"a": "1\n"})
+    git(machine, "remote", "add", "origin", url := f"https://me:{KEY}@example.com/a.git")
+    edits = "git config user.name Ann && git remote rename origin up && git config user.name && git remote -v"
+    copy = "git remote set-url up $(git remote get-url up)/b"
+    printed, _ = run(machine, tier, edits, copy, "cat .git/config", "echo Authentication failed; git nothing")
+    assert "Ann\nup\thttps://me:placeholder" in printed and KEY not in printed
+    assert f"--allow-secret '{machine.root}/.git/config'" in printed
+    assert git(machine, "remote", "get-url", "up").decode() == f"{url}\n"
+    assert KEY not in config_as_read(machine, tier)
+    machine.grants.add(Grant("secret", str(machine.root / ".git/config")))
+    assert KEY in config_as_read(machine, tier)
+
+
+def config_as_read(machine, tier):
+    async def session():
+        async with machine.tools(tier):
+            return (await machine.workspace.shell.run("cat .git/config", access="read")).output
+
+    return asyncio.run(session())
 
 
 @every_tier
@@ -169,6 +195,7 @@ def test_tokens_in_gits_config_and_in_any_output_are_redacted(machine):
     git(machine, "remote", "add", "origin", "https://me:correct-horse@example.com/a.git")
     git(machine, "config", "http.extraheader", f"AUTHORIZATION: basic {header}")
     write(machine.root / "notes.md", f"use glpat-{KEY}\n")
+    machine.grants.add(Grant("secret", str(machine.root / ".git/config")))
     _, shown = run(machine, None, f"git config -l; cat notes.md fixture.js; echo {header} | base64 -d")
     assert shown.count(MARKER) == 4 and f"'ghp_{KEY}{KEY}'" in shown
 

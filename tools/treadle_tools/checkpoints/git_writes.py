@@ -4,6 +4,7 @@ import errno
 import os
 import stat
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from treadle_tools.checkpoints import notices
@@ -54,6 +55,8 @@ class GitWrites:
         if name in CONFIGS and write.kind != "remove" and self._is_repository(layout, folder):
             if self._is_lifted(layout, key):
                 return None
+            if self._root / key in self._recorder.secrets.git_configs:  # the command has found its twin
+                write = replace(write, found=os.lstat(self._root / key))
             if write.kind == "move" and source:
                 return self._save_config(layout, write, key, source)
             return self._set_mode(write, key) if write.mode is not None else self._refuse_config(key)
@@ -110,8 +113,11 @@ class GitWrites:
 
     def _save_config(self, layout: Layout, write: Write, key: str, draft: str) -> int:
         """Git renames a draft over its config. What was vetted is written in its place, so no later write counts."""
+        secrets = self._recorder.secrets
         with parent_of(self._root, draft) as (folder, name), open_in(folder, name) as file:
-            text = file.read(config.MAX_CONFIG_BYTES)
+            text = secrets.with_real_lines(file.read(config.MAX_CONFIG_BYTES))
+        if secrets.has_placeholder(os.fsdecode(text)):  # it would take the place of the user's login
+            return self._refuse_config(key)
         known = set(config.read_settings(self._root / key))
         try:
             added = [setting for setting in config.parse_settings(os.fsdecode(text)) if setting not in known]
@@ -130,6 +136,8 @@ class GitWrites:
         with parent_of(self._root, draft) as (folder, name):
             os.unlink(name, dir_fd=folder)
         self._recorder.journal.add(draft, "removed")
+        if self._root / key in secrets.git_configs:
+            secrets.learn([self._root / key])  # which renews the twin, as git may read it again at once
         return 0
 
     def _set_mode(self, write: Write, key: str) -> int:

@@ -191,12 +191,16 @@ class _Run:
                 yield Denial(f"The sandbox keeps commands from port {port} of the user's machine.", grant)
 
     def _secrets(self) -> Iterator[Denial]:
-        secret = [self._policy.real(path) for path, level in self._policy.rules.items() if level == "secret"]
-        twins = [path for path in secret if self._shell.secrets.has_twin(path)]
+        secrets = self._shell.secrets
+        files = [self._policy.real(path) for path, level in self._policy.rules.items() if level == "secret"]
+        if re.search(r"\bgit\b", self._command):
+            files[:0] = secrets.git_configs.intersection(map(self._policy.real, self._policy.twins))
+        twins = [path for path in files if secrets.has_twin(path)]
         if twins and self._failed and _lines_with(_LOGIN, self._output):
-            what = f"If a real secret is needed: in the sandbox, {twins[0].name} holds placeholders."
+            name = os.path.relpath(twins[0], self._shell.root)
+            what = f"If a real secret is needed: in the sandbox, {name} holds placeholders."
             yield Denial(what, Grant("secret", str(twins[0])))
-        elif secret and (self._shell.secrets.has_placeholder(self._output) or STAND_IN.strip() in self._output):
+        elif files and (secrets.has_placeholder(self._output) or STAND_IN.strip() in self._output):
             yield Denial("The sandbox shows placeholders for secrets.", advice="The user has the real values.")
         for name in environment.kept_back(self._shell.passed) if self._failed else ():
             if re.search(rf"\b{re.escape(name)}\b", f"{self._output}\n{self._command}"):

@@ -5,22 +5,21 @@ import re
 import stat
 from pathlib import Path
 
-from treadle_tools.sandbox.policy import TMP, Policy
+from treadle_tools.sandbox.policy import COVER, TMP, Policy
 from treadle_tools.secrets.names import STAND_IN
 
 # An operation and its arguments, named as bubblewrap's options are: ("ro-bind", source, place), ("tmpfs", place).
 Mount = tuple[str, ...]
 
-_COVER = "hidden"  # the file in the scratch folder that stands in for each hidden one
 _BOUND_SOCKET = re.compile(rb" (\d+ /(?!run/|dev/).*)")  # its number, and its path
 
 
 def write_cover(scratch: Path) -> None:
-    (scratch / _COVER).write_text(STAND_IN)
+    (scratch / COVER).write_text(STAND_IN)
 
 
 def cover(policy: Policy) -> Path:
-    return policy.scratch / _COVER
+    return policy.scratch / COVER
 
 
 class Planner:

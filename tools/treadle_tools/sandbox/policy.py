@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import os
 import stat
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -30,6 +30,7 @@ _PEOPLE = ("/home", "/root", "/Users", "/Volumes", "/mnt/c/Users")
 _ROOT_SECRETS = ("/etc/shadow", "/etc/shadow-", "/etc/ssl/private")
 _UNSEARCHED = (".git", "node_modules", ".venv")
 _MAX_LINKS = 200
+COVER = "hidden"  # the file in the scratch folder that stands in for each hidden one
 
 
 @dataclass(frozen=True)
@@ -45,10 +46,15 @@ class Policy:
     # Treadle itself refuses writes to these, as a tier may not: secret files, what the user's rules deny, and names in
     # the private home that the user's has too.
     reserved: tuple[Path, ...] = ()
-    lasting: bool = False  # the command is a job, and may outlast the mounts over secret files
+    # For a job, which may outlast the mounts: what it is to read in place of a file saved since it began, if not that.
+    late_twin: Callable[[Path], Path | None] | None = None
     sources: dict[Path, Path] = field(default_factory=dict)  # where a rule's path really is, if it is somewhere else
     private: dict[Path, Path] = field(default_factory=dict)  # the session's own folder, shown over a rule's path
     links: dict[Path, str] = field(default_factory=dict)  # symbolic links to make again in hidden folders
+
+    @property
+    def lasting(self) -> bool:
+        return self.late_twin is not None
 
     def level(self, path: Path) -> Level:
         """Of the user's own file at this path."""
@@ -146,12 +152,25 @@ class Policies:
         self._latest: dict[bool, tuple[object, Policy]] = {}
 
     async def current(self, protected: ProtectedPaths, *, writes: bool) -> Policy:
-        inputs = (protected, list(self._grants))
+        inputs = (protected, list(self._grants), self._secrets.git_configs)
         if writes not in self._latest or self._latest[writes][0] != inputs:
             # Grants are not resolved again: a command could have put a link where one points.
             readable, writable = ([*map(Path, self._grants.values(kind))] for kind in ("read", "write"))
             self._latest[writes] = inputs, await asyncio.to_thread(self._make, protected, readable, writable, writes)
         return self._latest[writes][1]
+
+    def for_job(self, policy: Policy) -> Policy:
+        return replace(policy, late_twin=self._late_twin)
+
+    def _late_twin(self, path: Path) -> Path | None:
+        if not path.is_relative_to(self._root):
+            return None
+        relative = path.relative_to(self._root)
+        is_searched = set(_UNSEARCHED).isdisjoint(relative.parts)
+        if not is_searched or not self._secrets.is_secret(self._root, str(relative)) or self._secrets.is_granted(path):
+            return None
+        self._secrets.learn([path])
+        return self._secrets.twin(path) or self._scratch / COVER
 
     def for_self_test(self) -> Policy:
         """Needs no look at the workspace, so that the self-test need not wait for one."""
@@ -163,7 +182,10 @@ class Policies:
         rules = self._rules(protected, readable, writable, "write" if writes else "read")
         secret = [path for path, level in rules.items() if level == "secret"]
         keep_from_git(self._scratch, {*secret, *protected.hidden})
-        twins = {self._place(path): twin for path in secret if (twin := self._secrets.twin(path))}
+        logins = [path for path in self._secrets.git_configs if path in protected.read_only]
+        logins = [path for path in logins if _level(rules, path) == "read" and not self._secrets.is_granted(path)]
+        rules |= dict.fromkeys(logins, "read")
+        twins = {self._place(path): twin for path in (*secret, *logins) if (twin := self._secrets.twin(path))}
         twins |= self._home.twins
         sources = dict(self._home.moved)
         if self._shown_at != self._root:
@@ -178,9 +200,9 @@ class Policies:
         rules |= {place: _level(rules, place) for place in private}
 
         needed: dict[Path, Level] = {}
+        apart = {*private, self._shown_at, *self._home.moved, *map(self._place, logins)}  # each has a mount of its own
         for path in sorted(rules):
-            apart = path in private or path == self._shown_at or path in self._home.moved
-            if not needed or apart or rules[path] != _level(needed, path):
+            if not needed or path in apart or rules[path] != _level(needed, path):
                 needed[path] = rules[path]
         pinned = {path for path in map(self._place, protected.git_dirs) if _level(needed, path) == "write"}
         for path in [*pinned, *needed]:

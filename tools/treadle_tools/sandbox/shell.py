@@ -7,7 +7,7 @@ import itertools
 import os
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -355,8 +355,7 @@ class Shell:
             self._check_open()
             spares = None if isinstance(backend, Unconfined) else self._spares[policy.writes]
             if spares:
-                lasting = background and "secret" in policy.rules.values()
-                process = await spares.take(backend, replace(policy, lasting=True) if lasting else policy)
+                process = await spares.take(backend, self._policies.for_job(policy) if background else policy)
             else:
                 process = Process(backend, policy, environment.unconfined())
             try:

@@ -82,6 +82,9 @@ class WriteLog:
     def touched(self) -> bool:
         return bool(self._paths)
 
+    def wrote(self, path: str) -> bool:
+        return path in self._paths
+
     def take_refused(self) -> list[Path]:
         """Those refused since the last call."""
         new = self.refused[self._taken :]

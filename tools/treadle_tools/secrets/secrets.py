@@ -37,6 +37,7 @@ class Secrets:
     def __init__(self, root: Path, grants: Grants, store: Path | None = None, twins: Path | None = None) -> None:
         """`store` lists the files that earlier sessions found untracked. `twins` is a folder to keep those in."""
         self.hidden = PathPatterns()  # the user's own choice of paths that no tool may read
+        self.git_configs: frozenset[Path] = frozenset()  # those that hold a login
         self._grants = grants
         self._untracked = {root.resolve() / name for name in read_untracked(store)} if store else set()
         self._indexes: dict[Path, dict[str, index.IndexEntry]] = {}
@@ -49,6 +50,7 @@ class Secrets:
         self._own: dict[Path, _Stamp] = {}  # as the agent left them
         self._twins_folder = twins
         self._twins: dict[Path, Path] = {}
+        self._real_lines: dict[str, str] = {}  # of git's configs, by what stands in their twins
         self._lock = threading.RLock()
 
     def is_secret(self, root: Path, relative: str) -> bool:
@@ -87,7 +89,9 @@ class Secrets:
             for path in files:
                 if self._learnt.get(path, False) != (stamp := _stamp(path)):
                     self._learnt[path] = stamp
-                    self._redactor.add(path, self._find(path, _text(path)))
+                    self._redactor.add(path, found := self._find(path, _text(path)))
+                    if found and _is_git_config(path):
+                        self.git_configs |= {path}
                     if path in self._twins:
                         self.twin(path)
 
@@ -115,11 +119,22 @@ class Secrets:
                 twin.write_bytes(content)  # in place, as a running job may have it mounted
                 twin.chmod(os.stat(path).st_mode & 0o777 | 0o600)
             self._redactor.shared.update(self._placeholders.telling)
+            if path in self.git_configs:
+                self._real_lines.update(zip(os.fsdecode(content).split("\n"), text.split("\n"), strict=False))
             return twin
 
     def has_twin(self, path: Path) -> bool:
         """Whether commands have been shown placeholders in place of what this file holds."""
         return path in self._twins and _text(self._twins[path]) != _text(path)
+
+    def is_granted(self, path: Path) -> bool:
+        """Whether commands may read the real file."""
+        shown = map(Path, filter(os.path.isabs, [*self._grants.values("read"), *self._grants.values("secret")]))
+        return any(map(path.is_relative_to, shown))
+
+    def with_real_lines(self, draft: bytes) -> bytes:
+        """A command's edit of the twin of a git config, with the real line for each one that it has left as it was."""
+        return os.fsencode("\n".join(self._real_lines.get(line, line) for line in os.fsdecode(draft).split("\n")))
 
     def has_placeholder(self, text: str) -> bool:
         return any(placeholder in text for placeholder in self._placeholders.telling)
@@ -171,7 +186,7 @@ class Secrets:
 
     def _find(self, path: Path, text: str) -> list[Found]:
         name = self._linked.get(path, path.name)
-        if name == "config" and os.path.exists(path.parent / "HEAD"):
+        if _is_git_config(path):
             return list(values.in_git_config(text))
         found = values.in_settings(text, strict=names.holds_only_secrets(name))
         return [one for one in found if one.sure or not names.is_code(name)]
@@ -220,6 +235,10 @@ class Secrets:
         if top not in self._indexes:
             self._indexes[top] = index.staged(top, names.is_judged)
         return self._indexes[top].get(str(path.relative_to(top)))
+
+
+def _is_git_config(path: Path) -> bool:
+    return path.name == "config" and os.path.exists(path.parent / "HEAD")
 
 
 def _stamp(path: Path) -> _Stamp:

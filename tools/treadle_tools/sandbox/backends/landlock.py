@@ -60,7 +60,7 @@ class Landlock(Backend):
             network = (self._listeners, self._admitted) if policy.writes else (set(), set())
             log = WriteLog(policy)
             broker = Broker(policy, tmpdir, *network).handle
-            handle = write_calls.logging_to(log, then=read_calls.serving_twins(policy, broker) if reads else broker)
+            handle = write_calls.logging_to(log, then=read_calls.serving_twins(log, broker) if reads else broker)
             return replace(self._run(request, stdin, output, handle), writes=log)
 
         return with_tmpdir(policy, launch)

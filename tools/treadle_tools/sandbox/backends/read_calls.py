@@ -1,11 +1,13 @@
 """Answers a command that opens a secret file with its twin, where no mount covers the file.
 
-That is always so without namespaces, and with them once an editor has replaced the file under a running job. It stops
+That is always so without namespaces, and with them once the file is made or replaced under a running job. It stops
 accidents and plain attempts: a thread that changed the path after Treadle had read it would get by.
 """
 
 import errno
 import os
+import stat
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,21 +19,24 @@ from treadle_tools.sandbox.policy import Policy
 from treadle_tools.sandbox.writes import WriteLog
 
 _OPENS = {"open": 0, "openat": 1}  # with the position of the path. The flags come next
+_CLOCK_SLACK_NS = 2 * 10**9  # some disks keep coarse times
 
 
 def needed(policy: Policy) -> bool:
-    return bool(policy.twins) or "secret" in policy.rules.values()
+    return policy.lasting or bool(policy.twins) or "secret" in policy.rules.values()
 
 
 def for_job(policy: Policy, log: WriteLog) -> Handler:
     """For a tier with mounts, whose own set-up must see the real files."""
     if not policy.lasting:
         return proceed
-    serve = serving_twins(policy, proceed)
+    serve = serving_twins(log, proceed)
     return lambda call: serve(call) if log.recording else proceed(call)
 
 
-def serving_twins(policy: Policy, then: Handler) -> Handler:
+def serving_twins(log: WriteLog, then: Handler) -> Handler:
+    policy = log.policy
+    began = time.time_ns() - _CLOCK_SLACK_NS
     opens = {number: name for name, number in seccomp.numbers().items() if name in _OPENS}
     secret = {path for path, level in policy.rules.items() if level == "secret"} | policy.twins.keys()
     by_path = {str(path): str(policy.twins.get(path, mounts.cover(policy))) for path in secret}
@@ -54,6 +59,9 @@ def serving_twins(policy: Policy, then: Handler) -> Handler:
         if path.startswith(folders) and policy.level(Path(path)) == "secret":
             return call.answer(errno.EACCES)
         twin = by_path.get(path) or by_inode.get((status.st_dev, status.st_ino, status.st_mtime_ns))
+        if not twin and policy.late_twin and status.st_ctime_ns > began and stat.S_ISREG(status.st_mode):
+            late = None if log.wrote(path) else policy.late_twin(policy.real(Path(path)))
+            twin = str(late) if late else None
         if not twin or flags & (os.O_PATH | os.O_DIRECTORY) or f"{path}/" in folders:
             return call.answer(proceed=True)
         if flags & seccomp.WRITING_FLAGS:
