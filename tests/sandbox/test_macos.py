@@ -4,6 +4,7 @@ import asyncio
 import os
 import socket
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -100,3 +101,27 @@ def test_the_profile_closes_other_processes_after_it_allows_and_names_what_it_re
     assert sorted(order, key=text.index) == order
     assert "file-read*" not in text  # it would lose to each rule that denies file-read-data
     assert text.count("(deny file-read-metadata") == 1 and paths[-1] == settings
+
+
+AS_IF_ON_A_MAC = """
+import asyncio, os, socket, sys, sysconfig
+
+def no_proc(event, arguments):
+    if event in ("open", "os.listdir", "os.scandir") and str(arguments[0]).startswith("/proc"):
+        raise FileNotFoundError(2, "No such file or directory")
+
+sysconfig.get_config_vars()
+sys.platform, sys.modules["inotify_simple"] = "darwin", None
+sys.addaudithook(no_proc)
+del os.O_PATH, os.getxattr, os.listxattr, os.setxattr, socket.SO_PASSCRED
+import treadle.wiring
+from treadle.cli import self_test
+asyncio.run(self_test.run("none"))
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it takes away what only Linux has")
+def test_work_and_undo_need_no_proc_inotify_or_write_log(machine):
+    done = subprocess.run([sys.executable, "-c", AS_IF_ON_A_MAC], env=machine.env, capture_output=True, text=True)
+    assert done.stdout.count("works\n") == 7, done.stdout + done.stderr
+    assert "stopped, or reverted" in done.stdout

@@ -117,8 +117,8 @@ async def _rows(workspace: Workspace, canaries: list[Check]) -> AsyncIterator[Ro
     shell = workspace.shell
     try:
         await shell.start()
-        tier = f"{shell.name}, {'with' if shell.private_tmp else 'no'} namespaces"
-        yield Row("start a sandbox", shell.confined, f"{tier}, {'with a' if shell.logs_writes else 'no'} write log")
+        has = f"mounts: {'yes' if shell.private_tmp else 'no'}, write log: {'yes' if shell.logs_writes else 'no'}"
+        yield Row("start a sandbox", shell.confined, f"{shell.name} ({has})")
         for name, reason in shell.failures.items():
             yield Row(f"pass over {name}", True, reason)
         workspace.checkpoints.begin_turn("self-test", 1, "Try the sandbox")
