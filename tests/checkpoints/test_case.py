@@ -45,3 +45,18 @@ def test_a_name_that_changed_only_in_case_comes_back(tmp_path, disk, tier):
             assert listing(disk) == after
 
     asyncio.run(session())
+
+
+def test_another_spelling_gets_a_file_tool_past_no_guard(tmp_path, disk):
+    machine = Machine(tmp_path)
+    machine.root = disk
+    sh(disk, "git init -q .; mkdir privé; echo canary > privé/notes; echo plain > README")
+
+    async def session():
+        async with machine.tools("none", hide=["/privé"]):
+            guard = machine.workspace.files.guard
+            return [guard.locate(name) for name in (".GIT/Config", "PRIVÉ/notes", "readme", "New/File")]
+
+    places = asyncio.run(session())
+    assert [place.relative for place in places] == [".git/config", "privé/notes", "README", "New/File"]
+    assert places[1].restriction and not places[2].restriction

@@ -169,4 +169,6 @@ def _about_twins(names: list[str], workspace: Workspace) -> str:
     shown = listed(_first(map(escape_newlines, names), _TWINS_BYTES) or _lines(names[:1]), len(names))
     if workspace.options.sandbox == "none":
         return f"Secret files, whose secrets are hidden from you: {shown}."
+    if sys.platform == "darwin":  # Seatbelt can't show one file in place of another
+        return f"Secret files, which commands can't open: {shown}."
     return f"Secret files, of which commands see a twin with placeholders for the secrets: {shown}."

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import BinaryIO, Literal
 
 from treadle_tools.disk import safe_path
+from treadle_tools.disk.spelling import as_listed
 from treadle_tools.grants import Ask, Grant, Grants, Proposal
 from treadle_tools.output import ToolError
 from treadle_tools.secrets.names import private_dot_files
@@ -95,6 +96,7 @@ class PathGuard:
             if view := self.view:  # twice, as a link among the dependencies may lead back to the source
                 named = view.locate(self.root, Path(os.path.normpath(named)))
                 real = _real(view.locate(self.root, _real(named)))
+            real = as_listed(real, _holders(real, [self.root, *self._added, Path("/")])[0])
         except (ValueError, OSError):
             raise ToolError("That is not a valid path. Give one relative to the workspace, like src/app.py.") from None
         if self.tmp and real.is_relative_to(self.tmp):
