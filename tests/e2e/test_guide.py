@@ -70,6 +70,9 @@ def test_leaving_it_alone(treadle, server, answer):
     id = sh(treadle, drafts).split()[0]
     assert "+right" in sh(treadle, diff_draft.replace("ID", id))
     with in_terminal(treadle, apply.replace("ID", id)) as terminal:
+        terminal.wait_for("Apply this?").process.terminate()
+        assert terminal.exit_code() == 130 and answer.read_text() == "wrong\n"
+    with in_terminal(treadle, apply.replace("ID", id)) as terminal:
         terminal.wait_for("Apply this?")
         terminal.type("y\r")
         assert terminal.exit_code() == 0

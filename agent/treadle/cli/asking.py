@@ -28,8 +28,9 @@ async def ask(question: Question) -> str | None:
 def read_answer(prompt: str) -> str:
     print(prompt, end="", file=sys.stderr, flush=True)
     # The loop's own handler would only cancel the task, and the read would go on.
-    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    usual = {number: signal.signal(number, signal.default_int_handler) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         return sys.stdin.readline()
     finally:
-        signal.signal(signal.SIGINT, usual)
+        for number, handler in usual.items():
+            signal.signal(number, handler)
