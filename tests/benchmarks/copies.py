@@ -1,7 +1,7 @@
 """What a private copy costs, beside `cp -a` and `git worktree add`: python tests/benchmarks/copies.py [FILES…]
 
 Source files average 4 KB, twenty to a folder, and are committed. `node_modules` holds 20,000 more. A copy's time runs
-until its first command has ended. Each figure is the median of three interleaved runs, with a warm page cache.
+until its first command has ended. Up to 10,000 files, each figure is the median of three interleaved runs.
 """
 
 import asyncio
@@ -53,19 +53,17 @@ async def measure(folder, files):
     options = WorkspaceOptions(folder / "store", folder / "cache", hidden=[folder / "copies"])
     async with Workspace(root, options, Grants(), None) as real:
         await real.shell.run("true")
-        for round in range(3):
-            start = clocks()
-            copy = await PrivateCopy.make(real, folder / "copies")
-            rows.setdefault("private copy, the files alone", []).append(since(start, copy.folder))
-            await copy.delete()
+        for round in range(3 if files <= 10_000 else 1):
             start = clocks()
             copy = await PrivateCopy.make(real, folder / "copies")
             async with await copy.open(real) as workspace:
                 await workspace.shell.run("true")
-                rows.setdefault("private copy", []).append(since(start, copy.folder))
+                rows.setdefault("private copy", []).append(ready := since(start, copy.folder))
+                start = clocks()
                 async with workspace.checkpoints.track():
                     pass
-                rows.setdefault("private copy, with its undo", []).append(since(start, copy.folder))
+                wall, cpu, disk = since(start, copy.folder)
+                rows.setdefault("then its first checkpoint", []).append((wall, cpu, disk - ready[2]))
             await copy.delete()
             for name, command in {
                 "cp -a": ("cp", "-a", "."),

@@ -1,5 +1,7 @@
 """What an agent finds in a private copy, and what it can't reach from one."""
 
+import os
+
 import pytest
 
 from support.projects import commit_all, contents, git, node_project, only_tier, python_project
@@ -120,3 +122,17 @@ def test_sharing_a_large_folder_shows_nothing_hidden(scripted, monkeypatch, tier
         "canary-7d1e"
     )
     assert sum(path.lstat().st_size for path in StateDirs(scripted.root).copies.rglob("*")) < 10 << 20
+
+
+@pytest.mark.parametrize("umask", [0o022, 0o077])
+def test_modes_are_copied_whatever_the_umask(scripted, umask):
+    modes = {"shared": 0o666, "plain": 0o644, "program": 0o755, "fixed": 0o400}
+    for name, mode in modes.items():
+        write(scripted.root / name, name).chmod(mode)
+    usual = os.umask(umask)
+    try:
+        draft = drafts.load(StateDirs(scripted.root), scripted.run(draft=True).draft)
+    finally:
+        os.umask(usual)
+    assert {path.name: path.stat().st_mode & 0o777 for path in draft.copy.tree.iterdir()} == modes
+    assert not draft.copy.changes()

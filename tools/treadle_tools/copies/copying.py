@@ -66,6 +66,7 @@ class Copier:
         self._entries: dict[str, Entry] = {}
         self._rules = {"": Ignores.above(source, source) or Ignores()}  # what each folder inherits
         self._bytes = 0
+        self._umask = ~tree.stat().st_mode & 0o777  # read off the new folder, as asking for it would change it
 
     def run(self, stop_if_abandoned: Callable[[], None]) -> Base:
         with (self._folder / PACK).open("wb", buffering=1 << 20) as pack:
@@ -117,7 +118,7 @@ class Copier:
                     "A large folder that git ignores is shared, and doesn't count."
                 )
             entry = Entry(status.st_mode & ~0o7000, status.st_size, status.st_mtime_ns)
-            writing = os.open(name, _CREATE, 0o600, dir_fd=target)
+            writing = os.open(name, _CREATE, entry.mode & 0o777, dir_fd=target)
             try:
                 if status.st_size > versions.MAX_HELD:
                     _copy_large(reading, writing)
@@ -127,7 +128,8 @@ class Copier:
                     pack.write(content)
                     while content:
                         content = content[os.write(writing, content) :]
-                os.fchmod(writing, entry.mode)
+                if entry.mode & self._umask:  # seldom, which saves a tenth of the time
+                    os.fchmod(writing, entry.mode)
                 os.utime(writing, ns=(status.st_atime_ns, status.st_mtime_ns))  # or make would build it all again
             finally:
                 os.close(writing)
