@@ -244,3 +244,9 @@ def test_an_added_folder_is_only_read_and_both_sides_are_told(scripted, monkeypa
     assert (contents(library), git(library, "tag")) == (before, "")
     assert all(map(scripted.saw, ("a canary", "42nd", "but not change"))) and not scripted.saw("fedcba9876543210")
     assert any("change only the workspace" in notice.text for notice in scripted.events(Notice))
+
+
+def test_a_failed_command_in_a_copy_is_not_told_that_its_own_files_are_hidden(scripted):
+    write(scripted.root / "src/mine.py")
+    scripted.run(shell("cat src/mine.py; false"), draft=True)
+    assert scripted.saw("exit 1") and not scripted.saw("sandbox hides")

@@ -133,7 +133,7 @@ class _Run:
 
     def _way_to_write(self, path: Path) -> tuple[Grant | None, str]:
         nearest = next(above for above in (path, *path.parents) if os.path.lexists(above))
-        if self._policy.level(path) == "secret":
+        if self._policy.level(self._as_shown(path)) == "secret":
             return None, "It is a secret file: change it with edit_file, which asks the user."
         if path.is_relative_to(TMP) and nearest == TMP:
             return None, "Use $TMPDIR, which is the file tools' /tmp."
@@ -163,6 +163,7 @@ class _Run:
                 yield from self._hiding(path)
 
     def _hiding(self, path: Path) -> Iterator[Denial]:
+        path = self._as_shown(path)
         level = self._policy.level(path)
         what = f"The sandbox hides {escape_newlines(str(path))}."
         if level == "secret" and re.search(_REFUSED, self._output.lower()):
@@ -235,6 +236,11 @@ class _Run:
         if path.is_relative_to(self._private_home):
             return Path.home().resolve() / path.relative_to(self._private_home)
         return self._policy.real(path)
+
+    def _as_shown(self, path: Path) -> Path:
+        """The policy has a private copy's files at the workspace's path."""
+        root = self._shell.root
+        return self._policy.root / path.relative_to(root) if path.is_relative_to(root) else path
 
     def _has_copy(self, path: Path) -> bool:
         home = Path.home().resolve()
