@@ -227,7 +227,7 @@ class Workspace:
             overlays=overlays,
         )
         shell.subfolder = options.subfolder
-        shell.observer = self.checkpoints.monitor if self._protect else None
+        shell.observer = lambda: self.checkpoints.monitor if self._protect else None
         return shell
 
     async def _protected_paths(self) -> ProtectedPaths:

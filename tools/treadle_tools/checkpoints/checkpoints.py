@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -65,14 +66,12 @@ class Checkpoints:
         `protected_config` is files such as --mcp-config, which commands must not change. `progress` hears of a slow
         first snapshot, and "" when it is over.
         """
-        self._recorder = Recorder(root.resolve(), store.absolute(), secrets, skip, max_bytes, protected_config)
-        self.monitor = WriteMonitor(self._recorder, grants, self._command_began, self._command_ended)
-        self._cwd = root.resolve() / subfolder
-        self._history = UndoHistory(self._recorder, self.name)
+        self._root = root.resolve()
+        self._cwd = self._root / subfolder
+        self._added = [folder.resolve() for folder in added]
+        self._for_recorder = (self._root, store.absolute(), secrets, skip, max_bytes, protected_config)
         self._looked_at: set[str] = set()  # write grants
         self._awaiting_command: list[Claim] = []
-        for folder in added:
-            self._recorder.tree.add_folder(folder.resolve())
         self._store = store
         self._grants = grants
         self._progress = progress
@@ -90,6 +89,22 @@ class Checkpoints:
         self._basis: object = None  # what that was worked out from
         self._closed = False
         self.failure: str | None = None  # why this turn's latest write was stopped, if it was
+
+    # These three are made on first use, on the loop's thread, so that their modules load after the first request.
+    @cached_property
+    def _recorder(self) -> Recorder:
+        recorder = Recorder(*self._for_recorder)
+        for folder in self._added:
+            recorder.tree.add_folder(folder)
+        return recorder
+
+    @cached_property
+    def monitor(self) -> WriteMonitor:
+        return WriteMonitor(self._recorder, self._grants, self._command_began, self._command_ended)
+
+    @cached_property
+    def _history(self) -> UndoHistory:
+        return UndoHistory(self._recorder, self.name)
 
     def start(self) -> None:
         """Begin the first snapshot in the background. If it fails, the first write tries again and says why."""
@@ -129,7 +144,7 @@ class Checkpoints:
 
     def name(self, key: str) -> str:
         """A path of the workspace as the user and the model know it: from the folder that Treadle started in."""
-        root = self._recorder.root
+        root = self._root
         return key if self._cwd == root and key[0] != "/" else os.path.relpath(root / key, self._cwd)
 
     async def end_turn(self) -> Effect:

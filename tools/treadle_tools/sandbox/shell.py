@@ -77,7 +77,7 @@ class Shell:
         self.failures: dict[str, str] = {}  # why each better back end was passed over
         self.jobs: dict[str, Job] = {}
         self.proxy = Proxy(grants, ask)
-        self.observer: WriteObserver | None = None  # follows each command that can write
+        self.observer: Callable[[], WriteObserver | None] = lambda: None  # what follows each command that can write
         self.declined: set[Grant] = set()  # what the user would not grant after a denial, and is not asked again
         self.subfolder = Path()  # of the root: where commands start
         self.root = root
@@ -359,7 +359,7 @@ class Shell:
             else:
                 process = Process(backend, policy, environment.unconfined())
             try:
-                observer = self.observer if policy.writes or not spares else None
+                observer = self.observer() if policy.writes or not spares else None
                 await process.begin(
                     script.in_folder(self.subfolder, command), capture, background=background, observer=observer
                 )
