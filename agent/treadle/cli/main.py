@@ -14,6 +14,8 @@ _NEAR = 0.7  # how like a subcommand's name a word must be to count as a slip
 
 def main(argv: list[str]) -> int:
     try:
+        if argv and argv[0] in COMMANDS:  # with no need to load the settings, for their options
+            return _subcommand(argv[0], argv[1:])
         given = main_parser().parse_args(argv)
         if not given.command:
             return _agent(given, [])

@@ -5,10 +5,10 @@ import time
 from pathlib import Path
 
 from treadle.cli.arguments import Parser
-from treadle.config.layers import checked
 from treadle.config.roots import find_workspace
 from treadle.config.settings import LATEST
 from treadle.config.state_dirs import StateDirs
+from treadle.errors import UsageError
 from treadle.session import index
 from treadle.ui.text.escaping import escape_controls
 
@@ -17,7 +17,8 @@ def list_sessions(parser: Parser, argv: list[str]) -> int:
     parser.add_workspace()
     parser.add_argument("-n", "--limit", type=int, default=20, metavar="N", help="how many (default: 20)")
     given = parser.parse_args(argv)
-    checked({"limit": given.limit})
+    if given.limit < 1:
+        raise UsageError(f"--limit must be above zero, not {given.limit}")
     entries = index.recent(_dirs(given.workspace), given.limit)
     for entry in entries:
         updated = time.strftime("%Y-%m-%d %H:%M", time.localtime(entry.updated))

@@ -83,7 +83,7 @@ class Settings:
     prices: dict[str, dict[str, float]] = field(default_factory=dict)  # from config files alone
     setup: Setup | None = None  # the hooks, rules and servers of the settings files, as far as they are trusted
     editor_servers: dict[str, Any] = field(default_factory=dict)  # MCP servers from an editor, each a `Server`
-    kept_grants: tuple[Grant, ...] = ()  # what the user has kept for this project
+    kept_grants: "tuple[Grant, ...]" = ()  # what the user has kept for this project; quoted, so Grant loads later
 
     @property
     def cwd(self) -> Path:

@@ -3,7 +3,7 @@
 `recorder` drives the saving, before and after each step:
     tree, watch    which folders may have changed; `rebuildable` names those not worth saving
     snapshot       compares them with the `store`, which `prune` keeps small and `peek` reads from outside
-    changes        logs each difference, under the turn that `claims` it
+    changes        logs each difference, under the turn (a `turn_ref`) that `claims` it
     effect         puts a step's changes into words
 
 On Linux, the kernel says who wrote:

@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from treadle_tools.checkpoints.claims import TurnRef
 from treadle_tools.checkpoints.state import How, State, pack, unpack
 from treadle_tools.checkpoints.store import Store
+from treadle_tools.checkpoints.turn_ref import TurnRef
 
 
 class LogEntry(NamedTuple):

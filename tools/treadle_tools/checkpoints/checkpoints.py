@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from treadle_tools.checkpoints import notices, peek
-from treadle_tools.checkpoints.claims import HEARTBEAT_SECONDS, Claim, TurnRef, after_step
+from treadle_tools.checkpoints.claims import HEARTBEAT_SECONDS, Claim, after_step
 from treadle_tools.checkpoints.effect import Effect
 from treadle_tools.checkpoints.hunks import Piece
 from treadle_tools.checkpoints.keys import key_of, lineage, within
@@ -25,6 +25,7 @@ from treadle_tools.checkpoints.recorder import Recorder
 from treadle_tools.checkpoints.recovery import Recovery
 from treadle_tools.checkpoints.rules import protected_paths_for
 from treadle_tools.checkpoints.state import How
+from treadle_tools.checkpoints.turn_ref import TurnRef
 from treadle_tools.checkpoints.undo import UndoHistory
 from treadle_tools.git.index import repository_of
 from treadle_tools.grants import Grant, Grants

@@ -8,29 +8,16 @@ import json
 import os
 import shutil
 import threading
-import time
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 from treadle_tools.checkpoints.journal import Journal
 from treadle_tools.checkpoints.state import How
+from treadle_tools.checkpoints.turn_ref import TurnRef
 
 HEARTBEAT_SECONDS = 0.05
 _GRACE_NS = 150_000_000  # how long after its last heartbeat a killed process may still have been at work
-
-
-@dataclass(frozen=True)
-class TurnRef:
-    session: str = ""
-    number: int = 0
-    prompt: str = ""
-    kind: Literal["turn", "undo", "redo"] = "turn"
-    key: str = field(default_factory=lambda: os.urandom(12).hex())
-    started: int = field(default_factory=time.time_ns)
-    part_of: int | None = None  # for an undo or redo that takes back only some of an entry, or has so far
-    finished: bool = True
 
 
 @dataclass(eq=False)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from treadle_tools.checkpoints import notices
 from treadle_tools.checkpoints.changes import Change, ChangeLog, net
-from treadle_tools.checkpoints.claims import Claim, Claims, TurnRef, after_step
+from treadle_tools.checkpoints.claims import Claim, Claims, after_step
 from treadle_tools.checkpoints.commands import Commands
 from treadle_tools.checkpoints.effect import Effect, significant
 from treadle_tools.checkpoints.git_guard import GitGuard, refused_configs
@@ -28,6 +28,7 @@ from treadle_tools.checkpoints.snapshot import Snapshot, Trace, Update
 from treadle_tools.checkpoints.state import LOCKED, REBUILDABLE, State, is_dir, is_file, is_unsaved
 from treadle_tools.checkpoints.store import Store, explain_failure, is_disk_full
 from treadle_tools.checkpoints.tree import FileTree, Pending
+from treadle_tools.checkpoints.turn_ref import TurnRef
 from treadle_tools.output import ToolError
 from treadle_tools.secrets.secrets import Secrets
 from treadle_tools.secrets.untracked import Untracked

@@ -10,7 +10,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 
 from treadle_tools.checkpoints.changes import Change, ChangeLog
-from treadle_tools.checkpoints.claims import Claim, TurnRef, claimant
+from treadle_tools.checkpoints.claims import Claim, claimant
 from treadle_tools.checkpoints.git_dirs import git_dir_around
 from treadle_tools.checkpoints.journal import Version
 from treadle_tools.checkpoints.keys import ROOT, join, lineage, parent_of, parents_first, split, within
@@ -34,6 +34,7 @@ from treadle_tools.checkpoints.state import (
 )
 from treadle_tools.checkpoints.store import CHUNK_BYTES, Store
 from treadle_tools.checkpoints.tree import MAX_FILE_BYTES, FileTree, Pending, Stopped
+from treadle_tools.checkpoints.turn_ref import TurnRef
 
 LINK_OVER_BYTES = 16 * 2**20  # smaller git objects are copied, which also survives an overwrite in place
 MAX_SAVING_SECONDS = 60  # for the workspace as found; what a step changes is saved however long that takes

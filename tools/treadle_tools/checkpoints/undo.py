@@ -9,7 +9,6 @@ from pathlib import Path
 
 from treadle_tools.checkpoints import hunks, notices, recovery
 from treadle_tools.checkpoints.changes import Change, LogEntry, net
-from treadle_tools.checkpoints.claims import TurnRef
 from treadle_tools.checkpoints.diffs import Differ
 from treadle_tools.checkpoints.effect import Effect, significant
 from treadle_tools.checkpoints.keys import join, within
@@ -18,6 +17,7 @@ from treadle_tools.checkpoints.recorder import Recorder
 from treadle_tools.checkpoints.restore import copy_out
 from treadle_tools.checkpoints.snapshot import Snapshot
 from treadle_tools.checkpoints.state import State, is_dir, is_file, is_link, is_rebuildable
+from treadle_tools.checkpoints.turn_ref import TurnRef
 from treadle_tools.output import ToolError
 from treadle_tools.text import escape_newlines
 

@@ -14,7 +14,7 @@ from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from treadle_tools.checkpoints.claims import TurnRef
+from treadle_tools.checkpoints.turn_ref import TurnRef
 from treadle_tools.copies import SWAPS, merging, versions
 from treadle_tools.copies.versions import FileChange, Version
 from treadle_tools.disk.safe_path import open_parent
