@@ -46,4 +46,4 @@ def test_the_wheel_works_in_a_folder_with_modules_of_the_same_names(treadle, ser
 def test_quick_commands_never_load_the_sdk(treadle, name):
     treadle.env["PYTHONPROFILEIMPORTTIME"] = "1"
     imports = treadle.run(name).stderr
-    assert "treadle.config.layers" in imports and "anthropic" not in imports
+    assert "treadle.cli.main" in imports and "anthropic" not in imports
