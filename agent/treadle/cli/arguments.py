@@ -1,6 +1,7 @@
 """The command line's grammar. The options for settings come from their table."""
 
 import argparse
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, NoReturn, get_args, get_origin
 
@@ -31,6 +32,7 @@ COMMANDS = {
 }
 
 BARE = object()  # the value of an option that was given without one
+_FORMATTER = partial(argparse.RawDescriptionHelpFormatter, max_help_position=30)
 
 
 class Parser(argparse.ArgumentParser):
@@ -43,8 +45,16 @@ class Parser(argparse.ArgumentParser):
             description=description,
             epilog=epilog,
             allow_abbrev=False,
-            formatter_class=lambda prog: argparse.RawDescriptionHelpFormatter(prog, max_help_position=30),
+            formatter_class=partial(_FORMATTER, width=80),  # until help is shown: asking for the width is slow
         )
+
+    def format_usage(self, *args: Any, **kwargs: Any) -> str:
+        self.formatter_class = _FORMATTER
+        return super().format_usage(*args, **kwargs)
+
+    def format_help(self, *args: Any, **kwargs: Any) -> str:
+        self.formatter_class = _FORMATTER
+        return super().format_help(*args, **kwargs)
 
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message} (see `{self.prog} --help`)")
