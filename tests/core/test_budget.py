@@ -85,5 +85,6 @@ def test_a_reply_that_its_share_cut_short_is_followed_by_one_of_full_length(scri
     for delegate in delegates:
         scripted.script(cut_short, agent=delegate)
     assert scripted.run(delegates, max_cost=2, max_seconds=20).status == "done"
-    alone, first, second, *later = (request.max_output for request in scripted.provider.requests)
-    assert (alone, first, set(later)) == (128_000, 128_000, {128_000}) and 20_000 < second < 25_000
+    limits = [request.max_output for request in scripted.provider.requests]
+    share = min(limits[1:3])  # either may be sent first
+    assert 20_000 < share < 25_000 and sorted(limits) == [share, *[128_000] * 5]
