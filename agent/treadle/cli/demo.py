@@ -25,7 +25,7 @@ from treadle.wiring import build_harness
 from treadle_tools.tasks import cancel_on_signals
 from treadle_tools.workspace import Workspace
 
-_PAUSE_SECONDS = 2.5  # between scenes, for someone who is watching
+_PAUSE_SECONDS = 1.5  # between scenes, for someone who is watching
 
 
 def main(parser: Parser, argv: list[str]) -> int:
