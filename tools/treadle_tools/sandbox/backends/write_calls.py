@@ -141,16 +141,21 @@ def _look(start: str, name: str) -> _Found:
     parent, _, last = name.rstrip("/").rpartition("/")
     if last in (".", ".."):
         parent, last = name, "."
+    elif name == last:  # the link itself names the folder
+        return f"{os.readlink(start).rstrip('/')}/{name}", _status(f"{start}/{name}")
     try:
         folder = os.open(f"{start}/{parent}", os.O_PATH | os.O_DIRECTORY)
     except OSError:  # the call will fail, perhaps because the sandbox hides the folder
         return os.path.normpath(os.path.join(os.readlink(start), name)), None
     try:
         above = os.readlink(f"/proc/self/fd/{folder}")
-        path = above if last == "." else f"{above.rstrip('/')}/{last}"
-        try:
-            return path, os.lstat(last, dir_fd=folder)
-        except OSError:
-            return path, None
+        return above if last == "." else f"{above.rstrip('/')}/{last}", _status(last, folder)
     finally:
         os.close(folder)
+
+
+def _status(name: str, folder: int | None = None) -> os.stat_result | None:
+    try:
+        return os.lstat(name, dir_fd=folder)
+    except OSError:
+        return None
