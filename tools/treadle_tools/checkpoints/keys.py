@@ -1,7 +1,7 @@
 """Names for tracked paths. A key is relative to the workspace, or absolute in a git folder outside it."""
 
 import os
-from collections.abc import Container, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
@@ -26,11 +26,16 @@ def lineage(key: str) -> Iterator[str]:
     """The key, then each folder above it."""
     while key not in ("", "/"):
         yield key
-        key = split(key)[0]
+        folder, slash, _ = key.rpartition("/")  # as `split` does, but this runs many times for each changed path
+        key = folder or slash or ("" if key == ROOT else ROOT)
 
 
-def within(key: str, folders: Container[str]) -> bool:
-    return any(above in folders for above in lineage(key))
+def within(key: str, folders: Collection[str]) -> bool:
+    if folders:
+        for above in lineage(key):
+            if above in folders:
+                return True
+    return False
 
 
 def parents_first(key: str) -> str:

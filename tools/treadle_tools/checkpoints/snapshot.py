@@ -267,7 +267,7 @@ class Update(Snapshot):
         except OSError:
             return None
         if state and is_file(state):
-            return replace(state, ref=self._save(key, folder, name, status, before) or state.ref)
+            return State(state.mode, self._save(key, folder, name, status, before) or state.ref, state.uid, state.gid)
         if state and is_dir(state):
             cache = split(key)[1] in CACHES and not self._tree.knows(key)  # as in a tree that is itself closed
             return replace(state, ref=self._closed.get(key, REBUILDABLE if cache else b""))
