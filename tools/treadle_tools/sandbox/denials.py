@@ -211,7 +211,7 @@ class _Run:
         """What is put in the private home as if that were the user's."""
         if self._writes.touched:
             home = next((place for place, to in self._policy.private.items() if to == self._private_home), None)
-            made = [path.name for path in self._writes.paths if path.parent == (home or self._private_home)]
+            made = self._writes.names_in(home or self._private_home)
             if made := [name for name in made if name[0] != "." and name != "go" and self._is_own(name)]:
                 what = f"~/{escape_newlines(made[0])} is in the sandbox's own home, not the user's."
                 yield Denial(what, advice="It will be lost when the session ends.")

@@ -85,6 +85,12 @@ class WriteLog:
     def wrote(self, path: str) -> bool:
         return path in self._paths
 
+    def names_in(self, folder: Path) -> list[str]:
+        """Those of `paths` that are right in a folder. It makes no `Path`s, as a build can write thousands."""
+        parent = str(folder).rstrip("/")
+        parts = (path.rpartition("/") for path in list(self._paths))
+        return [name for above, _, name in parts if above == parent and name]
+
     def take_refused(self) -> list[Path]:
         """Those refused since the last call."""
         new = self.refused[self._taken :]
