@@ -23,7 +23,7 @@ def test_help_and_completion_come_from_one_table(treadle):
 def test_help_fits_a_narrow_window(treadle):
     with Terminal(treadle, size=(40, 24)).ready() as terminal:
         terminal.send("/help", "Ctrl-D")
-        assert "  /undo\n    put back what the last turn changed\n" in terminal.text
+        assert "  /redo\n    take back an undo\n" in terminal.text
 
 
 def test_a_path_is_a_message(treadle, server):

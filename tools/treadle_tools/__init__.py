@@ -2,7 +2,6 @@
 
 builtin/, mcp/                   the tools
 tool, context, output, grants    what a tool is written against
-arguments/                       a tool's schema and validator, from its type hints
 web/                             fetches a page, and makes it text
 workspace                        owns one of each of the next four
 checkpoints/                     undo, and the guard on git's hooks and config

@@ -6,14 +6,13 @@ import json
 import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, Literal, get_type_hints, overload
+from typing import Annotated, Any, Literal, NotRequired, cast, get_args, get_origin, get_type_hints, overload
 
-from pydantic import TypeAdapter, ValidationError
-from pydantic_core import to_json
+from pydantic import Field, TypeAdapter, ValidationError, with_config
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core import core_schema, to_json
+from typing_extensions import TypedDict
 
-from treadle_tools.arguments import validation
-from treadle_tools.arguments.plain import plain_schema
 from treadle_tools.context import Context
 from treadle_tools.grants import Grant, Grants, Proposal
 from treadle_tools.output import Arguments, Output, ToolError, ToolKind
@@ -107,24 +106,25 @@ class _Signature:
         self.function = function
         self.context: str | None = None
         self.optional: set[str] = set()
-        self.hints: dict[str, Any] = {}
         hints = get_type_hints(function, include_extras=True)
+        fields: dict[str, Any] = {}
         for name, parameter in inspect.signature(function).parameters.items():
             if name not in hints:
                 raise TypeError(f"tool {function.__name__}: the parameter {name} needs a type annotation")
             if hints[name] is Context:
                 self.context = name
-                continue
-            self.hints[name] = hints[name]
-            if parameter.default is not parameter.empty:
+            elif parameter.default is parameter.empty:
+                fields[name] = _described(hints[name])
+            else:
+                fields[name] = NotRequired[_described(hints[name])]
                 self.optional.add(name)
-
-    @cached_property
-    def adapter(self) -> "TypeAdapter[Arguments]":
-        return validation.adapter(self.function.__name__, self.hints, self.optional)
+        self.names = list(fields)
+        shape = cast(Any, TypedDict)(function.__name__, fields)
+        self.adapter: TypeAdapter[Arguments] = TypeAdapter(with_config(extra="forbid")(shape))
 
     def schema(self) -> dict[str, Any]:
-        return plain_schema(self.hints, self.optional) or validation.schema(self.adapter)
+        schema = self.adapter.json_schema(schema_generator=_ShortSchema)
+        return {key: value for key, value in schema.items() if key not in ("title", "additionalProperties")}
 
     async def call(self, arguments: Arguments, context: Context) -> Output:
         # Small models send null for the arguments that they mean to leave out.
@@ -132,7 +132,7 @@ class _Signature:
         try:
             values = self.adapter.validate_python(given)
         except ValidationError as error:
-            raise ToolError(f"Bad arguments ({explain(error)}). This tool takes: {', '.join(self.hints)}.") from None
+            raise ToolError(f"Bad arguments ({explain(error)}). This tool takes: {', '.join(self.names)}.") from None
         if self.context:
             values[self.context] = context
         if inspect.iscoroutinefunction(self.function):
@@ -142,3 +142,23 @@ class _Signature:
         if isinstance(value, Output):
             return value
         return Output(value if isinstance(value, str) else to_json(value, fallback=str).decode())
+
+
+def _described(hint: Any) -> Any:
+    if get_origin(hint) is not Annotated:
+        return hint
+    base, *extras = get_args(hint)
+    return Annotated[base, *(Field(description=extra) if isinstance(extra, str) else extra for extra in extras)]
+
+
+class _ShortSchema(GenerateJsonSchema):
+    """Leaves out what costs tokens on every request and tells the model nothing."""
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def typed_dict_field_schema(self, schema: core_schema.TypedDictField) -> JsonSchemaValue:
+        inner = schema["schema"]
+        if inner["type"] == "nullable" and not schema.get("required", True):
+            return self.generate_inner(inner["schema"])
+        return self.generate_inner(inner)

@@ -5,7 +5,8 @@ import time
 from collections.abc import Callable, Iterable
 from typing import Annotated
 
-from treadle_tools.arguments.plain import NUMBER_TOO
+from pydantic import Field
+
 from treadle_tools.context import Context
 from treadle_tools.disk.linear_regex import matcher
 from treadle_tools.output import Output, ToolError
@@ -22,7 +23,7 @@ _POLL_SECONDS = 0.1
 @tool(kind="execute")
 async def job(
     context: Context,
-    id: Annotated[str, NUMBER_TOO],
+    id: Annotated[str, Field(coerce_numbers_to_str=True)],
     until: Annotated[str, "Regex to wait for"] = "",
     timeout: Annotated[float | None, "Seconds, default 60"] = None,
     stop: bool = False,
