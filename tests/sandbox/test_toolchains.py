@@ -10,6 +10,7 @@ import shutil
 import subprocess
 import sys
 import tarfile
+import tempfile
 import threading
 import zipfile
 from contextlib import contextmanager
@@ -19,7 +20,7 @@ from pathlib import Path
 
 import pytest
 
-from support.shells import every_tier, python, write
+from support.shells import Machine, every_tier, python, write
 from treadle_tools.grants import Grant
 
 # Bubblewrap makes the same mounts as the other tier with namespaces.
@@ -215,7 +216,15 @@ def test_pre_commit(machine):
     inside(machine, "git commit --allow-empty -m two", "Passed")
 
 
-def test_headless_chromium(machine):
+@pytest.fixture
+def short_machine():
+    """With a scratch folder as short as a workspace's own, so that a socket's path fits."""
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        yield Machine(Path(folder))
+
+
+def test_headless_chromium(short_machine):
+    machine = short_machine
     needs(machine, "chromium")
     write(machine.root / "a.html", "<script>document.write(6 * 7, ' rendered')</script>")
     flags = "--headless --disable-gpu --disable-background-networking --disable-component-update --no-proxy-server"
