@@ -184,6 +184,8 @@ def test_go(machine):
     with index(machine.folder / "index") as url:
         outside(machine, f"GOPROXY={url} go mod tidy")
     inside(machine, "go build; echo built", "built")
+    usual = outside(machine, "go env GOPROXY")
+    assert machine.run("landlock", "go env GOPROXY").output.endswith(f"/cache/download,{usual}")
 
 
 def test_maven(machine):

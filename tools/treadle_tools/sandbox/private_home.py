@@ -3,10 +3,12 @@
 import asyncio
 import os
 import re
+import subprocess
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from treadle_tools.disk.programs import find_program
 from treadle_tools.disk.safe_path import open_parent
 from treadle_tools.sandbox.backend import Backend
 from treadle_tools.sandbox.environment import without_passwords
@@ -127,15 +129,22 @@ class PrivateHome:
                 self.variables[variable] = None
         self.variables["HOME"] = str(self.folder)
 
+    def _ask_toolchain(self, query: str) -> str:
+        """What the user's own tool prints, away from the project. Empty if it can't be run."""
+        name, *arguments = query.split() or [""]
+        if not name or not (program := find_program(name, self._root)):
+            return ""
+        env = {name: value for name, value in os.environ.items() if name in ("HOME", "XDG_CONFIG_HOME", "GOENV")}
+        with suppress(OSError, subprocess.TimeoutExpired):
+            done = subprocess.run([program, *arguments], cwd="/", env=env, capture_output=True, timeout=5)
+            return os.fsdecode(done.stdout).strip()
+        return ""
+
     def _mirror(self, cache: Cache, seen_at: Path) -> None:
         tool = cache.toolchain
         if tool.second_cache and cache.name == next(iter(tool.caches)):
-            variable, template, usual = tool.second_cache
-            settings = [self.user.settings[name] for name in tool.settings.split() if name in self.user.settings]
-            stored = re.findall(
-                rf"(?m)^{variable}=(.*)", "\n".join(path.read_text(errors="replace") for path in settings)
-            )
-            value = without_passwords(os.environ.get(variable) or (stored[-1] if stored else usual))
+            variable, template, query = tool.second_cache
+            value = without_passwords(os.environ.get(variable) or self._ask_toolchain(query))
             self.variables[variable] = template.format(path=seen_at, value=value)
         elif cache.depth and tool in self.user.used:
             stamp = self._cache / f"mirrored-{cache.name.replace('/', '-')}"

@@ -19,7 +19,7 @@ class Toolchain:
     credentials: str = ""  # never shown
     moved_by: Mapping[str, str] = field(default_factory=dict)  # a variable, and the path that it replaces
     used_if: str = ""  # the files by which to know a project that uses it
-    # How to name its first cache as one that is only read: a variable, its new value, and its value when it is not set.
+    # How to name its first cache as one that is only read: a variable, its new value, and what prints its usual one.
     second_cache: tuple[str, str, str] | None = None
 
 
@@ -147,7 +147,7 @@ TOOLCHAINS = {
         settings=".config/go/env",
         moved_by={"GOPATH": "go", "GOMODCACHE": "go/pkg/mod", "GOCACHE": ".cache/go-build"},
         used_if="go.mod go.work",
-        second_cache=("GOPROXY", "file://{path}/cache/download,{value}", "direct"),
+        second_cache=("GOPROXY", "file://{path}/cache/download,{value}", "go env GOPROXY"),
     ),
     "java": Toolchain(installs=".sdkman .jdks .jenv", moved_by={"SDKMAN_DIR": ".sdkman"}),
     "maven": Toolchain(
