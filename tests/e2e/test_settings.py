@@ -116,3 +116,9 @@ def test_an_untrusted_project_cannot_move_the_api_address(treadle, server):
 def test_the_workspace_may_come_before_a_subcommand(treadle, options):
     done = treadle.run(*options, "diff")
     assert (done.returncode, done.stderr) == (0, "No changes to show.\n")
+
+
+def test_an_empty_address_is_refused_at_once(treadle):
+    treadle.env["ANTHROPIC_BASE_URL"] = ""
+    done = treadle.run("doctor")
+    assert done.returncode == 1 and "ANTHROPIC_BASE_URL is empty" in done.stdout

@@ -11,7 +11,9 @@ from typing import Any
 
 import httpx2
 
+from treadle.config.providers import SERVICES
 from treadle.config.settings import Settings
+from treadle.errors import UsageError
 from treadle.model.provider import ModelChoice, ModelError, Reply, ReplyStream, Request, Transient
 from treadle.model.providers.failures import Failure, sort
 from treadle.model.providers.optional import OptionalParts, Refusals
@@ -28,6 +30,10 @@ class SdkProvider(ABC):
     models_path: str | None  # of the list of models, if the server may have one
 
     def __init__(self, settings: Settings, sdk: ModuleType, client: Any, sdk_error: type[Exception]) -> None:
+        if not client.base_url.host:  # an SDK takes an empty variable for an address
+            raise UsageError(
+                f"{SERVICES[settings.provider].url_variable or 'the address'} is empty. Set it, or unset it"
+            )
         self._settings = settings
         self._sdk = sdk
         self._client = client
