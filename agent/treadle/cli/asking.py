@@ -1,5 +1,6 @@
 """How the shell's commands show things and put questions, with no REPL around them."""
 
+import select
 import signal
 import sys
 from collections.abc import Sequence
@@ -26,10 +27,13 @@ async def ask(question: Question) -> str | None:
 
 
 def read_answer(prompt: str) -> str:
-    print(prompt, end="", file=sys.stderr, flush=True)
     # The loop's own handler would only cancel the task, and the read would go on.
     usual = {number: signal.signal(number, signal.default_int_handler) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
+        print(prompt, end="", file=sys.stderr, flush=True)
+        # A signal that comes just before a read, or to another thread, doesn't end it.
+        while sys.stdin.isatty() and not select.select([sys.stdin], [], [], 0.1)[0]:
+            pass
         return sys.stdin.readline()
     finally:
         for number, handler in usual.items():
