@@ -47,7 +47,7 @@ def make_room(store: Store, target: int, max_bytes: int) -> None:
     _drop(store, [])
     _mark_needed(store, f"{_PRESENT} UNION ALL {_RECOVERABLE}")
     (fixed,) = store.db.execute("SELECT total(length(data)) FROM chunks WHERE digest IN needed").fetchone()
-    while _size(store) > max(target, fixed + max_bytes // 8) and (entries := _droppable(store)):
+    while _size(store) > target and _contents(store) - fixed > max_bytes // 8 and (entries := _droppable(store)):
         _drop(store, entries[: (len(entries) + 2) // 3])
 
 
@@ -57,7 +57,20 @@ def _droppable(store: Store) -> list[LogEntry]:
 
 
 def _size(store: Store) -> int:
-    return store.used() + sum(status.st_size for path, status in _only_copies(store) if not _is_large_file(path))
+    return store.used() + _pack_bytes(store)
+
+
+def _contents(store: Store) -> float:
+    """The size without the database's overhead and the list of files, which dropping turns doesn't shrink."""
+    (chunks,) = store.db.execute("SELECT total(length(data)) FROM chunks").fetchone()
+    (changes,) = store.db.execute(
+        "SELECT total(length(path)) + total(length(before)) + total(length(after)) FROM changes"
+    ).fetchone()
+    return float(chunks + changes + _pack_bytes(store))
+
+
+def _pack_bytes(store: Store) -> int:
+    return sum(status.st_size for path, status in _only_copies(store) if not _is_large_file(path))
 
 
 def _only_copies(store: Store) -> Iterator[tuple[Path, os.stat_result]]:
