@@ -73,7 +73,7 @@ def test_leaving_it_alone(treadle, server, answer):
         terminal.wait_for("Apply this?").process.terminate()
         assert terminal.exit_code() == 130 and answer.read_text() == "wrong\n"
     with in_terminal(treadle, apply.replace("ID", id)) as terminal:
-        terminal.wait_for("Apply this?")
+        terminal.wait_for("Apply this? [y/N]")
         terminal.type("y\r")
         assert terminal.exit_code() == 0
     assert answer.read_text() == "right\n"

@@ -6,15 +6,14 @@ import os
 import sys
 from pathlib import Path
 
-from treadle.cli import asking, trust
+from treadle.cli import trust
 from treadle.cli.arguments import Parser, settings_from
+from treadle.cli.asking import ShellDialog
 from treadle.config.layers import GRANTS
 from treadle.config.settings import Settings
 from treadle.config.state_dirs import StateDirs
 from treadle.core.workspaces import build_workspace
-from treadle.errors import UsageError
 from treadle.ui import drafts
-from treadle.ui.text.escaping import escape_controls
 from treadle_tools.copies import recover_swaps
 from treadle_tools.tasks import cancel_on_signals
 
@@ -39,11 +38,7 @@ def drop(parser: Parser, argv: list[str]) -> int:
 async def show_diff(given: argparse.Namespace) -> int:
     dirs = _dirs(given)
     async with build_workspace(Settings(dirs.workspace), dirs) as workspace:
-        text = await drafts.diff(drafts.find(dirs, given.id), workspace)
-    if text:
-        sys.stdout.write(escape_controls(text))
-    else:
-        print("No changes to show.", file=sys.stderr)
+        ShellDialog().show_diff(await drafts.diff(drafts.find(dirs, given.id), workspace))
     return 0
 
 
@@ -56,8 +51,6 @@ def apply(parser: Parser, argv: list[str]) -> int:
     parser.add_argument("-y", "--yes", action="store_true", help="don't ask first")
     parser.add_settings("sandbox", "allow_test_changes", *(name for name in GRANTS if name.startswith("allow_")))
     given = parser.parse_intermixed_args(argv)
-    if not (given.yes or given.patch or sys.stdin.isatty()):
-        raise UsageError("nothing was changed. With no terminal to ask on, apply needs --yes.")
     try:
         return asyncio.run(_apply(given, settings_from(given, trust.warn)))
     except asyncio.CancelledError:
@@ -69,13 +62,12 @@ async def _apply(given: argparse.Namespace, settings: Settings) -> int:
     draft = drafts.find(dirs, given.id)
     start = Path.cwd() if Path.cwd().is_relative_to(root) else root
     paths = [os.path.relpath(start / path, root) for path in given.paths]
-    ask = asking.ask if given.patch or not given.yes else None
     if task := asyncio.current_task():
         cancel_on_signals(task)
     async with build_workspace(settings, dirs) as workspace:
         await recover_swaps(workspace)
-        choices = (given.patch, given.markers, settings.allow_test_changes)
-        return await drafts.Applying(draft, workspace, asking.tell, asking.show_diff, ask, paths, *choices).run()
+        choices = (given.yes, given.patch, given.markers, settings.allow_test_changes)
+        return await drafts.Applying(draft, workspace, ShellDialog(), paths, *choices).run()
 
 
 def _dirs(given: argparse.Namespace) -> StateDirs:

@@ -7,8 +7,8 @@ import sys
 import time
 from pathlib import Path
 
-from treadle.cli import asking
 from treadle.cli.arguments import Parser
+from treadle.cli.asking import ShellDialog
 from treadle.config.roots import find_history, find_workspace
 from treadle.config.settings import Settings
 from treadle.config.state_dirs import StateDirs
@@ -81,11 +81,7 @@ async def _show_diff(given: argparse.Namespace) -> int:
     workspace, session = _with_session(given)
     async with workspace:
         await recover_swaps(workspace)
-        text = await workspace.checkpoints.diff(session, whole=False)
-    if text:
-        asking.show_diff(text)
-    else:
-        print("No changes to show.", file=sys.stderr)
+        ShellDialog().show_diff(await workspace.checkpoints.diff(session, whole=False))
     return 0
 
 
@@ -120,17 +116,12 @@ async def _redo(given: argparse.Namespace) -> int:
 
 
 async def _carry_out(workspace: Workspace, plan: UndoPlan, *, yes: bool, patch: bool = False) -> int:
-    undoing = Undoing(workspace.checkpoints, asking.tell, asking.show_diff, asking.ask)
-    done = await (undoing.by_hunk(plan) if patch else undoing.whole(plan, None if yes else _confirm))
+    undoing = Undoing(workspace.checkpoints, ShellDialog())
+    question = None if yes else f"{plan.summary().capitalize()}?"
+    done = await (undoing.by_hunk(plan) if patch else undoing.whole(plan, question))
     if done:
         print(f"{done.summary().capitalize()}.")
     return 0 if done and not done.failed else 1
-
-
-async def _confirm(plan: UndoPlan) -> bool:
-    if not sys.stdin.isatty():
-        raise UsageError(f"nothing was changed. With no terminal to ask on, {plan.kind} needs --yes.")
-    return asking.read_answer(f"{plan.summary().capitalize()}? [y/N] ").strip().lower() in ("y", "yes")
 
 
 async def _recover(given: argparse.Namespace) -> int:

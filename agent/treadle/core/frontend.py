@@ -36,7 +36,6 @@ class Question:
 
 
 YES_OR_NO = (Option("y", "Yes"), Option("n", "No"))
-HUNK_OPTIONS = (*YES_OR_NO, Option("q", "No to the rest"))
 
 
 class Frontend:

@@ -4,16 +4,17 @@ import asyncio
 import os
 import shlex
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 from treadle.config.state_dirs import StateDirs
-from treadle.core.frontend import HUNK_OPTIONS, YES_OR_NO, Question
 from treadle.errors import UsageError
 from treadle.features.verify.check import check_merged, run_check
 from treadle.result import EXIT_CODES, Check
 from treadle.session import drafts
 from treadle.session.drafts import Draft
+from treadle.ui.dialog import Dialog
 from treadle.ui.text.escaping import escape_controls, one_line, strip_controls
 from treadle_tools.checkpoints.keys import within
 from treadle_tools.copies import history, merging
@@ -57,7 +58,7 @@ async def diff(draft: Draft, workspace: Workspace) -> str:
 
 
 async def drop(dirs: StateDirs, id: str) -> str:
-    """It need not be readable."""
+    """Works on a damaged draft too."""
     draft = drafts.unread(dirs, drafts.full_id(dirs, id))
     draft.lock()
     await draft.copy.delete()
@@ -71,14 +72,13 @@ def _diff(change: FileChange, draft: Draft, workspace: Workspace) -> str:
 
 @dataclass
 class Applying:
-    """One `apply`. `tell` shows plain lines, and `show_diff` a diff. With no `ask`, nothing is asked."""
+    """One `apply`: plans the merge, lets the person choose, writes it and runs the draft's check."""
 
     draft: Draft
     workspace: Workspace
-    tell: Callable[[Sequence[str]], None]
-    show_diff: Callable[[str], None]
-    ask: Callable[[Question], Awaitable[str | None]] | None
+    dialog: Dialog
     paths: Sequence[str] = ()  # from the workspace's root
+    yes: bool = False  # ask for no confirmation
     patch: bool = False
     markers: bool = False  # write each conflict into its file, with both sides
     allow_test_changes: bool = False
@@ -95,22 +95,26 @@ class Applying:
         self._show_conflicts(merge, marked)
         if self.patch:
             merge.steps = await self._by_hunk(merge)
-        whole = len(chosen) == len(changes.files) + len(changes.dependencies) and not merge.conflicts
-        whole = whole and planned == [step.effect for step in merge.steps]
+        every_path = len(chosen) == len(changes.files) + len(changes.dependencies)
+        whole = every_path and not merge.conflicts and planned == [step.effect for step in merge.steps]
         commits = await asyncio.to_thread(history.plan, self.workspace.root, changes.git) if whole else None
-        if not await self._agreed(merge, has_commits=bool(commits) and history.has_commits(changes.git)):
-            self.tell(["Nothing was changed."])
+        has_commits = history.has_commits(changes.git)
+        if not await self._agreed(merge, has_commits=has_commits and bool(commits)):
+            self.dialog.tell("Nothing was changed.")
             return 1
-        check = await self._write([*merge.steps, *(commits or ())], check=whole)
-        self.draft.copy.note_applied(
-            step.change for step in [*merge.steps, *(commits or ())] if step.result == step.change.after
-        )
+        steps = [*merge.steps, *(commits or ())]
+        check = await self._write(steps, check=whole)
+        self.draft.copy.note_applied(step.change for step in steps if step.result == step.change.after)
         done = f"Applied {counted(len(_files(merge.steps)), 'file')}. Undo takes that back."
-        self.tell([done if merge.steps or commits else "Nothing to apply."])
-        await self._conclude(
-            check, whole=whole, lost_commits=whole and commits is None and history.has_commits(changes.git)
-        )
-        return EXIT_CODES["unverified"] if check and not check.passed else 1 if merge.conflicts else 0
+        self.dialog.tell(done if steps else "Nothing to apply.")
+        if check and not check.passed:
+            output = strip_controls(clip(check.output, 4000)).splitlines()
+            self.dialog.tell(*output, f"The check fails in the workspace. Draft {self.draft.id} is kept.")
+            return EXIT_CODES["unverified"]
+        if check:
+            self.dialog.tell("The check passes.")
+        await self._keep_or_remove(whole=whole, lost_commits=whole and has_commits and commits is None)
+        return 1 if merge.conflicts else 0
 
     def _chosen(self, changes: Changes) -> list[FileChange]:
         every = [*changes.files, *changes.dependencies]
@@ -123,42 +127,43 @@ class Applying:
         return [change for change in every if within(change.path, wanted)]
 
     def _show_conflicts(self, merge: Merge, marked: Sequence[Step]) -> None:
-        self.tell([merge.remark] if merge.remark else [])
+        if merge.remark:
+            self.dialog.tell(merge.remark)
         for step in merge.conflicts[:_MAX_NAMED]:
             fate = "Both sides go in, between markers" if step in marked else "It is left as it is"
             lines = [f"Conflict in {one_line(step.path)}: {step.conflict}. {fate}."]
             for region in () if self.workspace.secrets.is_secret(self.workspace.root, step.path) else step.regions:
                 if region.is_conflict:
                     lines += [f"  at line {region.line}:", *(f"    {line}" for line in _lines(region.merged()))]
-            self.tell(lines)
+            self.dialog.tell(*lines)
         if len(merge.conflicts) > _MAX_NAMED:
-            self.tell([f"… and {counted(len(merge.conflicts) - _MAX_NAMED, 'more conflict')}."])
+            self.dialog.tell(f"… and {counted(len(merge.conflicts) - _MAX_NAMED, 'more conflict')}.")
 
     async def _by_hunk(self, merge: Merge) -> list[Step]:
-        """The hunks of a file that has a conflict are offered too, but for the conflict itself."""
-        assert self.ask
+        """The steps that the person picks. A file with a conflict offers its other hunks."""
         heavy = set(self.draft.copy.view.heavy)
-        offered = {step.path: step for step in (*(step for step in merge.conflicts if step.regions), *merge.steps)}
-        kept = []
-        for path, step in sorted(offered.items()):
+        steps = {step.path: step for step in (*(step for step in merge.conflicts if step.regions), *merge.steps)}
+        offers: list[tuple[Step, Region | None]] = []  # None stands for the whole file
+        unasked = []  # folders and installed dependencies, which go with whatever is picked
+        for path, step in sorted(steps.items()):
             hunks = [part for part in step.regions if part.is_incoming and (self.markers or not part.is_conflict)]
-            if within(path, heavy) or not _files([step]) or (step.conflict and not hunks):
-                kept += [] if step.conflict or step.result == FOLDER else [step]
-                continue
-            taken: list[Region] = []
-            answer = None
-            for hunk in [*hunks, *([] if hunks else [None])]:  # None is the whole file
-                self.show_diff(_diff((step.taking([hunk]) if hunk else step).effect, self.draft, self.workspace))
-                answer = await self.ask(Question(f"Apply this to {one_line(path)}?", HUNK_OPTIONS))
-                if answer == "y" and not hunk:
-                    kept.append(step)
-                taken += [hunk] if answer == "y" and hunk else []
-                if answer not in ("y", "n"):
-                    break
-            kept += [step.taking(taken)] if taken else []
-            if answer not in ("y", "n"):
-                break
-        return kept
+            if not within(path, heavy) and _files([step]) and (hunks or not step.conflict):
+                offers += [(step, hunk) for hunk in hunks] or [(step, None)]
+            elif not step.conflict and step.result != FOLDER:
+                unasked.append(step)
+        picked = await self.dialog.pick_hunks(
+            (
+                (step, hunk),
+                _diff((step.taking([hunk]) if hunk else step).effect, self.draft, self.workspace),
+                f"Apply this to {one_line(step.path)}?",
+            )
+            for step, hunk in offers
+        )
+        kept = unasked if picked or not offers else []
+        for path, own in groupby(picked, lambda offer: offer[0].path):
+            hunks = [hunk for _, hunk in own if hunk]
+            kept.append(steps[path].taking(hunks) if hunks else steps[path])
+        return sorted(kept, key=lambda step: step.path)
 
     async def _agreed(self, merge: Merge, *, has_commits: bool) -> bool:
         if not (merge.steps or has_commits) or self.patch:
@@ -167,11 +172,11 @@ class Applying:
         lines = [f'Draft {self.draft.id} ({self.draft.info.status}), "{one_line(self.draft.info.title)}"']
         lines += [f"  {_verb(step):<8}{one_line(step.path)}" for step in files[:_MAX_NAMED]]
         lines += [f"  … and {len(files) - _MAX_NAMED:,} more"] if len(files) > _MAX_NAMED else []
-        self.tell([*lines, "  and its commits"] if has_commits else lines)
-        return not self.ask or await self.ask(Question("Apply this?", YES_OR_NO)) == "y"
+        self.dialog.tell(*lines, *["  and its commits"] if has_commits else [])
+        return self.yes or await self.dialog.confirm("Apply this?")
 
     async def _write(self, steps: Sequence[Step], *, check: bool) -> Check | None:
-        """As a turn of its own, for undo."""
+        """Writes the steps as a turn of their own, so that undo takes them back."""
         checkpoints = self.workspace.checkpoints
         session = f"apply-{self.draft.id}-{time.time_ns()}"
         checkpoints.begin_turn(session, 1, f"Apply draft {self.draft.id}: {self.draft.info.title}")
@@ -179,35 +184,29 @@ class Applying:
             await merging.apply(self.workspace, steps)
             return await self._check(session) if check and steps else None
         finally:
-            self.tell([one_line(note) for note in (await checkpoints.end_turn()).notes])
+            self.dialog.tell(*map(one_line, (await checkpoints.end_turn()).notes))
 
     async def _check(self, session: str) -> Check | None:
-        """The merged tree is not the one that was checked in the draft."""
+        """Runs the draft's check again, since the merged tree differs from the one that passed it."""
         if not (command := self.draft.info.verify):
             return None
-        self.tell([f"Running the check: {one_line(command)}"])
+        self.dialog.tell(f"Running the check: {one_line(command)}")
         if (folder := self.workspace.checkpoints.name(self.draft.info.subfolder)) != ".":
             command = f"cd {shlex.quote(folder)} && (\n{command}\n)"
         if self.allow_test_changes:
             return await run_check(command, self.workspace)
         return await check_merged(command, self.workspace, session, 1, tests_accepted=self.draft.info.status == "done")
 
-    async def _conclude(self, check: Check | None, *, whole: bool, lost_commits: bool) -> None:
+    async def _keep_or_remove(self, *, whole: bool, lost_commits: bool) -> None:
         id = self.draft.id
-        if check and not check.passed:
-            output = strip_controls(clip(check.output, 4000)).splitlines()
-            self.tell([*output, f"The check fails in the workspace. Draft {id} is kept."])
-            return
-        lines = ["The check passes."] if check else []
+        copy = self.draft.copy
         if lost_commits:
-            lines.append(
-                f"Its commits can't be added to your repository as that is now. They are in {self.draft.copy.tree}"
-            )
-        if whole and not lost_commits and not self.is_open and self.draft.copy.lock():
-            await self.draft.copy.delete()
-            self.tell([*lines, f"All of draft {id} is in the workspace, so the draft is removed."])
+            self.dialog.tell(f"Its commits can't be added to your repository as that is now. They are in {copy.tree}")
+        if whole and not lost_commits and not self.is_open and copy.lock():
+            await copy.delete()
+            self.dialog.tell(f"All of draft {id} is in the workspace, so the draft is removed.")
         else:
-            self.tell([*lines, f"Draft {id} is kept."])
+            self.dialog.tell(f"Draft {id} is kept.")
 
 
 def _files(steps: Sequence[Step]) -> list[Step]:

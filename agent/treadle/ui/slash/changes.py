@@ -15,7 +15,6 @@ from treadle.session import index
 from treadle.ui.slash import drafts
 from treadle.ui.slash.console import Console
 from treadle.ui.text.escaping import one_line
-from treadle.ui.trace.diffs import diff_lines
 from treadle.ui.undo import Undoing
 
 if TYPE_CHECKING:
@@ -30,7 +29,7 @@ async def diff(console: Console, scope: str) -> None:
     async with _histories(console) as histories:
         texts = [await history.diff(console.harness.session.id if scope else None) for history in histories]
     text = "".join(reversed(texts)) if scope else next(filter(None, texts), "")
-    console.tell(*(diff_lines(text, console.style, names=True) if text else ["No changes to show."]))
+    console.show_diff(text)
 
 
 async def undo(console: Console, typed: str) -> None:
@@ -129,16 +128,8 @@ async def _which_turn(console: Console, typed: str) -> tuple[int, str] | None:
 
 
 async def _carry_out(console: Console, history: Checkpoints, plan: UndoPlan, *, patch: bool = False) -> bool:
-    undoing = Undoing(
-        history,
-        tell=lambda lines: console.tell(*lines),
-        show_diff=lambda text: console.tell(*diff_lines(text, console.style, names=True)),
-        ask=console.ask,
-    )
-    if patch:
-        done = await undoing.by_hunk(plan)
-    else:
-        done = await undoing.whole(plan, lambda _: console.confirm(f"{plan.kind.capitalize()} this?"))
+    undoing = Undoing(history, console)
+    done = await (undoing.by_hunk(plan) if patch else undoing.whole(plan, f"{plan.kind.capitalize()} this?"))
     if done:
         mark = console.style.paint("✗", "red") if done.failed else console.style.paint("✓", "green")
         console.tell(f"{mark} {done.summary()}")

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from treadle.core.frontend import YES_OR_NO, Frontend, Option, Question
+from treadle.core.frontend import Option, Question
+from treadle.ui.dialog import Dialog
 from treadle.ui.text.style import Style
+from treadle.ui.trace.diffs import diff_lines
 
 if TYPE_CHECKING:  # slow to import, and the prompt comes up first
     from treadle.core.harness import Harness
     from treadle.core.hooks import PromptCommand
 
 
-class Console(Frontend, ABC):
+class Console(Dialog):
     """A front end with a person at it, who can type commands."""
 
     can_approve = can_ask = interactive = True
@@ -22,10 +24,6 @@ class Console(Frontend, ABC):
     style: Style
     keys: Mapping[str, str] = {}  # for /help
     omitted: Sequence[str] = ()  # the commands that make no sense here
-
-    @abstractmethod
-    def tell(self, *lines: str) -> None:
-        """Answer a command, with lines that are drawn already."""
 
     @abstractmethod
     async def run_turn(self, text: str) -> None: ...
@@ -43,8 +41,8 @@ class Console(Frontend, ABC):
         """Answer a command, with a sentence or two."""
         self.tell(*self.style.wrap(words, ""))
 
-    async def confirm(self, question: str) -> bool:
-        return await self.ask(Question(question, YES_OR_NO)) == "y"
+    def show_diff(self, diff: str) -> None:
+        self.tell(*diff_lines(diff, self.style, names=True) if diff else ["No changes to show."])
 
     async def pick(self, question: str, rows: Sequence[str]) -> int | None:
         answer = await self.ask(Question(question, [Option(str(number), row) for number, row in enumerate(rows)]))

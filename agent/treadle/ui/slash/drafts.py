@@ -1,13 +1,10 @@
 """Commands for drafts. Their modules are imported only when one is used."""
 
-from __future__ import annotations
-
 import asyncio
 import shlex
 
 from treadle.errors import UsageError
 from treadle.ui.slash.console import Console
-from treadle.ui.trace.diffs import diff_lines
 
 
 async def list_drafts(console: Console, _: str) -> None:
@@ -19,8 +16,7 @@ async def list_drafts(console: Console, _: str) -> None:
 async def diff(console: Console, id: str) -> None:
     from treadle.ui import drafts
 
-    text = await drafts.diff(drafts.find(console.harness.dirs, id), console.harness.drafting.real)
-    console.tell(*(diff_lines(text, console.style, names=True) if text else ["No changes to show."]))
+    console.show_diff(await drafts.diff(drafts.find(console.harness.dirs, id), console.harness.drafting.real))
 
 
 async def drop(console: Console, id: str) -> None:
@@ -48,9 +44,8 @@ async def apply(console: Console, typed: str) -> None:
     applying = drafts.Applying(
         draft,
         harness.drafting.real,
-        tell=lambda lines: console.tell(*lines) if lines else None,
-        show_diff=lambda text: console.tell(*diff_lines(text, console.style, names=True)),
-        ask=None if flags == {"--yes"} else console.ask,
+        console,
+        yes="--yes" in flags,
         paths=[str(harness.settings.subfolder / path) for path in paths],
         patch="--patch" in flags,
         markers="--markers" in flags,

@@ -168,7 +168,8 @@ class Repl(Console):
         return status.short_status(self._mode, self._settings.model, self.style)
 
     def tell(self, *lines: str) -> None:
-        self._narrator.section(lines)
+        if lines:
+            self._narrator.section(lines)
 
     def offer(self, text: str) -> None:
         self._screen.offer(text)
