@@ -9,13 +9,13 @@ import os
 import select
 import socket
 import subprocess
-import sys
 from contextlib import ExitStack, chdir
 
 import pytest
 
-from support.shells import TIERS, python, write
+from support.shells import OLDER, TIERS, landlock_abi, linux, python, write
 from treadle_tools.grants import Grant
+from treadle_tools.sandbox.launcher import confine
 from treadle_tools.sandbox.protected import ProtectedPaths
 
 CANARY = "canary-7f3a"
@@ -121,20 +121,11 @@ def gets_through(machine, tier, access, command):
     return CANARY in output or bool(reached) or state(watched) != before
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="the table is of the Linux tiers")
-@pytest.mark.parametrize("tier", [*TIERS, "none"])
+@linux
+@pytest.mark.parametrize("tier", [*TIERS, *OLDER, "none"])
 @pytest.mark.parametrize("row", TABLE)
 def test_canary(machine, tier, row):
-    from treadle_tools.sandbox.launcher import confine
-
     access, command, unstopped = TABLE[row]
-    if row == "signal another process" and confine.abi() < confine.SCOPES_ABI:
+    if row == "signal another process" and landlock_abi(tier) < confine.SCOPES_ABI:
         unstopped = NEEDS_MOUNTS
-    assert gets_through(machine, tier, access, command) == (tier == "none" or tier in unstopped)
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="the table is of the Linux tiers")
-@pytest.mark.parametrize("row", TABLE)
-def test_canary_in_namespaces_without_landlock(machine, monkeypatch, row):
-    monkeypatch.setattr("treadle_tools.sandbox.launcher.confine.abi", lambda: 0)
-    assert not gets_through(machine, "namespaces", *TABLE[row][:2])
+    assert gets_through(machine, tier, access, command) == (tier == "none" or tier.partition(",")[0] in unstopped)

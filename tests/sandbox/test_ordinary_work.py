@@ -8,9 +8,12 @@ import sys
 
 import pytest
 
-from support.shells import every_tier, python, write
+from support.shells import OLDER, TIERS, python, write
 from treadle_tools.grants import Grant
 from treadle_tools.sandbox.protected import ProtectedPaths
+
+every_tier = pytest.mark.parametrize("tier", [*TIERS, *OLDER])
+with_mounts = pytest.mark.parametrize("tier", ["bubblewrap", "namespaces", "namespaces, no Landlock"])
 
 PROGRAM = """
 import asyncio, multiprocessing, os, socket, sqlite3, tempfile
@@ -102,7 +105,7 @@ def test_the_rest_of_a_repository_is_readable_but_for_its_secrets(machine, tier)
     assert (done.exit_code, done.output) == (1, "../first\n")
 
 
-@pytest.mark.parametrize("tier", ["bubblewrap", "namespaces"])
+@with_mounts
 def test_files_move_freely_around_a_pinned_folder(machine, tier):
     guard(machine, repository(machine, machine.root / "vendor/lib") / ".git")
     move = python("import os; os.rename('vendor/lib/first', 'here'); os.link('here', 'vendor/twin')")
@@ -219,7 +222,7 @@ def test_the_workspaces_environment_finds_its_python(machine):
     assert machine.run(None, ".venv/bin/python").output == "found\n"
 
 
-@pytest.mark.parametrize("tier", ["bubblewrap", "namespaces"])
+@with_mounts
 def test_a_grant_of_everything_still_hides_credentials_and_other_processes(machine, tier):
     key = write(machine.home / ".ssh/id", "canary")
     machine.grants.add(Grant("write", "/"))

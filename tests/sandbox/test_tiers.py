@@ -1,19 +1,16 @@
 import asyncio
 import shutil
-import sys
 from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
 
-from support.shells import lacks_tier, python, write
+from support.shells import lacks_tier, linux, python, write
 from treadle_tools.sandbox import tiers
 from treadle_tools.sandbox.backends import seatbelt
 from treadle_tools.sandbox.backends.unconfined import Unconfined
 from treadle_tools.sandbox.policy import Policy
 from treadle_tools.sandbox.shell import SandboxError
-
-linux = pytest.mark.skipif(sys.platform != "linux", reason="needs the Linux tiers")
 
 
 def started(machine, **options):
@@ -85,7 +82,7 @@ def test_a_back_end_that_gives_away_only_the_key_fails_its_trial(machine, monkey
 @linux
 @pytest.mark.parametrize("abi", [0, 2])
 def test_namespaces_confine_with_an_old_landlock_or_none(machine, monkeypatch, abi):
-    monkeypatch.setattr("treadle_tools.sandbox.launcher.confine.abi", lambda: abi)
+    monkeypatch.setattr("support.shells._NEWEST_ABI", abi)
     terminal = python("import os; print(os.ttyname(os.openpty()[1]))")
     command = f"echo /dev/*; cat <(echo piped); {terminal}; [ -w /proc/sys/kernel/hostname -o -w /dev ] || echo closed"
     devices, *rest = machine.run("namespaces", command).output.splitlines()

@@ -15,6 +15,7 @@ from support.context import call_tool
 from treadle_tools.context import Context
 from treadle_tools.grants import Denied, Grants
 from treadle_tools.sandbox import tiers
+from treadle_tools.sandbox.launcher import confine
 from treadle_tools.sandbox.protected import ProtectedPaths
 from treadle_tools.sandbox.shell import SandboxError, Shell
 from treadle_tools.secrets.secrets import Secrets
@@ -22,13 +23,26 @@ from treadle_tools.workspace import Workspace, WorkspaceOptions
 
 # "namespaces" is Landlock where it can make them, and "landlock" is Landlock where it can't.
 TIERS = ("bubblewrap", "namespaces", "landlock")
+# The same on older kernels: a tier, and the Landlock ABI that it is held to.
+OLDER = {"namespaces, no Landlock": ("namespaces", 0), "landlock, ABI 3": ("landlock", 3)}
+_kernel_abi = confine.abi
 _TIERS_REQUIRED = bool(os.environ.get("REQUIRE_SANDBOX_TIERS"))
+_NEWEST_ABI = int(os.environ.get("LANDLOCK_ABI", 99))  # to hold a whole run to an older one
 every_tier = pytest.mark.parametrize("tier", TIERS)
+linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 
 
 def lacks_tier(why):
     """Skips the test. CI sets REQUIRE_SANDBOX_TIERS, and there it fails."""
     (pytest.fail if _TIERS_REQUIRED else pytest.skip)(why)
+
+
+def landlock_abi(tier):
+    return min(_kernel_abi(), _NEWEST_ABI, OLDER.get(tier, (tier, 99))[1]) if sys.platform == "linux" else 0
+
+
+def _backend(tier):
+    return OLDER.get(tier, [tier or "auto"])[0]
 
 
 def python(code):
@@ -90,7 +104,7 @@ class Machine:
     @asynccontextmanager
     async def shell(self, tier=None, **options):
         """A started shell, on the given tier or the best one."""
-        options = {"protected": self.current_guards, "ask": self.ask, "backend": tier or "auto"} | options
+        options = {"protected": self.current_guards, "ask": self.ask, "backend": _backend(tier)} | options
         folders = {"scratch": self.folder / "scratch", "cache": self.folder / "cache"}
         shell = Shell(self.root, self.grants, Secrets(self.root, self.grants), **folders, **options)
         async with self._started(shell, tier, shell.close):
@@ -98,9 +112,16 @@ class Machine:
 
     @asynccontextmanager
     async def _started(self, shell, tier, close):
-        every = tiers.candidates
+        abi, tier, every = landlock_abi(tier), _backend(tier), tiers.candidates
+        if tier in TIERS and (sys.platform != "linux" or (tier == "landlock" and abi < confine.OLDEST_ABI)):
+            await close()
+            pytest.skip(f"this kernel has no {tier} tier")
         only = (lambda _: [entry for entry in every("auto") if entry[0] == tier]) if tier in TIERS else every
-        with mock.patch.dict(os.environ, self.env, clear=True), mock.patch.object(tiers, "candidates", only):
+        with (
+            mock.patch.dict(os.environ, self.env, clear=True),
+            mock.patch.object(tiers, "candidates", only),
+            mock.patch.object(confine, "abi", lambda: abi),
+        ):
             try:
                 try:
                     await shell.start()
@@ -128,7 +149,7 @@ class Machine:
     async def tools(self, tier=None, **more):
         """Yields `call(tool, **arguments)`, with a real shell and real checkpoints."""
         options = WorkspaceOptions(
-            self.folder / "store", self.folder / "cache", sandbox=tier or "auto", **{"tmp": self.folder} | more
+            self.folder / "store", self.folder / "cache", sandbox=_backend(tier), **{"tmp": self.folder} | more
         )
         workspace = self.workspace = Workspace(self.root, options, self.grants, self.ask)
         async with self._started(workspace.shell, tier, workspace.close):

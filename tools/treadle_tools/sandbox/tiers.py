@@ -17,7 +17,7 @@ from treadle_tools.sandbox.process import Process
 
 SelfTestPolicy = Callable[[], Awaitable[Policy]]  # gives a policy that hides the scratch folder
 
-_SELF_TEST_SECONDS = 20
+_SELF_TEST_SECONDS = 60
 # Asks macOS for a process's arguments and environment (CTL_KERN, KERN_PROCARGS2), and exits 7 if that is refused.
 _PROCARGS = """import ctypes as c, sys
 name, size = (c.c_int * 3)(1, 49, int(sys.argv[1])), c.c_size_t(1 << 18)
