@@ -21,12 +21,15 @@ from pathlib import Path
 TESTS = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(TESTS))
 
-from support.server import Server, call  # noqa: E402
+from support.server import Reply, Server, call  # noqa: E402
 
 KEY = "sk-ant-dummy-000000000000000000000000"
+MODEL = "claude-opus-5-5"
 EVENTS = ("SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse", "PostToolUseFailure", "Stop", "SessionEnd")
 # No two runs share these, so only their types are compared.
-VARYING = re.compile(r"(session|prompt|tool_use|agent)_id|transcript_path|agentId|backgroundTaskId|\w*[dD]uration_?[mM]s")
+VARYING = re.compile(
+    r"(session|prompt|tool_use|agent)_id|transcript_path|agentId|backgroundTaskId|id|\w*[dD]uration_?[mM]s"
+)
 SERVER = """
 from mcp.server import MCPServer
 server = MCPServer("s")
@@ -72,10 +75,10 @@ def files(top):
         "top/repo/.claude/rules/all.md": "---\ndescription: MARK-front\n---\nMARK-rule",
         "top/repo/.claude/rules/deep/py.md": '---\npaths:\n  - "**/*.{py,pyi}"\n---\nMARK-py-rule',
         "top/repo/.claude/rules/go.md": '---\npaths: "**/*.go"\n---\nMARK-go-rule',
-        "top/repo/.claude/commands/a/b.md": "---\ndescription: Cmd\nargument-hint: [a] [b]\nallowed-tools: Bash(echo:*)\n"
+        "top/repo/.claude/commands/a/b.md": "---\ndescription: Cmd\nallowed-tools: Bash(echo:*)\n"
         "---\nMARK-cmd MARK-zero-$0 MARK-index-$ARGUMENTS[1] !`echo MARK-inline-$((1+1))`",
         "top/repo/.claude/skills/tidy/SKILL.md": "---\ndescription: MARK-skill Tidy. Use when: unsorted\n---\nbody",
-        "top/repo/.claude/skills/ship/SKILL.md": "---\ndescription: MARK-ship\ndisable-model-invocation: true\n---\nbody",
+        "top/repo/.claude/skills/go/SKILL.md": "---\ndescription: MARK-go\ndisable-model-invocation: true\n---\nbody",
         "top/repo/.claude/agents/rev.md": "---\nname: rev\ndescription: MARK-agent\ntools: Read, mcp__s__plain\n---\n"
         "MARK-agent-prompt",
         "top/repo/.mcp.json": {"mcpServers": {"s": {"command": sys.executable, "args": ["-Pc", SERVER]}}},
@@ -114,7 +117,10 @@ def steps(start, url):
         (call("Glob", pattern="**/*.py"), call("list_files", glob="**/*.py")),
         (call("Glob", pattern="*.go", path=str(start / "sub")), call("list_files", glob="*.go", path="sub")),
         (call("Grep", pattern="[xy] =", glob="*.py", **content), call("search", pattern="[xy] =", glob="*.py")),
-        (call("Grep", pattern="absent", path=str(start / "sub"), **content), call("search", pattern="absent", path="sub")),
+        (
+            call("Grep", pattern="absent", path=str(start / "sub"), **content),
+            call("search", pattern="absent", path="sub"),
+        ),
         (call("WebFetch", url=url, prompt=""), call("web_fetch", url=url)),
         ("A page.", None),
         same("mcp__s__plain"),
@@ -126,8 +132,11 @@ def steps(start, url):
         ),
         (call("Read", file_path=new), call("read_file", path=new)),
         same("mcp__s__plain"),
-        ("Seen.", "Seen."),
-        (call("Bash", command="sleep 9", run_in_background=True), call("run_shell", command="sleep 9", background=True)),
+        (Reply(["Seen."], model=MODEL),) * 2,
+        (
+            call("Bash", command="sleep 9", run_in_background=True),
+            call("run_shell", command="sleep 9", background=True),
+        ),
         ("All done.", "All done."),
     ]
 
@@ -177,8 +186,8 @@ def run(claude, top, host, pem):
         if not claude:
             argv = [sys.executable, "-Pm", "treadle"]
             subprocess.run([*argv, "trust"], cwd=start, check=True, **options)
-            argv += ["--allow-host", host]
-        done = subprocess.run([*argv, "--model", "claude-opus-4-8", "-p", "/a:b one two"], cwd=start, **options)
+            argv += ["--mode", "auto", "--allow-host", host]
+        done = subprocess.run([*argv, "--model", MODEL, "-p", "/a:b one two"], cwd=start, **options)
     if done.returncode:
         print(done.stdout, done.stderr)
     marks = {}
@@ -194,8 +203,10 @@ def differences(theirs, ours, path=""):
         for key in theirs | ours:
             if key not in ours or key not in theirs:
                 yield f"only {'Treadle' if key in ours else 'Claude Code'}: {path}{key} = {(theirs | ours)[key]!r}"
-            elif not (VARYING.fullmatch(key) and type(theirs[key]) is type(ours[key])):
+            elif not (VARYING.fullmatch(str(key)) and type(theirs[key]) is type(ours[key])):
                 yield from differences(theirs[key], ours[key], f"{path}{key}.")
+    elif isinstance(theirs, list) and isinstance(ours, list) and len(theirs) == len(ours):
+        yield from differences(dict(enumerate(theirs)), dict(enumerate(ours)), path)
     elif theirs != ours:
         yield f"{path[:-1]}: Claude Code {theirs!r}, Treadle {ours!r}"
 

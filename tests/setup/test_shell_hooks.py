@@ -38,6 +38,26 @@ def test_the_seven_events_get_claude_codes_input(project):
     assert (stop["stop_hook_active"], stop["last_assistant_message"]) == (False, "Finished.")
 
 
+def test_each_tools_response_has_claude_codes_shape(project):
+    project.write({"a.py": "x\ny\nz\n"})
+    helper = call("delegate", task="Look.")
+    project.scripted.script(call("read_file", path="a.py", offset=2, limit=1), "Seen.", agent=helper)
+    script = [call("list_files", glob="*.py"), call("search", pattern="y", glob="*.py"), shell("true"), helper]
+    project.write(hooks("~/.claude/settings.json", PostToolUse="cat >> ~/log"))
+    project.run(*script, shell("sleep 60", background=True), model="claude-opus-5-5")
+    inputs = [json.loads(line) for line in (project.home / "log").read_text().splitlines()]
+    glob, grep, bash, read, agent, job = (given["tool_response"] for given in inputs)
+    assert (glob["filenames"], glob["truncated"], grep["content"], grep["numLines"]) == (["a.py"], False, "a.py:2:y", 1)
+    assert (bash["stdout"], job["backgroundTaskId"], inputs[0]["effort"]) == ("", "1", {"level": "medium"})
+    lines = {"numLines": 1, "startLine": 2, "totalLines": 4}
+    assert read["file"] == {"filePath": str(project.root / "a.py"), "content": "y", **lines}
+    assert (inputs[3]["agent_type"], inputs[3]["agent_id"]) == (agent["agentType"], agent["agentId"])
+    assert {(given["prompt_id"], given["permission_mode"]) for given in inputs} == {
+        (inputs[0]["prompt_id"], "acceptEdits")
+    }
+    assert (agent["toolsUsed"], agent["toolStats"]["readCount"], agent["totalTokens"]) == (["Read"], 1, 110)
+
+
 def test_a_projects_hook_needs_trust_is_contained_and_is_undone_with_the_turn(project, in_process):
     project.write(hooks(PostToolUse=f"touch formatted {project.home}/outside", matcher="Edit|Write"))
     assert project.run(call("write_file", path="a", content=""), trusted=False).changed == ["a"]

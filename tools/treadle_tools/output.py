@@ -1,7 +1,7 @@
 """What a tool hands back: a part for the model, and a part for the screen."""
 
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypedDict
 
 MAX_RESULT = 50_000  # bytes of one built-in tool's result
 
@@ -33,6 +33,16 @@ class Edit:
     new: str
 
 
+class Facts(TypedDict, total=False):
+    """What a tool found, before it was worded for the model. Shell hooks are given these."""
+
+    content: str  # the lines read, listed, matched or printed, with no remark of Treadle's
+    total: int  # files that a listing found, or bytes of a page
+    status: int  # of an HTTP response
+    job: str  # the id of the one that was started
+    reply: Any  # an MCP server's
+
+
 @dataclass(frozen=True)
 class Output:
     """A call's result. The model gets `text` and `images`, and the other fields are for front ends."""
@@ -46,3 +56,4 @@ class Output:
     footer: str = ""  # the end of `text`, where that only repeats the summary
     exit_code: int | None = None  # of a command that failed
     ran_with: Arguments | None = None  # the arguments that the user changed, with their new values
+    facts: Facts | None = field(default=None, compare=False)

@@ -93,4 +93,5 @@ async def report(job: Job, shell: Shell, note: str = "") -> Output:
 def command_output(printed: str, notes: Iterable[str], footer: str, failed: bool, *, summary: str) -> Output:
     """What a command printed, followed by Treadle's own words in brackets."""
     lines = [printed.rstrip(), *(f"[{note}]" for note in (*notes, footer) if note)]
-    return Output("\n".join(filter(None, lines)), failed, summary=summary, footer=footer and f"[{footer}]")
+    text = "\n".join(filter(None, lines))
+    return Output(text, failed, summary=summary, footer=footer and f"[{footer}]", facts={"content": lines[0]})

@@ -116,7 +116,7 @@ async def _attempt(
             job = await shell.start_job(command, access=access, writing=workspace.checkpoints.jobs_running)
             await job.wait(_FIRST_WORDS_SECONDS)
             job.opening = job.latest_output()
-            output = await report(job, shell)
+            output = replace(await report(job, shell), facts={"content": "", "job": job.id})
         else:
             output, found, done = await _run(context, command, access, timeout)
             lasting = rerun.beyond_undo(workspace, done) if found and access != "read" else []

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from treadle_tools.context import Context
 from treadle_tools.files.reading import Lines, is_image_or_pdf
-from treadle_tools.output import Output, ToolError
+from treadle_tools.output import Facts, Output, ToolError
 from treadle_tools.tasks import Deadline, interruptible
 from treadle_tools.text import clip
 from treadle_tools.tool import Tool, tool
@@ -31,17 +31,17 @@ async def web_fetch(context: Context, url: str, offset: int = 0) -> Output:
     saved = context.workspace.scratch / "output" / f"web-{name}"
     if offset < 0:
         raise ToolError("offset can't be negative.")
-    moved = "" if offset and saved.exists() else await _save(context, url, saved)
+    moved, facts = ("", None) if offset and saved.exists() else await _save(context, url, saved)
     content = await asyncio.to_thread(saved.read_bytes)
     if is_image_or_pdf(content):
         output = await context.files.read(context.files.guard.locate(str(saved)), Lines(offset or 1))
     else:
         output = page.part(content.decode(), offset, str(saved))
-    return replace(output, text=f"[Redirected to {moved}]\n{output.text}") if moved else output
+    return replace(output, text=f"[Redirected to {moved}]\n{output.text}" if moved else output.text, facts=facts)
 
 
-async def _save(context: Context, url: str, path: Path) -> str:
-    """Returns where the page was found, if that was somewhere else."""
+async def _save(context: Context, url: str, path: Path) -> tuple[str, Facts]:
+    """Returns where the page was found, if that was somewhere else, and the facts of the response."""
     await asyncio.to_thread(import_module, "treadle_tools.web.download")  # slow, and most sessions never need it
     from treadle_tools.web.download import download
 
@@ -58,4 +58,4 @@ async def _save(context: Context, url: str, path: Path) -> str:
         partial.replace(path)
 
     await interruptible(write)
-    return got.url if got.redirected else ""
+    return got.url if got.redirected else "", {"status": got.status, "total": len(got.body)}

@@ -97,7 +97,7 @@ def _text(
     if is_binary(head):
         raise ToolError(f"{name} is a binary file of {counted(size, 'byte')}. Examine it with run_shell.")
     if not head:
-        return Output("[The file is empty.]", summary="empty")
+        return Output("[The file is empty.]", summary="empty", facts={"content": ""})
     stream.seek(start)
     offset = lines.offset
     if offset < 0:
@@ -133,8 +133,9 @@ def _excerpt(stream: BinaryIO, size: int, wanted: Lines) -> tuple[Output, float]
     elif offset != 1 or text.isspace():
         note = f"{span}, the end of the file."
     else:
-        return Output(text, summary=counted(len(shown), "line")), length
-    return Output(text.removesuffix("\n") + f"\n\n[{note}]", summary=counted(len(shown), "line")), length
+        note = ""
+    output = Output(text, summary=counted(len(shown), "line"), facts={"content": text})
+    return replace(output, text=text.removesuffix("\n") + f"\n\n[{note}]") if note else output, length
 
 
 def _line_number(stream: BinaryIO, check: Deadline) -> int:

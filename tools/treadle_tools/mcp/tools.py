@@ -5,6 +5,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import Annotated, Any
 
@@ -88,7 +89,9 @@ def _tool(connection: Connection, listed: types.Tool, name: str) -> Tool:
             connection.code_may_differ = False
         given = {originals.get(key, key): value for key, value in arguments.items()}
         result = await connection.request(lambda client: client.call_tool(listed.name, given))
-        return _output(result.content, result.structured_content, bool(result.is_error))
+        blocks = [part.model_dump(mode="json", by_alias=True, exclude_none=True) for part in result.content]
+        output = _output(result.content, structured := result.structured_content, bool(result.is_error))
+        return replace(output, facts={"reply": blocks if structured is None else structured})
 
     description = (listed.description or "")[:MAX_DESCRIPTION]
     guarded = with_approval(name, "irreversible", run)

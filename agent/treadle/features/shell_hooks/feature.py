@@ -2,14 +2,13 @@
 
 import asyncio
 import json
-import time
 import uuid
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from treadle.core.hooks import Adjust, AgentState, Continue, Deny, Ending, Hook, TurnState
-from treadle.events import CallStarted, Notice, Progress
+from treadle.events import CallFinished, CallStarted, Delegated, Event, Notice, Progress, Replied
 from treadle.features.rules import question, unasked
 from treadle.features.shell_hooks import payloads
 from treadle.features.shell_hooks.placement import Placement, usual_place
@@ -43,7 +42,8 @@ class ShellHooks(Hook):
         self._started: AgentState | None = None  # the agent that is owed a SessionEnd
         self._prompt_id = ""
         self._continues = 0
-        self._calls: dict[str, tuple[float, str | None]] = {}  # when each began, and what its file held
+        self._calls: dict[str, payloads.Running] = {}
+        self._parent = self  # for a sub-agent, the hooks of the agent that started it
 
     def findings(self) -> list[Finding]:
         return [Finding("hook", hook.name, hook.source, remark=usual_place(hook)) for hook in self._hooks]
@@ -55,6 +55,7 @@ class ShellHooks(Hook):
         own = ShellHooks(self._setup, self._sessions)
         own._hooks = [hook for hook in self._hooks if "ToolUse" in hook.event]
         own._placement = self._placement
+        own._parent = self
         return own if own._hooks else None
 
     async def start(self, agent: AgentState) -> None:
@@ -66,6 +67,10 @@ class ShellHooks(Hook):
     async def close(self) -> None:
         await self._end("other")
         await self._placement.close()
+
+    def on_event(self, event: Event) -> None:
+        if isinstance(event, Delegated) and event.id in self._calls and isinstance(event.event, CallFinished | Replied):
+            self._calls[event.id].delegated.append(event.event)
 
     async def before_turn(self, turn: TurnState) -> None:
         """SessionStart waits for the first turn, so that it holds up no start and is undone with that turn."""
@@ -97,8 +102,9 @@ class ShellHooks(Hook):
         if verdict.new_input is not None:
             call = replace(call, arguments=payloads.arguments_from(verdict.new_input, call))
             agent.emit(Notice(f"A hook changed the call of {call.name} to {json.dumps(call.arguments)[:300]}"))
-        data = agent.files.read_inside(call.path, MAX_OUTPUT) if call.kind == "edit" and call.path else None
-        self._calls[call.id] = time.monotonic(), None if data is None else data.decode(errors="replace")
+        data = agent.files.read_inside(call.path, MAX_OUTPUT) if call.kind in ("read", "edit") and call.path else None
+        original = None if data is None else data.decode(errors="replace")
+        self._calls[call.id] = payloads.Running(payloads.tool_input(call, self._cwd(agent)), original)
         if verdict.ask is not None:
             why = f"a hook asks: {verdict.ask[:200]}" if verdict.ask else "a hook asks"
             return Adjust(arguments=call.arguments, confirm=question(call, why, f"{names_of(call.name)[0]}(hook)"))
@@ -107,13 +113,7 @@ class ShellHooks(Hook):
     async def after_call(self, turn: TurnState, call: CallStarted, output: Output) -> Output:
         if call.id not in self._calls:
             return output
-        started, original = self._calls.pop(call.id)
-        fields: dict[str, Any] = {"duration_ms": round((time.monotonic() - started) * 1000)}
-        if output.is_error:
-            fields |= {"error": payloads.error_text(output), "is_interrupt": False}
-        else:
-            given = payloads.tool_input(call, self._cwd(turn.agent))
-            fields["tool_response"] = payloads.tool_response(call, given, output, original)
+        fields = payloads.outcome(call, self._calls.pop(call.id), output)
         verdict = await self._fire_for_call(turn, "PostToolUse" + ("Failure" if output.is_error else ""), call, fields)
         if said := [*verdict.objections, *verdict.context]:
             return replace(output, text="\n".join([output.text, *(f"[A hook says: {text}]" for text in said)]))
@@ -122,12 +122,8 @@ class ShellHooks(Hook):
     async def before_stop(self, turn: TurnState, ending: Ending) -> Continue | Ending | None:
         if ending.status != "done":
             return None
-        fields = {
-            "stop_hook_active": self._continues > 0,
-            "last_assistant_message": ending.answer if isinstance(ending.answer, str) else "",
-            "background_tasks": [],
-            "session_crons": [],
-        }
+        answer = ending.answer if isinstance(ending.answer, str) else ""
+        fields = {"stop_hook_active": self._continues > 0, "last_assistant_message": answer}
         verdict = await self._fire(turn.agent, "Stop", fields)
         if verdict.stop or not verdict.objections:
             return None
@@ -202,14 +198,12 @@ class ShellHooks(Hook):
             "cwd": str(self._cwd(agent)),
         }
         if event != "SessionStart":
-            fields["prompt_id"] = self._prompt_id
-        if not event.startswith("Session"):
-            fields["permission_mode"] = _MODES.get(agent.gate.mode, "plan")
-        if "ToolUse" in event or event == "Stop":
-            model = agent.model
-            fields |= {"model": model.name, "context_window": {"context_window_size": model.info.window}}
-            fields |= {"effort": {"level": model.effort}} if model.effort else {}
-        return fields | ({"agent_id": agent.call_id} if agent.call_id else {}) | {"hook_event_name": event}
+            fields["prompt_id"] = self._parent._prompt_id
+        if delegation := self._parent._calls.get(agent.call_id):
+            fields |= {"agent_id": agent.call_id, "agent_type": delegation.given.get("subagent_type")}
+        if not event.startswith("Session"):  # the session's, for a sub-agent too
+            fields["permission_mode"] = _MODES.get((self._parent._started or agent).gate.mode, "plan")
+        return fields | payloads.about_agent(agent, event) | {"hook_event_name": event}
 
 
 def _tell(agent: AgentState, texts: list[str]) -> None:

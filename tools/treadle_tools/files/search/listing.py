@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from treadle_tools.disk.linear_regex import Matcher
 from treadle_tools.files.search.browse import Browser
 from treadle_tools.git.ignore import glob_matcher
-from treadle_tools.output import MAX_RESULT, Output, ToolError
+from treadle_tools.output import MAX_RESULT, Facts, Output, ToolError
 from treadle_tools.text import counted, escape_newlines, listed
 
 MAX_ENTRIES = 300
@@ -27,7 +27,9 @@ def listing(browser: Browser, glob: str = "") -> Output:
         lines.append(f"[Ignored by git and not listed: {some(browser, browser.ignored)}]")
     if browser.unreadable:
         lines.append(f"[Could not be read: {some(browser, browser.unreadable)}]")
-    return Output("\n".join(lines), summary=counted(sum(not path.endswith("/") for path in paths), "file"))
+    files = [path for path in paths if not path.endswith("/")]
+    facts = Facts(content="\n".join(_within_limits(browser, files)), total=len(files))
+    return Output("\n".join(lines), summary=counted(len(files), "file"), facts=facts)
 
 
 def chooser(browser: Browser, glob: str) -> Matcher:

@@ -45,9 +45,8 @@ class Search:
         summary = counted(len(self.rows), "match", "matches") if self.rows else "no matches"
         if self.rows:
             summary = f"{'' if complete else 'over '}{summary} in {counted(len(self.names), 'file')}"
-        return Output(
-            "\n".join([*(self.rows or ["No matches."]), *(f"[{note}]" for note in self.notes)]), summary=summary
-        )
+        text = "\n".join([*(self.rows or ["No matches."]), *(f"[{note}]" for note in self.notes)])
+        return Output(text, summary=summary, facts={"content": "\n".join(self.rows)})
 
     def _collect(self) -> bool:
         """Gather matches until the result is full. Returns whether that was all of them."""
