@@ -29,6 +29,12 @@ CLASSIC = {
     "\x1b[3;65~": "\x1b[3~",
     "\x1b[121;9u": "",  # Super-Y is not a yes
     "\x1b[57376u": "",
+    "\x1b[P": "\x1bOP",  # F1, with no modifier
+    "\x1b[S": "\x1bOS",
+    "\x1b[57427~": "",  # the middle of the keypad
+    "\x1b[3;9~": "",  # Super-Delete
+    "\x1b[99;5:1u": "\x03",  # with its event type: a press
+    "\x1b[99;5:3u": "",  # a release
     "\x1b[99999999999u": "",
     "\x1b[200~a\x1b[27u[201~y\x1b[201~": "\x1b[200~a\x1b[27u[201~y\x1b[201~",
 }

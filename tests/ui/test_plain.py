@@ -4,7 +4,7 @@ import re
 import pytest
 
 from treadle.ui.text.escaping import escape_controls, one_line, strip_controls
-from treadle.ui.text.style import cells, fit
+from treadle.ui.text.style import cells, fit, pad
 
 
 @pytest.mark.parametrize(
@@ -42,3 +42,9 @@ def test_no_mixture_leaves_a_control_character():
 def test_fit_counts_columns():
     assert [fit("abcdef", 6), fit("abcdefg", 6), fit("世界世界", 6)] == ["abcdef", "abcde…", "世界…"]
     assert cells("e\u0301世") == 3
+
+
+@pytest.mark.parametrize("emoji", ["👩\u200d💻", "❤\ufe0f", "👍🏽", "🇩🇪"])
+def test_an_emoji_takes_two_columns_and_is_never_cut_in_half(emoji):
+    assert (cells(emoji), pad(emoji, 3)) == (2, f"{emoji} ")
+    assert [fit(emoji * 3, 6), fit(emoji * 3, 5), fit(emoji * 3, 4)] == [emoji * 3, f"{emoji * 2}…", f"{emoji}…"]

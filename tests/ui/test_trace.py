@@ -12,9 +12,9 @@ from treadle import events
 from treadle.result import Check, Denial, Result, Usage
 from treadle.ui.terminal.status import live_lines
 from treadle.ui.terminal.widgets.desktop import notification
+from treadle.ui.text.diffs import diff_lines
 from treadle.ui.text.escaping import strip_controls
 from treadle.ui.text.style import Style, cells
-from treadle.ui.trace.diffs import diff_lines
 from treadle.ui.trace.narrator import Narrator, retold
 from treadle.ui.trace.printer import Trace
 

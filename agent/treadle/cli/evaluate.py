@@ -21,7 +21,8 @@ from treadle.evals.specs import SpecBuilder, has_price, vet
 from treadle.evals.suite import Suite
 from treadle.evals.task import RECORDING, Task, find_tasks
 from treadle.evals.trial import RunKind, TrialSpec, run_trial
-from treadle.ui.reports.terminal import TrialProgress, summary_lines
+from treadle.ui.reports.progress import TrialProgress
+from treadle.ui.reports.summary import summary_lines
 from treadle.ui.text.escaping import one_line
 from treadle.ui.text.style import Style
 

@@ -16,7 +16,7 @@ from treadle.evals.mining.commits import History
 from treadle.evals.mining.ledger import Ledger
 from treadle.evals.mining.miner import CheckNeverPasses, Miner
 from treadle.evals.specs import SpecBuilder
-from treadle.ui.reports.mining import MiningProgress
+from treadle.ui.reports.progress import MiningProgress
 from treadle.ui.text.escaping import escape_controls, strip_controls
 from treadle_tools.text import clip
 

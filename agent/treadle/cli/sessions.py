@@ -1,7 +1,6 @@
 """`treadle sessions` lists this workspace's sessions, and `treadle show` prints one or writes it as a web page."""
 
 import sys
-import time
 from pathlib import Path
 
 from treadle.cli.arguments import Parser
@@ -11,6 +10,7 @@ from treadle.config.state_dirs import StateDirs
 from treadle.errors import UsageError
 from treadle.session import index
 from treadle.ui.text.escaping import escape_controls
+from treadle.ui.text.numbers import date
 
 
 def list_sessions(parser: Parser, argv: list[str]) -> int:
@@ -21,8 +21,7 @@ def list_sessions(parser: Parser, argv: list[str]) -> int:
         raise UsageError(f"--limit must be above zero, not {given.limit}")
     entries = index.recent(_dirs(given.workspace), given.limit)
     for entry in entries:
-        updated = time.strftime("%Y-%m-%d %H:%M", time.localtime(entry.updated))
-        print(f"{entry.id}  {updated}  {escape_controls(entry.title)}")
+        print(f"{entry.id}  {date(entry.updated)}  {escape_controls(entry.title)}")
     if not entries:
         print("This workspace has no sessions yet.", file=sys.stderr)
     return 0

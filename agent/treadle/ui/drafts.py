@@ -16,6 +16,7 @@ from treadle.session import drafts
 from treadle.session.drafts import Draft
 from treadle.ui.dialog import Dialog
 from treadle.ui.text.escaping import escape_controls, one_line, strip_controls
+from treadle.ui.text.numbers import date
 from treadle_tools.checkpoints.keys import within
 from treadle_tools.copies import history, merging
 from treadle_tools.copies.merging import Merge, Step
@@ -33,13 +34,14 @@ def listing(dirs: StateDirs) -> list[str]:
     found, complaints = drafts.readable(dirs)
     lines = []
     for draft in found:
-        when = time.strftime("%Y-%m-%d %H:%M", time.localtime(draft.info.updated))
         try:
             files = counted(len(draft.copy.changes().paths), "file")
         except ToolError as error:
             complaints.append(str(error))
             continue
-        lines.append(f"{draft.id}  {when}  {draft.info.status:<11} {files:<9} {one_line(draft.info.title)}")
+        lines.append(
+            f"{draft.id}  {date(draft.info.updated)}  {draft.info.status:<11} {files:<9} {one_line(draft.info.title)}"
+        )
     return [*lines, *map(one_line, complaints)]
 
 

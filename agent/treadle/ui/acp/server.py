@@ -26,7 +26,7 @@ from treadle.events import to_json
 from treadle.result import Result
 from treadle.session import index
 from treadle.setup.settings_files import Trusts
-from treadle.ui.acp import options
+from treadle.ui.acp.menus import menus, modes
 from treadle.ui.acp.prompts import mcp_servers as servers_from
 from treadle.ui.acp.thread import Editor, Thread
 from treadle.ui.acp.wire import Wire
@@ -128,7 +128,7 @@ class Server:
         thread = self._thread(session_id)
         with _explaining(_BAD_PARAMETERS):
             await thread.set_option(config_id, value)
-        return schema.SetSessionConfigOptionResponse(config_options=options.menus(thread.harness))
+        return schema.SetSessionConfigOptionResponse(config_options=menus(thread.harness))
 
     async def prompt(self, session_id: str, prompt: list[BaseModel], **_: Any) -> schema.PromptResponse:
         with _explaining(_BAD_PARAMETERS):
@@ -199,7 +199,7 @@ def _dirs(cwd: str) -> StateDirs:
 
 
 def _menus(thread: Thread) -> dict[str, Any]:
-    return {"modes": options.modes(thread.harness), "config_options": options.menus(thread.harness)}
+    return {"modes": modes(thread.harness), "config_options": menus(thread.harness)}
 
 
 def _stored_sessions(cwd: str | None, limit: int) -> list[schema.SessionInfo]:

@@ -17,13 +17,13 @@ from treadle.result import Result
 from treadle.session import index
 from treadle.session.session import Session
 from treadle.setup.settings_files import Trusts
-from treadle.ui.acp import options
 from treadle.ui.acp.content import fenced, plain
+from treadle.ui.acp.menus import menus
 from treadle.ui.acp.prompts import Prompt, read_prompt
 from treadle.ui.acp.questions import Questions
 from treadle.ui.acp.updates import Updates
 from treadle.ui.acp.wire import Wire
-from treadle.ui.slash import commands
+from treadle.ui.slash import commands, options
 from treadle.ui.slash.console import Console
 from treadle.ui.text.escaping import strip_controls
 from treadle.ui.text.style import Style
@@ -274,7 +274,7 @@ class Thread(Console):
         if self._held is None and (now := options.current(self.harness)) != self._options:
             if now["mode"] != self._options["mode"]:
                 self._send(schema.CurrentModeUpdate(current_mode_id=now["mode"]))
-            self._send(schema.ConfigOptionUpdate(config_options=options.menus(self.harness)))
+            self._send(schema.ConfigOptionUpdate(config_options=menus(self.harness)))
             self._options = now
 
     def _refresh_usage(self) -> None:

@@ -13,8 +13,8 @@ from treadle import events
 from treadle.result import Result
 from treadle.ui.acp.content import CallContent, absolute, diff_content, edit_locations, fenced, plain, text_content
 from treadle.ui.acp.markdown import InertMarkdown, inert
-from treadle.ui.text.calls import describe
-from treadle.ui.text.escaping import one_line, strip_controls
+from treadle.ui.text import calls
+from treadle.ui.text.escaping import strip_controls
 from treadle.ui.text.style import Style, fit
 from treadle.ui.trace.attempts import AttemptLine
 from treadle.ui.trace.closing import closing_lines
@@ -182,7 +182,7 @@ class Updates:
                 self(event)
 
     def _start_call(self, id: str, call: events.CallStarted, mark: str = "") -> None:
-        title = fit(f"{mark}{one_line(call.name)} {describe(call.kind, call.arguments)}".strip(), _MAX_TITLE)
+        title = fit(mark + calls.title(call.name, call.kind, call.arguments), _MAX_TITLE)
         self._calls[id] = _OpenCall(call.kind, title)
         self.end_message()
         self.send(

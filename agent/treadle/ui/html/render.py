@@ -1,8 +1,6 @@
 """Fills in a page's template. Everything is escaped, and the page's own policy forbids scripts and requests besides."""
 
 import json
-import time
-from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -14,11 +12,9 @@ from markupsafe import Markup
 from treadle.errors import UsageError
 from treadle.ui.text import numbers
 from treadle.ui.text.calls import describe
+from treadle.ui.text.diffs import SIGNS, shown_rows
 from treadle.ui.text.escaping import escape_controls, strip_controls
-from treadle_tools.disk.diff import rows
 from treadle_tools.text import counted
-
-_SIGNS = {"added": "+", "removed": "-", "same": " "}
 
 
 def write_page(path: Path, template: str, **values: Any) -> None:
@@ -40,7 +36,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     prose = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable("image")
-    environment.globals.update(describe=describe, dotted=numbers.dotted)
+    environment.globals.update(describe=describe, dotted=numbers.dotted, signs=SIGNS)
     environment.filters.update(
         counted=counted,
         dollars=numbers.dollars,
@@ -51,26 +47,9 @@ def _environment() -> Environment:
         visible=lambda text: escape_controls(text.replace("\r\n", "\n")),
         markdown=lambda text: Markup(prose.render(strip_controls(text))),
         as_text=lambda value: value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False),
-        date=lambda seconds: time.strftime("%Y-%m-%d %H:%M", time.localtime(seconds)),
+        date=numbers.date,
         share=lambda part, whole=1: f"{100 * part / whole if whole else 0:.2f}%",
         percent="{:.0%}".format,
-        diff_rows=_diff_rows,
+        diff_rows=lambda diff, names: shown_rows(diff.replace("\r\n", "\n"), names),
     )
     return environment
-
-
-def _diff_rows(diff: str, names: bool = False) -> Iterator[tuple[str, int | str, str]]:
-    """Each line's kind, its number in the file, and its text. `names` heads each file with its name."""
-    first_hunk = True
-    for row in rows(diff.replace("\r\n", "\n")):
-        if row.kind in _SIGNS:
-            yield row.kind, row.number, _SIGNS[row.kind] + row.text
-        elif row.kind == "hunk":
-            if not first_hunk:
-                yield "gap", "", "⋯"
-            first_hunk = False
-        elif row.kind != "file":
-            yield "gap", "", row.text
-        elif names:
-            first_hunk = True
-            yield "file", "", row.text

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from treadle.config.modes import Mode
-from treadle.config.settings import Effort
 from treadle.core.command_line import split_command
 from treadle.core.gate import GRANTABLE
 from treadle.errors import UsageError
@@ -40,8 +39,8 @@ COMMANDS = (
     Command("help", "", "commands and keys", _help, "always"),
     Command("mode", "[MODE]", "what may happen without asking", options.mode, "when ready", get_args(Mode)),
     Command("model", "[NAME]", "change the model", options.model),
-    Command("effort", "[LEVEL]", "how hard the model thinks", options.effort, choices=get_args(Effort)),
-    Command("allow", "[KIND VALUE]", "list the grants, or add one", options.allow, "when ready", GRANTABLE),
+    Command("effort", "[LEVEL]", "how hard the model thinks", options.effort, choices=tuple(options.EFFORTS)),
+    Command("allow", "[KIND VALUE]", "list the grants, or add one", grants.allow, "when ready", GRANTABLE),
     Command("grants", "", "keep a grant for this project, or take one back", grants.manage, "when ready"),
     Command("diff", "[all|ID]", "what the last turn, the session or a draft changed", changes.diff, choices=("all",)),
     Command("undo", "[PATH…] [--patch]", "put back what the last turn changed", changes.undo),

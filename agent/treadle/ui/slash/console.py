@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from treadle.core.frontend import Option, Question
 from treadle.ui.dialog import Dialog
+from treadle.ui.text.diffs import diff_lines
 from treadle.ui.text.style import Style
-from treadle.ui.trace.diffs import diff_lines
 
 if TYPE_CHECKING:  # slow to import, and the prompt comes up first
     from treadle.core.harness import Harness

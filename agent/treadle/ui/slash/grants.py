@@ -1,14 +1,36 @@
-"""`/grants`: keeps a grant for the project, or takes one back."""
+"""`/allow` adds a grant, and `/grants` keeps one for the project or takes it back."""
 
 from treadle.config import kept_grants
 from treadle.core.frontend import Option, Question
+from treadle.core.gate import GRANTABLE, grant_of
+from treadle.errors import UsageError
 from treadle.ui.slash.console import Console
 from treadle.ui.text.escaping import one_line
 from treadle_tools.grants import Grant
 
+_USAGE = (
+    "/allow and then host HOST[:PORT], read PATH, write PATH, secret PATH_OR_NAME, env NAME, publish PORT, "
+    "tool NAME or unconfined COMMAND"
+)
 _KEEP = Option("k", "Keep it for this project")
 _TAKE_BACK = Option("t", "Take it back")
 _LEAVE = Option("n", "Leave it as it is")
+
+
+async def allow(console: Console, arguments: str) -> None:
+    harness = console.harness
+    if arguments:
+        kind, _, value = arguments.partition(" ")
+        if kind not in GRANTABLE or not value.strip():
+            raise UsageError(f"Use {_USAGE}.")
+        wanted = grant_of(kind, value.strip(), harness.settings.cwd)
+        if kind == "publish":
+            await harness.workspace.shell.publish(int(wanted.value))
+        harness.gate.grants.add(wanted)
+    if rows := [f"  {_words(grant)}" for grant in harness.gate.grants]:
+        console.tell("Allowed for this session:", *rows)
+    else:
+        console.say(f"No grants. Add one with {_USAGE}.")
 
 
 async def manage(console: Console, _: str) -> None:

@@ -1,67 +1,69 @@
-"""Commands that change how the session runs."""
+"""The mode, the model and the effort: what `/mode`, `/model`, `/effort` and an editor's menus change."""
 
-from typing import Any, get_args
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING, Any, get_args
 
 from treadle.config.modes import MODES
 from treadle.config.settings import Effort
-from treadle.core.gate import GRANTABLE, grant_of
 from treadle.errors import UsageError
 from treadle.ui.slash.console import Console
 from treadle.ui.text.escaping import one_line
+from treadle.ui.text.style import cells, pad
+
+if TYPE_CHECKING:
+    from treadle.core.harness import Harness
+
+EFFORTS = {"default": "as the model chooses", **dict.fromkeys(get_args(Effort), "")}
 
 
-async def mode(console: Console, name: str) -> None:
-    gate = console.harness.gate
-    summaries: dict[str, str] = {mode: rules.summary for mode, rules in MODES.items()}
-    gate.mode = await _one_of(console, "mode", name, summaries, gate.mode) or gate.mode
-    console.say(f"Mode {console.style.paint(gate.mode, 'bold')}: {summaries[gate.mode]}.")
+def current(harness: Harness) -> dict[str, str]:
+    return {"mode": harness.gate.mode, "model": harness.model.label, "effort": harness.model.effort or "default"}
 
 
-async def model(console: Console, name: str) -> None:
-    model = console.harness.model
-    if chosen := name or await _one_of(console, "model", "", model.choices(), model.label):
-        await model.switch(chosen)
-    console.tell(f"Model {console.style.paint(one_line(model.label), 'bold')}.")
+def choices(harness: Harness, option: str) -> dict[str, str]:
+    """An option's values, each with a description that may be empty."""
+    match option:
+        case "mode":
+            return {mode: rules.summary for mode, rules in MODES.items()}
+        case "model":
+            return harness.model.choices()
+        case "effort":
+            return EFFORTS
+    raise UsageError(f"The options are {', '.join(current(harness))}; not {option}.")
 
 
-async def effort(console: Console, level: str) -> None:
-    if chosen := await _one_of(
-        console, "effort", level, dict.fromkeys(get_args(Effort), ""), console.harness.model.effort
-    ):
-        console.harness.model.effort = chosen
-    console.tell(f"Effort {console.style.paint(console.harness.model.effort or 'as the model chooses', 'bold')}.")
-
-
-async def allow(console: Console, arguments: str) -> None:
-    usage = (
-        "/allow and then host HOST[:PORT], read PATH, write PATH, secret PATH_OR_NAME, env NAME, publish PORT, "
-        "tool NAME or unconfined COMMAND"
-    )
-    if arguments:
-        kind, _, value = arguments.partition(" ")
-        if kind not in GRANTABLE or not value.strip():
-            raise UsageError(f"Use {usage}.")
-        wanted = grant_of(kind, value.strip(), console.harness.settings.cwd)
-        if kind == "publish":
-            await console.harness.workspace.shell.publish(int(wanted.value))
-        console.harness.gate.grants.add(wanted)
-    grants = [
-        f"  {one_line(grant.words if grant.value in grant.words else f'{grant.words}: {grant.value}')}"
-        for grant in console.harness.gate.grants
-    ]
-    if grants:
-        console.tell("Allowed for this session:", *grants)
+async def choose(harness: Harness, option: str, value: Any) -> None:
+    if option == "model" and isinstance(value, str):  # the list holds only the usual ones
+        await harness.model.switch(value)
+    elif value not in (known := choices(harness, option)):
+        raise UsageError(f"The {option} is one of {', '.join(known)}; not {value}.")
+    elif option == "mode":
+        harness.gate.mode = value
     else:
-        console.say(f"No grants. Add one with {usage}.")
+        harness.model.effort = None if value == "default" else value
 
 
-async def _one_of(console: Console, what: str, typed: str, options: dict[str, str], now: str | None) -> Any:
-    """The option that was typed, or else picked from the list."""
-    if typed and typed not in options:
-        raise UsageError(f"The {what} is one of {', '.join(options)}; not {typed}.")
-    if typed:
-        return typed
-    width = max(map(len, options))
-    rows = [f"{one_line(name):{width}}  {words}{' (now)' if name == now else ''}" for name, words in options.items()]
-    picked = await console.pick(f"Which {what}?", rows)
-    return None if picked is None else list(options)[picked]
+async def change(option: str, console: Console, typed: str) -> None:
+    """Set the option to what was typed, or else to what is picked from its list."""
+    harness = console.harness
+    known = choices(harness, option)
+    if value := typed or await _pick(console, option, known):
+        await choose(harness, option, value)
+    now = current(harness)[option]
+    about = f": {known[now]}" if known.get(now) else ""
+    console.say(f"{option.capitalize()} {console.style.paint(one_line(now), 'bold')}{about}.")
+
+
+async def _pick(console: Console, option: str, known: dict[str, str]) -> str | None:
+    now = current(console.harness)[option]
+    width = max(map(cells, known))
+    rows = [f"{pad(one_line(name), width)}  {about}{' (now)' if name == now else ''}" for name, about in known.items()]
+    picked = await console.pick(f"Which {option}?", rows)
+    return None if picked is None else list(known)[picked]
+
+
+mode = partial(change, "mode")
+model = partial(change, "model")
+effort = partial(change, "effort")

@@ -11,7 +11,7 @@ from treadle.ui.slash.console import Console
 from treadle.ui.text.escaping import one_line
 from treadle.ui.text.findings import finding_lines
 from treadle.ui.text.numbers import clock, dollars, tokens
-from treadle.ui.text.style import Style, fit
+from treadle.ui.text.style import Style, cells, fit, pad
 from treadle.ui.trace.narrator import retold
 from treadle_tools.text import counted
 
@@ -21,13 +21,13 @@ _NARROWEST_COLUMN = 24
 
 def two_columns(table: Mapping[str, str], style: Style) -> list[str]:
     """In a narrow window the words go under their name."""
-    width = max(map(len, table)) + 2
+    width = max(map(cells, table)) + 2
     lines = []
     for name, words in table.items():
         if style.width() - width < _NARROWEST_COLUMN:
             lines += [f"  {style.paint(name, 'cyan')}", *style.wrap(f"    {words}", "    ")]
         else:
-            lines += style.wrap(f"  {style.paint(name, 'cyan')}{' ' * (width - len(name))}{words}", " " * (width + 2))
+            lines += style.wrap(f"  {style.paint(pad(name, width), 'cyan')}{words}", " " * (width + 2))
     return lines
 
 
@@ -53,11 +53,11 @@ async def context(console: Console, _: str) -> None:
     window = console.harness.model.info.window
     parts = transcript.parts()
     style = console.style
-    width = max(map(len, parts), default=0)
+    width = max(map(cells, parts), default=0)
     whole = sum(parts.values()) or 1
     bar = min(_BAR, style.width() - width - 13)
     rows = [
-        f"  {one_line(name):{width}} {tokens(size):>7}  {style.paint('█' * round(bar * size / whole), 'cyan')}"
+        f"  {pad(one_line(name), width)} {tokens(size):>7}  {style.paint('█' * round(bar * size / whole), 'cyan')}"
         for name, size in parts.items()
     ]
     console.tell(f"About {tokens(used)} of {tokens(window)} tokens ({used / window:.0%})", *rows)

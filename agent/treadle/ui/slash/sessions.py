@@ -2,13 +2,13 @@
 
 import asyncio
 import shlex
-import time
 
 from treadle.core.frontend import Question
 from treadle.errors import UsageError
 from treadle.events import TurnStarted
 from treadle.ui.slash.console import Console
 from treadle.ui.text.escaping import one_line
+from treadle.ui.text.numbers import date
 from treadle.ui.trace.narrator import retold
 from treadle_tools.text import counted
 
@@ -24,7 +24,7 @@ async def resume(console: Console, id: str) -> None:
         entries = [entry for entry in entries if entry.id != console.harness.session.id]
         if not entries:
             raise UsageError("This workspace has no other session.")
-        rows = [f"{time.strftime('%b %d %H:%M', time.localtime(e.updated))}  {one_line(e.title)}" for e in entries]
+        rows = [f"{date(entry.updated)}  {one_line(entry.title)}" for entry in entries]
         if (picked := await console.pick("Resume which session?", rows)) is None:
             return
         id = entries[picked].id

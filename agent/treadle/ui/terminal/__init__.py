@@ -1,5 +1,4 @@
 """The interactive front end. Start at `repl`.
 
-It has a `status` line, `completion` and `own_command` (for "!"), asks through `approval`, and reads keys
-with `widgets/`.
+It has a `status` line and `completion`, asks through `approval`, and reads keys with `widgets/`.
 """

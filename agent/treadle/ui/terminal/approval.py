@@ -1,18 +1,17 @@
-"""Asks a person about a proposal, showing all of it, or a question."""
+"""Puts approvals and questions to the person at the terminal. A proposal is always shown whole."""
 
 import asyncio
 import re
-import signal
 import sys
 from collections.abc import Callable, Coroutine, Sequence
 from pathlib import PurePath
 from typing import TypeVar
 
 from treadle.core.frontend import Decision, Option, Question
-from treadle.ui.terminal.widgets import Screen
+from treadle.ui.terminal.widgets import Owner, Screen
+from treadle.ui.text.diffs import diff_lines
 from treadle.ui.text.escaping import escape_controls, one_line
 from treadle.ui.text.style import Style, cells
-from treadle.ui.trace.diffs import diff_lines
 from treadle_tools.grants import Proposal
 
 T = TypeVar("T")
@@ -24,7 +23,7 @@ async def on_stderr(put: Callable[[Screen, Style], Coroutine[None, None, T]]) ->
     from treadle.ui.terminal.widgets.input_app import Prompt  # most runs never ask, and so never import it
 
     style = Style.of(sys.stderr)
-    screen = (Prompt if style.styled else DumbPrompt)(sys.stderr, _Bystander())
+    screen = (Prompt if style.styled else DumbPrompt)(sys.stderr, Owner())
     asking = asyncio.create_task(put(screen, style))
     asking.add_done_callback(lambda _: screen.stop())
     try:
@@ -36,7 +35,7 @@ async def on_stderr(put: Callable[[Screen, Style], Coroutine[None, None, T]]) ->
 
 
 async def ask(screen: Screen, style: Style, question: Question) -> str | None:
-    """The words may be the model's. Whatever the live area would cut short is printed first."""
+    """Put a question with the widget that suits it. Text that the live area would cut short is printed first."""
     if question.long:
         return await screen.edit(question.default, ".md")
     text = one_line(question.text)
@@ -57,7 +56,7 @@ async def ask(screen: Screen, style: Style, question: Question) -> str | None:
 
 
 async def approve(screen: Screen, style: Style, proposal: Proposal, context: Sequence[str] = ()) -> Decision:
-    """`context` is drawn lines to print above the proposal."""
+    """`context` holds lines to print above the proposal."""
     about = ["", *context, *_proposal_lines(proposal, style)]
     if proposal.grant.kind != "host":
         return await _decide(screen, style, proposal, about)
@@ -120,26 +119,3 @@ async def _edit(screen: Screen, proposal: Proposal) -> str | None:
         return await screen.enter("Change the command. Enter runs it, Esc goes back.", text) or None
     suffix = PurePath(proposal.path or "").suffix
     return await screen.edit(text, suffix if re.fullmatch(r"\.\w{1,10}", suffix) else ".txt")
-
-
-class _Bystander:
-    """The owner of a screen that is open for one question."""
-
-    def submit(self, text: str) -> None:
-        pass
-
-    def interrupt(self) -> bool:
-        signal.raise_signal(signal.SIGINT)
-        return True
-
-    def cycle_mode(self) -> None:
-        pass
-
-    async def paste_image(self) -> str | None:
-        return None
-
-    def live(self) -> list[str]:
-        return [""]
-
-    def status(self) -> str:
-        return ""

@@ -27,15 +27,16 @@ from treadle.ui.slash.sessions import recap
 from treadle.ui.terminal import status
 from treadle.ui.terminal.approval import approve, ask
 from treadle.ui.terminal.completion import Completions
-from treadle.ui.terminal.own_command import run_own_command
-from treadle.ui.terminal.widgets import Screen
+from treadle.ui.terminal.widgets import Owner, Screen
 from treadle.ui.terminal.widgets.desktop import clipboard_image
 from treadle.ui.terminal.widgets.dumb import DumbPrompt
 from treadle.ui.terminal.widgets.input_app import Prompt
 from treadle.ui.terminal.widgets.input_history import SavedInput
 from treadle.ui.text.escaping import strip_controls
 from treadle.ui.text.mentions import attachments
+from treadle.ui.text.numbers import dotted, duration
 from treadle.ui.text.style import Style
+from treadle.ui.trace.call_view import Running
 from treadle.ui.trace.narrator import Narrator
 from treadle_tools.grants import Proposal
 from treadle_tools.output import ToolError
@@ -66,7 +67,7 @@ async def run(settings: Settings, *first: str) -> int:
     return await Repl(settings, first).run()
 
 
-class Repl(Console):
+class Repl(Console, Owner):
     """The interactive front end. It owns the screen, and has its `harness` once `_ready` is set."""
 
     keys = _KEYS
@@ -90,9 +91,9 @@ class Repl(Console):
         self._narrator = Narrator(self.style, self._screen.print)
         self._arrived = asyncio.Event()
         self._job: asyncio.Task[None] | None = None
-        self._asides: set[asyncio.Task[None]] = set()
+        self._background: set[asyncio.Task[None]] = set()
         self._in_turn = False
-        self._steerable = False  # a turn that is winding down takes no message, which then starts the next
+        self._steerable = False  # False once a turn is ending: a message sent then starts the next turn
         self._closing = False
         self._exit_code = 0
 
@@ -124,7 +125,7 @@ class Repl(Console):
     def submit(self, text: str) -> None:
         command = commands.find(text)
         if command and (command.at_once == "always" or (command.at_once == "when ready" and self._job)):
-            self._on_the_side(self._handle(text))
+            self._in_background(self._handle(text))
         elif self._steerable and not (commands.name_in(text) or text.startswith("!")):
             self._steering.append(text)
             self.harness.agent.inbox.message(text, attachments(text, self._settings.cwd))
@@ -206,28 +207,30 @@ class Repl(Console):
                 await recap(self)
             self.harness.gate.mode = self._mode
             self._ready.set()
-            self._on_the_side(self.harness.sandbox_name())  # the status line is redrawn once the trial ends
+            self._in_background(
+                self.harness.sandbox_name()
+            )  # the status line is redrawn once the sandbox's self-test ends
             while not self._closing:
                 await self._next()
             if self.harness.session.turns:
                 self.tell(self.style.dim(f"To carry on: treadle --resume {self.harness.session.id}"))
         finally:
-            for aside in self._asides:
-                aside.cancel()
+            for task in self._background:
+                task.cancel()
             await self.harness.close()
 
     def _load(self) -> Harness:
-        """Where imports are lazy they happen on first use, so the first use is here, off the loop."""
+        """Runs in a thread. It draws some Markdown too, so that lazy imports happen here and not on the loop."""
         from treadle.ui.trace.markdown.blocks import MarkdownStream
         from treadle.wiring import build_harness
 
         MarkdownStream(self.style).feed("*a*\n\nb|c\n-|-\n```python\nd\n```\n")
         return build_harness(self._settings, self)
 
-    def _on_the_side(self, work: Awaitable[object]) -> None:
-        aside = asyncio.create_task(self._explaining(work))
-        self._asides.add(aside)
-        aside.add_done_callback(self._asides.discard)
+    def _in_background(self, work: Awaitable[object]) -> None:
+        task = asyncio.create_task(self._explaining(work))
+        self._background.add(task)
+        task.add_done_callback(self._background.discard)
 
     async def _next(self) -> None:
         if not self._queued:
@@ -249,11 +252,25 @@ class Repl(Console):
     async def _handle(self, text: str) -> None:
         self._narrator.request(text)
         if text.startswith("!"):
-            await run_own_command(self, self._narrator, text[1:].strip())
+            await self._run_own_command(text[1:].strip())
         elif commands.name_in(text):
             await commands.dispatch(self, text)
         else:
             await self.run_turn(text)
+
+    async def _run_own_command(self, command: str) -> None:
+        if not command:
+            raise UsageError("Put a command after the !, such as !git status")
+        running = self._narrator.running["!"] = Running("!", {"command": command})
+        self._narrator.activity = "Running"
+        try:
+            done = await self.harness.run_own_command(command, running.add)
+        finally:
+            del self._narrator.running["!"]
+        outcome = "timed out" if done.exit_code is None else f"exit {done.exit_code}"
+        figures = dotted(outcome, duration(time.monotonic() - running.since), "the model will see this")
+        lines = strip_controls(done.output).rstrip().splitlines()
+        self.tell(*lines, self.style.paint(figures, "dim" if done.exit_code == 0 else "red"))
 
     async def _explaining(self, work: Awaitable[object]) -> None:
         """A failure that the user can mend ends the command, and not the session."""

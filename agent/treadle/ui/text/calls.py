@@ -11,6 +11,10 @@ _SHOWN_APART = ("plan", "options")
 _MAX_ARGUMENT = 500
 
 
+def title(name: str, kind: ToolKind, arguments: Arguments) -> str:
+    return f"{one_line(name)} {describe(kind, arguments)}".strip()
+
+
 def describe(kind: ToolKind, arguments: Arguments) -> str:
     hidden = IN_THE_DIFF if kind == "edit" else _SHOWN_APART
     bare = [str(arguments[key]) for key in _BARE if arguments.get(key) is not None]

@@ -2,7 +2,6 @@
 
 import os
 import re
-import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
@@ -14,8 +13,9 @@ _WEIGHTS = {"bold": "1", "dim": "2", "italic": "3", "underline": "4", "reverse":
 _COLOURS = {"red": "31", "green": "32", "yellow": "33", "blue": "34", "magenta": "35", "cyan": "36"}
 _ALL = _WEIGHTS | _COLOURS
 # Chinese, Japanese and Korean text can break at any character, except before its commas and full stops.
-_WORD = r"\s*+(?:[\u2e80-\ud7ff][\u3001\u3002\uff0c]?|[^\s\u2e80-\ud7ff]+)"  # slow to compile
+_WORD = r"\s*+(?:[\u2e80-\ud7ff][\u3001\u3002\uff0c]?|[^\s\u2e80-\ud7ff]+)"  # left as text: compiling is slow
 _CHARACTER = re.compile(r"\s*+\S")
+_NOT_ONE_COLUMN = re.compile(r"[^\0-\xff…→↳│─○●■✓✗›]")  # all but Latin-1 and the marks that Treadle draws
 _PLAIN_WIDTH = 200  # where a log's long lines are cut
 
 
@@ -41,7 +41,7 @@ class Style:
         return cls(True, not os.environ.get("NO_COLOR"), width)
 
     def paint(self, text: str, attrs: str) -> str:
-        """`attrs` is words, such as "bold red"."""
+        """`attrs` names styles, such as "bold red"."""
         if not (self.styled and text):
             return text
         known = _ALL if self.colour else _WEIGHTS
@@ -64,7 +64,10 @@ def wrap(line: str, width: int, margin: str = "", *, split_words: bool = False) 
 
 
 def wrap_points(line: str, width: int, indent: int = 0, *, split_words: bool = False) -> list[int]:
-    """Where rows start. A word wider than a row, such as an address, stays whole unless `split_words`."""
+    """Where rows start. A word wider than a row stays whole unless `split_words`, so a path or a URL can be copied.
+
+    `wcwidth.wrap` can't do that: it breaks either after every slash, or never inside Chinese.
+    """
     points = []
     used = 0
     for word in re.finditer(_WORD, line.rstrip()):
@@ -81,16 +84,25 @@ def wrap_points(line: str, width: int, indent: int = 0, *, split_words: bool = F
 
 def cells(text: str) -> int:
     """The columns that unstyled text takes."""
-    if text.isascii():
+    if text.isascii() or not _NOT_ONE_COLUMN.search(text):
         return len(text)
-    return sum(2 if unicodedata.east_asian_width(c) in "WF" else not unicodedata.combining(c) for c in text)
+    import wcwidth  # slow to import, and most runs never get here
+
+    return wcwidth.width(text, control_codes="ignore")
 
 
 def fit(text: str, width: int) -> str:
     """Cut unstyled text to `width` columns, marking the cut."""
-    if len(text) <= width and cells(text) <= width:
+    if cells(text) <= width:
         return text
-    text = text[: max(width - 1, 0)]
-    while text and (excess := cells(text) - width + 1) > 0:
-        text = text[: -((excess + 1) // 2)]
-    return text + "…"
+    room = max(width - 1, 0)
+    if not _NOT_ONE_COLUMN.search(text):
+        return f"{text[:room]}…"
+    import wcwidth
+
+    return f"{wcwidth.clip(text, 0, room, fillchar='', control_codes='ignore')}…"
+
+
+def pad(text: str, width: int) -> str:
+    """Fill unstyled text with spaces to `width` columns."""
+    return text + " " * (width - cells(text))

@@ -1,10 +1,10 @@
-"""The line that the trace gives an attempt: live while it runs, and for good once it has ended."""
+"""The line that the trace gives an attempt: redrawn while it runs, and printed once it has ended."""
 
 from dataclasses import dataclass, field
 
 from treadle import events
 from treadle.result import Attempt, add_cost
-from treadle.ui.text.calls import describe
+from treadle.ui.text.calls import title
 from treadle.ui.text.escaping import one_line
 from treadle.ui.text.numbers import dollars, dotted
 from treadle.ui.text.style import Style, fit
@@ -34,7 +34,7 @@ class AttemptLine:
                 self.cost = add_cost(self.cost, event.cost_usd)
             case events.CallStarted():
                 self.arguments[event.id] = event.arguments
-                self.doing = f"{one_line(event.name)} {describe(event.kind, event.arguments)}"
+                self.doing = title(event.name, event.kind, event.arguments)
             case events.Progress() if event.text:
                 self.doing = one_line(event.text.lower())
             case events.Retrying():

@@ -8,10 +8,10 @@ from typing import Any
 
 from treadle.events import CallFinished
 from treadle.ui.text.calls import IN_THE_DIFF, describe
+from treadle.ui.text.diffs import diff_lines
 from treadle.ui.text.escaping import escape_controls, one_line, strip_controls
 from treadle.ui.text.numbers import dotted, duration
 from treadle.ui.text.style import Style, cells, fit
-from treadle.ui.trace.diffs import diff_lines
 from treadle_tools.output import ToolKind
 from treadle_tools.text import counted
 

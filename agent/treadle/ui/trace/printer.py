@@ -6,8 +6,7 @@ from typing import TextIO
 
 from treadle import events
 from treadle.result import Result
-from treadle.ui.text.calls import describe
-from treadle.ui.text.escaping import one_line
+from treadle.ui.text.calls import title
 from treadle.ui.text.style import Style, fit
 from treadle.ui.trace.narrator import Narrator
 
@@ -52,6 +51,6 @@ class Trace:
 
     def _waiting_for(self) -> str:
         narrator = self._narrator
-        running = [f"{one_line(call.name)} {describe(call.kind, call.arguments)}" for call in narrator.running.values()]
+        running = [title(call.name, call.kind, call.arguments) for call in narrator.running.values()]
         words = narrator.progress or (running[-1] if running else narrator.activity)
         return self._style.dim(fit(f"… {words}", self._style.width() - 1)) if words else ""

@@ -1,8 +1,11 @@
-"""What reaches past the terminal to the desktop: notifications, and images on the clipboard."""
+"""The user's other programs: desktop notifications, the clipboard's images and their editor."""
 
+import asyncio
 import os
 import re
+import shlex
 import sys
+import tempfile
 from pathlib import Path
 from subprocess import DEVNULL, TimeoutExpired, run
 
@@ -23,7 +26,7 @@ def notification(words: str) -> str:
 
 
 def clipboard_image(workspace: Path) -> bytes | None:
-    """As a PNG. A terminal pastes only text, so this asks the desktop's own program. Blocks."""
+    """As a PNG. A terminal pastes only text, so this asks the desktop's own program. Blocking."""
     if sys.platform == "darwin":
         printed = _output(workspace, "osascript", "-e", "the clipboard as «class PNGf»")
         found = re.search(rb"PNGf([0-9A-F]+)", printed)
@@ -39,3 +42,20 @@ def _output(workspace: Path, name: str, *arguments: str) -> bytes:
         return run([program, *arguments], stdin=DEVNULL, capture_output=True, timeout=5, check=False).stdout
     except (OSError, TimeoutExpired):
         return b""
+
+
+async def run_editor(text: str, suffix: str) -> str | None:
+    """The text as it was saved, line ends and stray bytes included. None if the editor failed or was aborted."""
+    editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
+    with tempfile.TemporaryDirectory(prefix="treadle-") as folder:
+        path = Path(folder, f"draft{suffix}")
+        path.write_bytes(text.encode(errors="surrogateescape"))
+        # Standard output may be a pipe that waits for the answer; standard error is the terminal.
+        process = await asyncio.create_subprocess_shell(f"exec {editor} {shlex.quote(str(path))}", stdout=2)
+        try:
+            failed = await process.wait()
+        except asyncio.CancelledError:
+            process.terminate()
+            await process.wait()
+            raise
+        return None if failed or not path.is_file() else path.read_bytes().decode(errors="surrogateescape")

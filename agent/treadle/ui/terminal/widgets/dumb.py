@@ -9,7 +9,7 @@ from typing import TextIO
 
 from treadle.core.frontend import Option
 from treadle.ui.terminal.widgets import Owner
-from treadle.ui.terminal.widgets.editor import run_editor
+from treadle.ui.terminal.widgets.desktop import run_editor
 from treadle.ui.terminal.widgets.questions import ARMING
 from treadle.ui.text.escaping import strip_controls
 

@@ -26,14 +26,13 @@ from prompt_toolkit.styles import Style as Theme
 from treadle.core.frontend import Option
 from treadle.ui.terminal.widgets import Owner
 from treadle.ui.terminal.widgets.canvas import Canvas, Stack
-from treadle.ui.terminal.widgets.desktop import notification
-from treadle.ui.terminal.widgets.editor import run_editor
+from treadle.ui.terminal.widgets.desktop import notification, run_editor
 from treadle.ui.terminal.widgets.key_codes import KeyParser
 from treadle.ui.terminal.widgets.keys import bind_keys
 from treadle.ui.terminal.widgets.menu import Menu, Suggest, Suggestion
 from treadle.ui.terminal.widgets.questions import TYPING_PAUSE, Choice, OpenQuestion, Pick, T
 from treadle.ui.text.escaping import strip_controls
-from treadle.ui.text.style import Style, fit
+from treadle.ui.text.style import Style, cells, fit
 from treadle_tools.text import counted
 
 _THEME = Theme.from_dict({"mark": "bold ansicyan", "incsearch.current": "reverse"})
@@ -124,7 +123,7 @@ class Prompt:
     async def choose(self, question: str, answers: list[Option], about: list[str]) -> str | None:
         async with self._one_question:
             self.print(about)
-            rows = sum(len(strip_controls(line)) // self.style.width() + 1 for line in about)
+            rows = sum(cells(strip_controls(line)) // self.style.width() + 1 for line in about)
             if rows > self._rows() - len(answers) - 6:
                 question += " (scroll up to see it all)"
             typing = bool(self.draft.text) or self._typing()

@@ -6,6 +6,7 @@ A terminal that is asked for them uses them for other keys too, so each is turne
 import re
 from collections.abc import Callable
 
+from prompt_toolkit.input.ansi_escape_sequences import ANSI_SEQUENCES
 from prompt_toolkit.input.vt100_parser import Vt100Parser
 from prompt_toolkit.key_binding import KeyPress
 
@@ -14,11 +15,10 @@ KITTY_QUERY, KITTY_OFF = "\x1b[?u", "\x1b[<u"
 KITTY_ON = "\x1b[>5u"  # distinct codes, with each key's shifted form and its place on a US keyboard
 
 _SHIFT, _ALT, _CTRL, _LOCKS = 1, 2, 4, 64 | 128
-_CODE = re.compile(r"(\x1b\[[?\d;:]{1,40}[u~A-HPQS])")
+_CODE = re.compile(r"(\x1b\[[?\d;:]{0,40}[u~A-HPQS])")
 _UNFINISHED = re.compile(r"\x1b(\[[?\d;:]{0,40})?\Z")
-_KITTY = re.compile(r"\x1b\[(?P<key>\d+)(:(?P<shifted>\d*)(:(?P<base>\d+))?)?(;(?P<held>\d+))?u")
-_XTERM = re.compile(r"\x1b\[27;(?P<held>\d+);(?P<key>\d+)~")
-_FUNCTION_KEY = re.compile(r"\x1b\[(\d+);(\d+)(.)")
+_XTERM = re.compile(r"\[27;(\d+);(\d+)~")
+_PRESS = re.compile(r"\x1b\[(?P<key>\d+)?(:(?P<shifted>\d*)(:(?P<base>\d+))?)?(;(?P<held>\d*)(:[12])?)?\D")
 _PRIVATE_USE = 57344  # from here on, kitty numbers the keys that are no character
 _KEYPAD_MOVES = ("D", "C", "A", "B", "5~", "6~", "H", "F", "2~", "3~")
 _KEYPAD = dict(enumerate([*"0123456789./*-+\r=,", *(f"\x1b[{end}" for end in _KEYPAD_MOVES)], 57399))
@@ -52,24 +52,30 @@ class KeyParser(Vt100Parser):
 
 
 def _classic(code: str) -> str:
-    if found := _KITTY.fullmatch(code) or _XTERM.fullmatch(code):
-        parts = {name: int(number) for name, number in found.groupdict().items() if number}
-        key, held = parts["key"], (parts.get("held", 1) - 1) & ~_LOCKS
-        if held & _CTRL and key > 127:  # Ctrl-C on a keyboard that has no C
-            key = parts.get("base", key)
-        elif held & _SHIFT:
-            key = parts.get("shifted", key)
-        return _pressed(_KEYPAD.get(key, "") if key >= _PRIVATE_USE else chr(key), held)
-    if found := _FUNCTION_KEY.fullmatch(code):  # kitty adds Caps Lock and Num Lock to an arrow's modifiers
-        number, end = found[1], found[3]
-        if held := (int(found[2]) - 1) & ~_LOCKS:
-            return f"\x1b[{number};{held + 1}{end}"
-        return f"\x1b[{number}~" if end == "~" else f"\x1b{'O' if end in 'PQS' else '['}{end}"
-    return code
+    """A code that has no classic form types nothing, where prompt_toolkit would type its characters."""
+    code = _XTERM.sub(r"[\2;\1u", code)  # as kitty would send it
+    if not (press := _PRESS.fullmatch(code)):
+        return ""
+    parts = {name: int(number) for name, number in press.groupdict().items() if number}
+    key = parts.get("key", 1)
+    held = (parts.get("held", 1) - 1) & ~_LOCKS
+    if code[-1] != "u":
+        classic = _function_key(key, held, code[-1])
+        return classic if classic in ANSI_SEQUENCES else ""
+    if held & _CTRL and key > 127:  # Ctrl-C on a keyboard that has no C
+        key = parts.get("base", key)
+    elif held & _SHIFT:
+        key = parts.get("shifted", key)
+    return _pressed(_KEYPAD.get(key, "") if key >= _PRIVATE_USE else chr(key), held)
+
+
+def _function_key(number: int, held: int, end: str) -> str:
+    if held:
+        return f"\x1b[{number};{held + 1}{end}"
+    return f"\x1b[{number}~" if end == "~" else f"\x1b{'O' if end in 'PQS' else '['}{end}"
 
 
 def _pressed(key: str, held: int) -> str:
-    """A combination that has no classic code types nothing."""
     if held & ~(_SHIFT | _ALT | _CTRL):
         return ""
     if key == "\r" and held & (_SHIFT | _CTRL):

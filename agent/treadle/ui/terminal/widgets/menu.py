@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from prompt_toolkit.buffer import Buffer
 
 from treadle.ui.text.escaping import one_line
-from treadle.ui.text.style import Style, fit
+from treadle.ui.text.style import Style, cells, fit, pad
 
 _ROWS = 8
 
@@ -103,12 +103,12 @@ def rows(items: list[tuple[str, str]], chosen: int, style: Style) -> list[str]:
     start = max(0, min(chosen - _ROWS // 2, len(items) - _ROWS))
     shown = items[start : start + _ROWS]
     width = style.width() - 3
-    column = max((len(name) for name, remark in items if remark), default=0) + 2
+    column = max((cells(name) for name, remark in items if remark), default=0) + 2
     lines = []
     for number, (name, remark) in enumerate(shown, start):
-        name = fit(name.ljust(column) if remark else name, width)
+        name = fit(pad(name, column) if remark else name, width)
         line = style.paint(f"▸ {name}", "bold cyan") if number == chosen else f"  {name}"
-        lines.append(line + style.dim(fit(remark, width - len(name)) if remark else ""))
+        lines.append(line + style.dim(fit(remark, width - cells(name)) if remark else ""))
     if len(items) > len(shown):
         lines.append(style.dim(f"  {chosen + 1} of {len(items)}"))
     return lines
