@@ -15,11 +15,12 @@ from treadle.config.modes import Mode
 from treadle.config.roots import workspace_root
 from treadle.config.settings import Settings
 from treadle.core.budget import Limits
-from treadle.core.frontend import Decision, Frontend
+from treadle.core.frontend import Decision, Frontend, Question
 from treadle.core.harness import Harness
 from treadle.core.hooks import Hook
 from treadle.errors import UsageError
 from treadle.events import Emit, Event
+from treadle.features.ask_user import OTHER
 from treadle.features.submit import AnswerSchema, Submit
 from treadle.features.verify.hook import Verify
 from treadle.result import Result
@@ -28,6 +29,7 @@ from treadle_tools.grants import Proposal
 from treadle_tools.tool import Tool
 
 Approval = Callable[[Proposal], Decision | bool | Awaitable[Decision | bool]]
+Answering = Callable[[str, list[str]], Awaitable[str | None] | str | None]  # given a question and suggested answers
 
 
 class Agent:
@@ -45,6 +47,7 @@ class Agent:
         mode: Mode = "ask",
         limits: Limits = Limits(),
         approve: Approval | None = None,
+        ask: Answering | None = None,
         on_event: Emit | None = None,
         resume: str | None = None,
         **options: Any,
@@ -57,7 +60,7 @@ class Agent:
         layer = layers.validated({**budgets, **options, "mode": mode, "tools": names}, "Agent")
         self._settings = layers.overlay(Settings(workspace_root(Path(workspace)), resume=resume), layer, Path())
         self._own = [tool for tool in tools or () if isinstance(tool, Tool)]
-        self._caller = _Caller(approve, on_event, self.interrupt)
+        self._caller = _Caller(approve, ask, on_event, self.interrupt)
         self._harness: Harness | None = None
         self._one_turn = asyncio.Lock()
         self._interrupted = False
@@ -121,9 +124,13 @@ class Agent:
 class _Caller(Frontend):
     """The front end that is the caller's callbacks."""
 
-    def __init__(self, approve: Approval | None, on_event: Emit | None, interrupt: Callable[[], None]) -> None:
+    def __init__(
+        self, approve: Approval | None, ask: Answering | None, on_event: Emit | None, interrupt: Callable[[], None]
+    ) -> None:
         self.can_approve = approve is not None
+        self.can_ask = ask is not None
         self._approve = approve
+        self._ask = ask
         self._on_event = on_event
         self._interrupt = interrupt
         self._listener: Emit | None = None
@@ -154,6 +161,14 @@ class _Caller(Frontend):
                 decision = await decision
             return decision if isinstance(decision, Decision) else Decision(decision is True)
         return Decision(False)
+
+    async def ask(self, question: Question) -> str | None:
+        """Only the model's questions. Treadle's own, such as whether to go past a budget, have their defaults."""
+        if self._ask and question.by_model:
+            with self._callers_code():
+                answer = self._ask(question.text, [option.label for option in question.options if option != OTHER])
+                return await answer if inspect.isawaitable(answer) else answer
+        return None
 
     @contextmanager
     def _callers_code(self) -> Iterator[None]:

@@ -28,7 +28,7 @@ def call(machine, command, tier=None, **arguments):
 
 
 def asked(machine):
-    return [(proposal.risk, proposal.grant.kind) for proposal in machine.asked]
+    return [(proposal.risk, proposal.widest.kind) for proposal in machine.asked]
 
 
 def test_results(machine):

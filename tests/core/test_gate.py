@@ -85,8 +85,8 @@ def test_what_the_user_changed_is_in_the_result(scripted):
 def test_always_allows_the_kind_of_change_that_was_asked_about_and_no_other(scripted):
     edits = [call("write_file", path=name, content="x") for name in "ab"]
     commands = [shell("touch c"), shell("touch d"), shell("true", access="unconfined")]
-    result = scripted.run(*edits, *commands, mode="ask", decisions=[Decision(True, always=True)] * 3)
-    assert [proposal.grant.kind for proposal in scripted.person.proposals] == ["edits", "commands", "unconfined"]
+    result = scripted.run(*edits, *commands, mode="ask", decisions=[Decision(True, always=True, widen=True)] * 3)
+    assert [proposal.widest.kind for proposal in scripted.person.proposals] == ["edits", "commands", "unconfined"]
     assert result.changed == ["a", "b", "c", "d"]
 
 

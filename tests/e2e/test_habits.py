@@ -36,6 +36,13 @@ def test_a_silent_pipe_is_reported_and_left(treadle, server):
         assert "stdin was silent" in process.stderr.read()
 
 
+def test_a_slow_command_in_the_pipeline_is_waited_for(monkeypatch):
+    with subprocess.Popen(["sh", "-c", "sleep 0.5; echo 3 failed"], stdout=subprocess.PIPE) as earlier:
+        monkeypatch.setattr("sys.stdin", earlier.stdout)
+        monkeypatch.setattr(stdin, "FIRST_SECONDS", 0.01)
+        assert stdin.read_piped() == "3 failed"
+
+
 def test_a_pipe_that_falls_silent_is_reported_to_both(monkeypatch, capsys):
     reading, writing = os.pipe()
     with open(reading) as pipe, open(writing, "w") as source:

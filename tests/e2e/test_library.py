@@ -12,6 +12,7 @@ from pydantic import BaseModel
 
 from support.server import Failure, Reply, call, shell, text
 from treadle import Agent, Decision, Limits, Result, UsageError, tool
+from treadle.events import CallOutput
 
 EXAMPLES = Path(__file__).parents[2] / "docs/examples"
 
@@ -61,8 +62,52 @@ def test_an_own_tool_that_writes_is_gated_and_can_be_undone(in_process, server):
     assert not (in_process.workspace / "stamp").exists()
 
 
+def test_always_on_a_command_allows_that_command_alone(in_process, server):
+    asked = []
+
+    def approve(proposal):
+        asked.append(proposal.detail)
+        return Decision(True, always=True) if proposal.detail == "echo a >> f" else False
+
+    server.script([shell("echo a >> f"), shell("echo a >> f"), shell("rm f")])
+    asyncio.run(Agent(in_process.workspace, approve=approve).run("Go."))
+    assert (asked, (in_process.workspace / "f").read_text()) == (["echo a >> f", "rm f"], "a\na\n")
+
+
+def test_a_callback_answers_the_models_questions_and_no_others(in_process, server):
+    answers, asked = ["Blue", "0", None], []
+
+    async def ask(question, options):
+        asked.append((question, options))
+        return answers.pop(0)
+
+    choice = call("ask_user", question="Which?", options=["Red", "Blue"])
+    server.script([choice, call("ask_user", question="Which?", options=["Red"]), call("ask_user", question="Why?")])
+    server.script(call("list_files"))
+    result = asyncio.run(Agent(in_process.workspace, ask=ask, limits=Limits(steps=2)).run("Go."))
+    assert (result.status, asked) == ("limit", [("Which?", ["Red", "Blue"]), ("Which?", ["Red"]), ("Why?", [])])
+    told = [result["content"].partition(".")[0] for result in server.results()]
+    assert told == ["The user answered: Blue", "The user answered: 0", "The user gave no answer"]
+
+
+def test_an_interrupted_command_leaves_the_model_its_output(in_process, server):
+    (in_process.workspace / ".env").write_text("TOKEN=fedcba9876543210abcd\n")
+
+    async def converse():
+        async with Agent(in_process.workspace, mode="auto", allow_secret=[".env"]) as agent:
+            async for event in agent.stream("Go."):
+                if isinstance(event, CallOutput) and "42" in event.text:
+                    agent.interrupt()
+            return event, await agent.run("What did it print?")
+
+    server.script(shell("cat .env; echo $((6 * 7)) failed; sleep 60"))
+    first, second = asyncio.run(converse())
+    assert (first.status, second.status) == ("interrupted", "done")
+    assert server.saw("Interrupted") and server.saw("42 failed") and not server.saw("fedcba98")
+
+
 def test_approvals_can_deny_edit_and_grant_sandboxed_commands(in_process, server):
-    answers = [Decision(False, note="Use b."), Decision(True, edited="echo b >> f"), Decision(True, always=True), False]
+    answers = [Decision(False, note="Use b."), Decision(True, edited="echo b >> f"), Decision(True, always=True, widen=True), False]
 
     async def approve(proposal):
         await asyncio.sleep(0.6)  # which the time budget doesn't count

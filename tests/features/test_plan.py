@@ -63,8 +63,8 @@ def test_in_plan_mode_a_guarded_read_is_asked_about(scripted, tmp_path):
 @pytest.mark.parametrize(
     ("options", "answers", "told"),
     [
-        (["Red", "Blue"], ["1"], "The user answered: Blue"),
-        (["Red", "Blue"], ["other", "Green"], "The user answered: Green"),
+        (["Red", "Blue"], ["option-1"], "The user answered: Blue"),
+        (["Red", "Blue"], ["option-other", "Green"], "The user answered: Green"),
         (None, ["Any"], "The user answered: Any"),
         (["Red"], [], "The user gave no answer"),
     ],

@@ -90,13 +90,13 @@ class Machine:
         self.allow = self.unattended = False
 
     async def ask(self, proposal):
-        if not self.grants.cover(proposal.grant):
+        if not self.grants.cover(proposal.widest):
             self.asked.append(proposal)
             if not self.allow:
                 raise Denied(f"Not done ({proposal.title})")
 
     def would_refuse(self, proposal):
-        return self.unattended and not self.grants.cover(proposal.grant)
+        return self.unattended and not self.grants.cover(proposal.widest)
 
     async def current_guards(self):
         return self.guards

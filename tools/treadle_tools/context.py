@@ -23,5 +23,6 @@ class Context:
     show: Callable[[str], None] = lambda text: None  # output so far, for the screen alone
     call_id: str = ""
     would_refuse: Callable[[Proposal], bool] = lambda proposal: False  # whether `ask` would say no, with no question
+    leave: Callable[[str], None] = lambda text: None  # what a call that is being interrupted has to show the model
     # Puts the call to the rules and hooks again, with the arguments that it has been led to. Raises Denied.
     recheck: Callable[[Arguments], Awaitable[Arguments]] = _unchanged

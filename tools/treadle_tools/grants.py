@@ -109,7 +109,7 @@ class Proposal:
     tool: str
     risk: Risk  # "write" can be undone; "irreversible" is asked about in every mode
     title: str  # "Edit todo.txt", "Connect to example.com:443"
-    grant: Grant  # what "always" adds; a host grant here always carries its port
+    grant: Grant  # the least that allows it; a host grant here always carries its port
     detail: str = ""  # the whole diff, command or arguments
     syntax: Literal["diff", "bash", "json", "text"] = "text"
     editable: str | None = None  # the command or new file content, where a person may change it first
@@ -117,6 +117,12 @@ class Proposal:
     edits: tuple[Edit, ...] = ()
     only_looks: bool = False  # it changes nothing, so a read-only mode can allow it
     call_id: str = ""  # filled in by the caller of the tool; empty for a background command's connection
+    wider: Grant | None = None  # covers every proposal of its kind, as "commands" does each sandboxed command
+
+    @property
+    def widest(self) -> Grant:
+        """What a person's "always" adds."""
+        return self.wider or self.grant
 
     @property
     def warning(self) -> str:

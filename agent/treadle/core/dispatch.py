@@ -9,6 +9,7 @@ from itertools import groupby
 
 from treadle.core.hooks import Adjust, AgentState, Deny, TurnState
 from treadle.events import Block, CallFinished, CallOutcome, CallOutput, CallStarted, appended
+from treadle.session.transcript import INTERRUPTED
 from treadle_tools.context import Context
 from treadle_tools.grants import Denied, Grant, Grants, Proposal
 from treadle_tools.output import Arguments, Output, Skipped, ToolError
@@ -72,8 +73,14 @@ class Dispatcher:
         running = _RunningCall(agent, call, time.monotonic())
         agent.emit(call)
         agent.require_saved()
-        context = Context(agent.workspace, agent.files, running.ask, running.show, call.id, running.would_refuse)
-        output, outcome = await self._call(running, context)
+        context = Context(agent.workspace, agent.files, running.ask, running.show, call.id, running.would_refuse, running.leave)
+        try:
+            output, outcome = await self._call(running, context)
+        except asyncio.CancelledError:
+            if running.partial:  # otherwise the transcript has the words for it
+                text = f"{INTERRUPTED} Its output so far:\n{running.partial}"
+                agent.emit(running.result(Output(text, True, summary="interrupted"), "interrupted", limit))
+            raise
         if outcome in ("ok", "failed"):
             for hook in agent.hooks:
                 output = await hook.after_call(self._turn, running.call, output)
@@ -136,6 +143,7 @@ class _RunningCall:
     call: CallStarted
     started: float
     edited: bool = False
+    partial: str = ""  # its output up to an interrupt
     grants: Grants = field(default_factory=Grants)  # for this call alone
 
     def would_refuse(self, proposal: Proposal) -> bool:
@@ -153,6 +161,9 @@ class _RunningCall:
             self.started += time.monotonic() - asked  # the call's time is its own, not the person's
         self.edited |= edit is not None
         return edit
+
+    def leave(self, text: str) -> None:
+        self.partial = text.rstrip()
 
     def show(self, text: str) -> None:
         self.agent.emit(CallOutput(self.call.id, self.agent.workspace.secrets.redact(text)))

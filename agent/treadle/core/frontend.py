@@ -16,6 +16,7 @@ class Decision:
     note: str = ""  # a word to the model, with a no
     edited: str | None = None  # the person's version of the proposal's `editable`
     keep: bool = False  # like `always`, and for the project's later sessions too
+    widen: bool = False  # with either, a sandboxed command stands for all of them
 
 
 @dataclass(frozen=True)

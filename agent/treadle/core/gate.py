@@ -102,7 +102,7 @@ class Gate:
         if self._mode_forbids(proposal):
             return _only_looks(proposal) and grants.cover(proposal.grant)
         unasked = not MODES[self.mode].asks_to_write or grants.cover(Grant("tool", proposal.tool))
-        return (proposal.risk == "write" and unasked) or grants.cover(proposal.grant)
+        return (proposal.risk == "write" and unasked) or grants.cover(proposal.grant) or grants.cover(proposal.widest)
 
     def would_refuse(self, proposal: Proposal) -> bool:
         hopeless = self._mode_forbids(proposal) or not self.frontend.can_approve
@@ -123,12 +123,13 @@ class Gate:
         if decision.edited is not None and decision.edited != proposal.editable:
             self._emit(Decided(proposal.tool, proposal.title, "edited", proposal.call_id))
             return decision.edited
+        grant = proposal.widest if decision.widen else proposal.grant
         if always := decision.always or decision.keep:
-            self.grants.add(proposal.grant)
+            self.grants.add(grant)
         self._emit(Decided(proposal.tool, proposal.title, "always" if always else "yes", proposal.call_id))
         if decision.keep:
             try:
-                self.keep(proposal.grant)
+                self.keep(grant)
             except (OSError, UsageError) as error:
                 self._emit(Notice(f"The grant holds for this session only, as it could not be kept: {error}"))
         return None

@@ -1,5 +1,6 @@
 """`ask_user`: the model's own questions, put to the person who is there."""
 
+from itertools import starmap
 from typing import Annotated
 
 from treadle.core.frontend import Option, Question
@@ -10,7 +11,7 @@ from treadle_tools.tool import Tool, tool
 
 MAX_OPTIONS = 20
 UNANSWERED = "The user gave no answer. If you can't go on without one, end your turn with the question."
-_OTHER = Option("other", "Something else…")
+OTHER = Option("option-other", "Something else…")
 
 
 class AskUser(Hook):
@@ -43,8 +44,9 @@ class AskUser(Hook):
 
     async def _ask(self, question: str, options: list[str]) -> str | None:
         if options:
-            listed = [Option(str(number), label) for number, label in enumerate(options)]
-            key = await self._gate.question(Question(question, [*listed, _OTHER], by_model=True))
-            if key != _OTHER.key:
-                return None if key is None else options[int(key)]
+            labels = {f"option-{number}": label for number, label in enumerate(options)}
+            listed = [*starmap(Option, labels.items()), OTHER]
+            answer = await self._gate.question(Question(question, listed, by_model=True))
+            if answer != OTHER.key:
+                return answer and labels.get(answer, answer)  # a program answers in words at once
         return await self._gate.question(Question(question, by_model=True))

@@ -23,7 +23,7 @@ class GiveUp(Hook):
         return ADVICE if NAME in agent.tools else ""
 
     async def start(self, agent: AgentState) -> None:
-        self._alone = not agent.gate.frontend.can_approve
+        self._alone = not (agent.gate.frontend.can_approve or agent.gate.frontend.can_ask)
 
     async def for_attempt(self, turn: TurnState) -> Hook:
         own = GiveUp()

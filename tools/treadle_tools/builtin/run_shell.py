@@ -152,6 +152,7 @@ async def _run(
             access=access,
             timeout=timeout,
             show=context.show,
+            leave=context.leave,
             writing=context.workspace.checkpoints.jobs_running,
         )
     context.files.seen.note_output(command, done.output)
@@ -200,6 +201,7 @@ def _proposal(command: str, access: ShellAccess, sandbox: str) -> Proposal:
         grant = Grant("unconfined", command)
     else:
         title = "Run"
-        grant = Grant("command", command) if sandbox == "none" else Grant("commands")
+        grant = Grant("command", command)
     risk: Risk = "irreversible" if access == "unconfined" else "write"
-    return Proposal("run_shell", risk, title, grant, command, "bash", editable=command)
+    wider = Grant("commands") if risk == "write" and sandbox != "none" else None
+    return Proposal("run_shell", risk, title, grant, command, "bash", editable=command, wider=wider)

@@ -42,6 +42,21 @@ def holders(paths: Collection[str], pids: Iterable[int] | None = None) -> Iterat
                         yield Holder(path, pid, bool(os.lstat(link).st_mode & 0o200))
 
 
+def is_fed_by_pipeline(descriptor: int) -> bool:
+    """Whether an earlier command of this process's pipeline can still write to it. A parent doesn't count."""
+    parents = [os.getpid()]
+    with suppress(OSError):
+        while True:
+            parents.append(int(Path(f"/proc/{parents[-1]}/status").read_bytes().partition(b"\nPPid:")[2].split()[0]))
+    pipe = f"pipe:[{os.fstat(descriptor).st_ino}]"
+    for pid in set(_every_process()) - set(parents):
+        for link in (f"/proc/{pid}/fd/{number}" for number in _listing(f"/proc/{pid}/fd")):
+            with suppress(OSError):
+                if os.readlink(link) == pipe and os.lstat(link).st_mode & 0o200 and os.getpgid(pid) == os.getpgrp():
+                    return True
+    return False
+
+
 def is_locked(path: Path) -> bool:
     """Whether another process holds a lock on it, as a database does. This works for any user, and on macOS."""
     with suppress(OSError), open(path, "rb+", opener=lambda name, flags: os.open(name, flags | os.O_NOFOLLOW)) as file:

@@ -171,12 +171,14 @@ class Shell:
         access: ShellAccess = "write",
         timeout: float = 120,
         show: Callable[[str], None] | None = None,
+        leave: Callable[[str], None] | None = None,
         writing: Callable[[bool], None] | None = None,
         capture: Capture | None = None,
     ) -> Completed:
         """Run a command to its end. This asks nobody, except about the hosts that the command connects to.
 
         With `writing`, as for `start_job`, whatever it leaves running becomes a job. Otherwise that is stopped.
+        `show` gets the output as it comes, and `leave` all of it if the call is cancelled.
         """
         await self.start()
         capture = capture or Capture(self._scratch / "output", show)
@@ -189,6 +191,10 @@ class Shell:
                 capture.stop_showing()
                 process.writes.background = True
                 job = self._add_job(command, access, process, capture, writing)
+        except asyncio.CancelledError:
+            if leave:
+                leave(capture.take())
+            raise
         finally:
             self._running.discard(process)
             if access == "write":

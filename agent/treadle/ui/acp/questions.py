@@ -27,7 +27,7 @@ class Questions:
         self._updates = updates
 
     async def approve(self, proposal: Proposal) -> Decision:
-        always = f"Always allow {one_line(proposal.grant.words)}"
+        always = f"Always allow {one_line(proposal.widest.words)}"
         options = [
             schema.PermissionOption(option_id="yes", name="Allow", kind="allow_once"),
             schema.PermissionOption(option_id="always", name=f"{always}, in this session", kind="allow_always"),
@@ -44,7 +44,7 @@ class Questions:
             answer = await self._about_call(proposal, title, content, options)
         else:
             answer = await self._apart(title, content, options)
-        return Decision(answer in _YES, always=answer in ("always", "keep"), keep=answer == "keep")
+        return Decision(answer in _YES, always=answer in ("always", "keep"), keep=answer == "keep", widen=True)
 
     async def choose(self, question: Question) -> str | None:
         """With buttons. One of them always refuses, for an editor that answers by a rule."""

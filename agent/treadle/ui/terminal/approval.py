@@ -73,7 +73,7 @@ async def _decide(screen: Screen, style: Style, proposal: Proposal, about: list[
     answers = [
         Option("y", "Yes"),
         Option("n", "No, and say why if you like"),
-        Option("a", f"Always allow {one_line(proposal.grant.words)}"),
+        Option("a", f"Always allow {one_line(proposal.widest.words)}"),
         Option("p", "The same, and keep it for this project"),
     ]
     if proposal.editable is not None:
@@ -87,9 +87,9 @@ async def _decide(screen: Screen, style: Style, proposal: Proposal, about: list[
         about = []
     if key in ("a", "p"):
         scope = "session" if key == "a" else "project"
-        screen.print([style.dim(f"  Allowed for this {scope}: {one_line(proposal.grant.words)}")])
+        screen.print([style.dim(f"  Allowed for this {scope}: {one_line(proposal.widest.words)}")])
     if key in ("y", "a", "p"):
-        return Decision(True, always=key != "y", keep=key == "p")
+        return Decision(True, always=key != "y", keep=key == "p", widen=True)
     typed = await screen.enter("What should it do instead? Enter to skip.") if key else None
     if note := (typed or "").strip():
         screen.print([style.dim(row) for row in style.wrap(f"  You said: {one_line(note)}")])
