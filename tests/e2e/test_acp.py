@@ -346,7 +346,10 @@ def test_the_models_questions_are_buttons_or_a_form_and_can_be_left(treadle, ser
     server.script(call("ask_user", **question), call("ask_user", **question))
     editor.answers = [{"action": "accept", "content": {"answer": answer}} for answer in ("option-0", "no such option")]
     editor.prompt("Ask.")
-    assert editor.asked[0]["requestedSchema"]["properties"]["answer"]["oneOf"][0] == {"const": "option-0", "title": "Tabs"}
+    assert editor.asked[0]["requestedSchema"]["properties"]["answer"]["oneOf"][0] == {
+        "const": "option-0",
+        "title": "Tabs",
+    }
     assert [result["content"][:23] for result in server.results()] == [
         "The user answered: Tabs",
         "The user gave no answer",

@@ -107,7 +107,12 @@ def test_an_interrupted_command_leaves_the_model_its_output(in_process, server):
 
 
 def test_approvals_can_deny_edit_and_grant_sandboxed_commands(in_process, server):
-    answers = [Decision(False, note="Use b."), Decision(True, edited="echo b >> f"), Decision(True, always=True, widen=True), False]
+    answers = [
+        Decision(False, note="Use b."),
+        Decision(True, edited="echo b >> f"),
+        Decision(True, always=True, widen=True),
+        False,
+    ]
 
     async def approve(proposal):
         await asyncio.sleep(0.6)  # which the time budget doesn't count

@@ -26,6 +26,14 @@ def test_a_stdio_tool_is_gated_even_in_auto_mode_and_its_changes_are_tracked(tre
     assert (result["changed"], server.results()[0]["content"]) == (["greeted"], "Hej, Zoë. No key here.")
 
 
+def test_a_draft_calls_only_the_tools_that_are_marked_read_only(treadle, server):
+    options = configure(treadle, sample=STDIO | {"env": {"LOOKS": "yes"}})
+    server.script([call("mcp__sample__greet", name="Zoë"), call("mcp__sample__look")])
+    result = treadle.task(*options, "--allow-tool", "mcp__sample__*", "--draft")
+    assert [denial["flag"] for denial in result["denied"]] == ["--allow-side-effects"]
+    assert server.results()[1]["content"] == "Seen." and not (treadle.workspace / "greeted").exists()
+
+
 def test_a_slow_or_dying_server_gives_errors(treadle, server):
     names = ["mcp__sample__wait_for_ever", "mcp__sample__crash"]
     server.script([call(names[0]), call(names[1])])

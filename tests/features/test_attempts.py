@@ -7,7 +7,7 @@ import pytest
 from support.projects import commit_all, contents, git, node_project, only_tier, python_project
 from support.server import call, shell
 from support.shells import every_tier, write
-from treadle import Decision, UsageError
+from treadle import Decision, UsageError, tool
 from treadle.config.settings import Settings
 from treadle.config.state_dirs import StateDirs
 from treadle.core.workspaces import build_workspace
@@ -244,6 +244,36 @@ def test_an_added_folder_is_only_read_and_both_sides_are_told(scripted, monkeypa
     assert (contents(library), git(library, "tag")) == (before, "")
     assert all(map(scripted.saw, ("a canary", "42nd", "but not change"))) and not scripted.saw("fedcba9876543210")
     assert any("change only the workspace" in notice.text for notice in scripted.events(Notice))
+
+
+@pytest.mark.parametrize("options", [{"draft": True}, {"race": 1}, {"draft": True, "race": 1}])
+@pytest.mark.parametrize("allowed", [False, True])
+def test_grants_change_nothing_outside_a_copy_unless_side_effects_are_allowed(scripted, tmp_path, options, allowed):
+    outside = write(tmp_path / "outside/old", "a canary").parent
+
+    @tool
+    def stamp() -> None:
+        (outside / "by-tool").touch()
+
+    work = [
+        shell(f"cat {outside}/old; touch {outside}/by-command; touch made"),
+        call("write_file", path=str(outside / "by-file"), content="x"),
+        call("stamp"),
+    ]
+    scripted.script(*work)
+    script(scripted, work)
+    options |= {"allow_write": (outside,), "allow_side_effects": allowed}
+    result = scripted.run(own=[stamp], verify="ls made", **options)
+    assert result.status == "done" and scripted.saw("a canary")
+    assert len(list(outside.glob("by-*"))) == (3 if allowed else 0)
+    assert [denial.flag for denial in result.denied] == ([] if allowed else ["--allow-side-effects"] * 2)
+
+
+def test_a_person_can_allow_one_side_effect_of_a_draft(scripted, tmp_path):
+    outside = write(tmp_path / "outside/old").parent
+    work = [shell(f"touch {outside}/{name}") for name in ("first", "second")]
+    scripted.run(*work, draft=True, allow_write=(outside,), decisions=[Decision(True), Decision(False)])
+    assert sorted(path.name for path in outside.iterdir()) == ["first", "old"]
 
 
 def test_a_failed_command_in_a_copy_is_not_told_that_its_own_files_are_hidden(scripted):

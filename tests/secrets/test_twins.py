@@ -157,6 +157,40 @@ def test_a_job_gets_the_twin_of_what_an_editor_saves_and_the_real_file_that_it_m
 
 
 @every_tier
+def test_what_is_left_running_gets_the_twins_of_later_secrets_in_added_folders_too(machine, tier):
+    other = write(machine.home / "other/a").parent
+    command = f"(while [ ! -e go ]; do sleep 0.02; done; cat .env {other}/.env) &"
+
+    async def session():
+        async with machine.tools(tier, added=[other]):
+            done = await machine.workspace.shell.run(command, writing=lambda _: None)
+            write(machine.root / ".env", ENV), write(other / ".env", ENV), write(machine.root / "go")
+            await done.job.wait(10)
+            return done.job.new_output()
+
+    printed = asyncio.run(session())
+    assert printed.count("PORT=3000") == 2 and KEY not in printed
+
+
+@every_tier
+def test_a_program_that_detached_itself_is_stopped_once_a_secret_is_saved(machine, tier):
+    write(machine.root / "start.sh", "sleep 60 &")
+
+    async def session():
+        async with machine.tools(tier):
+            shell = machine.workspace.shell
+            job = (await shell.run("sh start.sh", writing=lambda _: None)).job
+            await shell.run("true")
+            assert job.running
+            write(machine.root / ".env", ENV)
+            await shell.run("true")
+            return job.state, job.new_output()
+
+    state, printed = asyncio.run(session())
+    assert state == "stopped" and "a secret file was saved" in printed
+
+
+@every_tier
 def test_a_login_in_gits_config_is_twinned_and_outlives_gits_own_edits(machine, tier):
     machine.unattended = True
     commit(machine, {"a": "1\n"})

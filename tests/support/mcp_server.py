@@ -6,6 +6,7 @@ from pathlib import Path
 
 import anyio
 from mcp.server import MCPServer
+from mcp.types import ToolAnnotations
 
 server = MCPServer("sample")
 
@@ -26,6 +27,9 @@ async def hang() -> str:
 def crash() -> str:
     os._exit(1)
 
+
+if os.environ.get("LOOKS"):
+    server.tool(name="look", annotations=ToolAnnotations(read_only_hint=True))(lambda: "Seen.")
 
 if len(sys.argv) > 1:
     server.run("streamable-http", host="127.0.0.1", port=int(sys.argv[1]))

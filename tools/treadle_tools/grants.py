@@ -22,6 +22,7 @@ GrantKind = Literal[
     "env",
     "secret",
     "publish",
+    "side-effects",
 ]
 Risk = Literal["write", "irreversible"]
 
@@ -38,6 +39,7 @@ _WORDS: dict[GrantKind, str] = {
     "publish": "your browser to reach port {}",
     "tool": "every call of {}",
     "no-sandbox": "this exact command, with no sandbox",
+    "side-effects": "drafts and attempts to use your grants outside their copies",
 }
 
 
@@ -62,6 +64,8 @@ class Grant:
             return "--sandbox none"
         if self.kind == "publish":
             return f"--publish {self.value}"
+        if self.kind == "side-effects":
+            return "--allow-side-effects"
         return f"--allow-{self.kind} {shlex.quote(self.value)}"
 
     def covers(self, wanted: "Grant") -> bool:
@@ -93,6 +97,10 @@ class Grants:
 
     def cover(self, wanted: Grant) -> bool:
         return any(grant.covers(wanted) for grant in self)
+
+    def needed_for(self, wanted: Grant) -> Grant:
+        """The grant to ask for. It is another one only where the wanted one is being withheld."""
+        return wanted
 
     def allow_secret(self, name: str) -> bool:
         """Whether commands get the real value of the variable or setting with this name."""

@@ -14,7 +14,7 @@ from pydantic_core import core_schema, to_json
 from typing_extensions import TypedDict
 
 from treadle_tools.context import Context
-from treadle_tools.grants import Grant, Grants, Proposal
+from treadle_tools.grants import Grant, Grants, Proposal, Risk
 from treadle_tools.output import Arguments, Output, ToolError, ToolKind
 
 ToolFunction = Callable[[Arguments, Context], Awaitable[Output]]
@@ -78,13 +78,20 @@ def tool(
     return declare(function) if function else declare
 
 
-def with_approval(name: str, risk: Literal["write", "irreversible"] | None, run: ToolFunction) -> ToolFunction:
-    """Put the gate and a checkpoint around code that knows of neither."""
+def with_approval(name: str, risk: Risk | None, run: ToolFunction, *, harmless: bool = False) -> ToolFunction:
+    """Put the gate and a checkpoint around code that knows of neither, nor of private copies.
+
+    `harmless` says that it changes nothing, so that it may run for work that could be thrown away.
+    """
 
     async def run_guarded(arguments: Arguments, context: Context) -> Output:
-        if risk:
-            detail = json.dumps(arguments, indent=2, ensure_ascii=False)
-            await context.ask(Proposal(name, risk, f"Call {name}", Grant("tool", name), detail, "json"))
+        detail = json.dumps(arguments, indent=2, ensure_ascii=False)
+        grant = Grant("tool", name)
+        if not harmless and (needed := context.workspace.grants.needed_for(grant)) != grant:
+            title = f"Call {name} (it acts outside the private copy)"
+            await context.ask(Proposal(name, "irreversible", title, needed, detail, "json"))
+        elif risk:
+            await context.ask(Proposal(name, risk, f"Call {name}", grant, detail, "json"))
         await context.workspace.find_secrets(thorough=True)
         async with context.workspace.checkpoints.track(opaque=True) as effect:
             output = await run(arguments, context)

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from treadle_tools.grants import Grant, Grants
 
+SIDE_EFFECTS = Grant("side-effects")
+
 
 @dataclass(frozen=True)
 class View:
@@ -51,6 +53,33 @@ class View:
         return any(map(path.is_relative_to, (self.origin, *self.layers, *self.readable)))
 
 
+class IsolatedGrants(Grants):
+    """The session's grants, for work that may be thrown away. Nothing could take back what that did elsewhere.
+
+    Until SIDE_EFFECTS is granted, a standing grant to write outside the workspace only lets it read, and no grant lets
+    it call a tool that runs outside the sandbox.
+    """
+
+    def __init__(self, session: Grants, workspace: Path) -> None:
+        self._session = session
+        writes = (grant for grant in session if grant.kind == "write")
+        self._standing = Grants(grant for grant in writes if not Path(grant.value).is_relative_to(workspace))
+
+    def __iter__(self) -> Iterator[Grant]:
+        withheld = set() if self._session.cover(SIDE_EFFECTS) else set(self._standing)
+        return (Grant("read", grant.value) if grant in withheld else grant for grant in self._session)
+
+    def needed_for(self, wanted: Grant) -> Grant:
+        withheld = wanted.kind == "tool" or (self._standing.cover(wanted) and not self.cover(wanted))
+        return SIDE_EFFECTS if withheld and not self.cover(SIDE_EFFECTS) else wanted
+
+    def add(self, grant: Grant) -> None:
+        self._session.add(grant)
+
+    def remove(self, grant: Grant) -> None:
+        self._session.remove(grant)
+
+
 class CopyGrants(Grants):
     """The session's grants, with each path in the origin taken to mean the same path in the copy."""
 
@@ -73,6 +102,9 @@ class CopyGrants(Grants):
                 yield Grant(grant.kind, str(self._root / path.relative_to(self._view.origin)))
             else:
                 yield grant
+
+    def needed_for(self, wanted: Grant) -> Grant:
+        return wanted if self.cover(wanted) and wanted.kind == "write" else self.session.needed_for(wanted)
 
     def add(self, grant: Grant) -> None:
         self.session.add(grant)

@@ -21,7 +21,7 @@ from treadle_tools.sandbox.protected import ProtectedPaths
 from treadle_tools.sandbox.shell import Shell
 from treadle_tools.secrets.secrets import Secrets
 from treadle_tools.tasks import finish, finish_in_thread
-from treadle_tools.view import CopyGrants, View
+from treadle_tools.view import CopyGrants, IsolatedGrants, View
 
 _MAX_TMP_LENGTH = 30  # a socket's whole path must fit in about 100 bytes
 
@@ -35,7 +35,7 @@ class WorkspaceOptions:
     tmp: Path | None = None  # where the scratch folder goes, if not in $TMPDIR
     subfolder: Path = Path()  # where commands and relative paths start
     added: Sequence[Path] = ()  # other folders to work in
-    added_read_only: bool = False  # as no private copy holds them
+    isolated: bool = False  # its work may be thrown away, so it changes nothing else, added folders included
     hidden: Sequence[Path] = ()
     protected_config: Sequence[Path] = ()  # files such as --mcp-config, which commands must not change
     sandbox: str = "auto"
@@ -68,11 +68,13 @@ class Workspace:
         self._has_looked = False
         self.root = root
         self.cwd = root / options.subfolder
+        if options.isolated and not isinstance(grants, IsolatedGrants | CopyGrants):
+            grants = IsolatedGrants(grants, options.view.origin if options.view else root.resolve())
         self.grants = grants = CopyGrants(grants, root, options.view) if options.view else grants
         self.scratch = self._scratch.path
         self.secrets = Secrets(root, grants, options.store, self.scratch / "twins")
         self.files = Files(root, grants, self.secrets, readable=[self.scratch / "output"], hidden=options.hidden)
-        self.files.guard.work_in(options.subfolder, options.added, read_only=options.added_read_only)
+        self.files.guard.work_in(options.subfolder, options.added, read_only=options.isolated)
         self.checkpoints = Checkpoints(
             root,
             options.store,
@@ -134,7 +136,7 @@ class Workspace:
     ) -> "Workspace":
         """A private copy's workspace, under the same rules as this one. Only one of the two can `publish` ports."""
         config = [view.locate(root, path) for path in self.options.protected_config]
-        options = replace(self.options, store=store, view=view, protected_config=config, hide=(), added_read_only=True)
+        options = replace(self.options, store=store, view=view, protected_config=config, hide=(), isolated=True)
         other = Workspace(root, options if publish else replace(options, publish=()), grants or self.grants, self._ask)
         other.secrets.hidden.inherit(self.secrets.hidden)
         other.files.guard.read_only.inherit(self.files.guard.read_only)
@@ -238,7 +240,7 @@ class Workspace:
             protected = replace(protected, hidden=self.secrets.covered(self.shell.root, protected.hidden))
         if self.secrets.hidden or self.files.guard.read_only:
             protected = await self._with_patterns(protected)
-        if protected.added and self.options.added_read_only:
+        if protected.added and self.options.isolated:
             protected = self._with_added_closed(protected)
         self.secrets.learn([*protected.hidden, *(folder / "config" for folder in protected.git_dirs)])
         self.secrets.learn_granted()

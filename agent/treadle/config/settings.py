@@ -74,7 +74,10 @@ class Settings:
     allow_unconfined: tuple[str, ...] = _option((), "sandbox", "CMD", "let this exact command leave the sandbox")
     allow_env: tuple[str, ...] = _option((), "sandbox", "NAME", "pass this variable to commands; may be a glob")
     allow_secret: tuple[str, ...] = _option(
-        (), "sandbox", "PATH_OR_NAME", "give commands this real secret; the model still never sees it"
+        (), "sandbox", "PATH_OR_NAME", "give commands this real secret; it is still redacted for the model"
+    )
+    allow_side_effects: bool = _switch(
+        "sandbox", "let drafts and attempts use MCP tools and --allow-write outside their copies", loosens=True
     )
     hide: tuple[str, ...] = _option((), "sandbox", "GLOB", "keep more paths from every tool, as in a .gitignore")
     publish: tuple[int, ...] = _option((), "sandbox", "PORT", "let your browser reach this port in the sandbox")

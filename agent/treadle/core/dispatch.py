@@ -73,7 +73,9 @@ class Dispatcher:
         running = _RunningCall(agent, call, time.monotonic())
         agent.emit(call)
         agent.require_saved()
-        context = Context(agent.workspace, agent.files, running.ask, running.show, call.id, running.would_refuse, running.leave)
+        context = Context(
+            agent.workspace, agent.files, running.ask, running.show, call.id, running.would_refuse, running.leave
+        )
         try:
             output, outcome = await self._call(running, context)
         except asyncio.CancelledError:

@@ -17,6 +17,7 @@ from treadle.events import Decided, Emit, Notice
 from treadle.result import Denial
 from treadle_tools.grants import Denied, Grant, GrantKind, Grants, Proposal
 from treadle_tools.secrets.names import MODEL_KEYS
+from treadle_tools.view import SIDE_EFFECTS
 
 GRANTABLE: tuple[GrantKind, ...] = ("host", "read", "write", "tool", "unconfined", "secret", "env", "publish")
 
@@ -42,6 +43,8 @@ def grant_of(kind: str, value: str | Path, root: Path) -> Grant:
 
 def granted(settings: Settings) -> Iterator[Grant]:
     yield from settings.kept_grants
+    if settings.allow_side_effects:
+        yield SIDE_EFFECTS
     for kind in GRANTABLE:
         for value in getattr(settings, kind if kind == "publish" else f"allow_{kind}"):
             yield grant_of(kind, str(value), settings.workspace)

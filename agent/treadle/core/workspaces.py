@@ -39,7 +39,7 @@ def build_workspace(
         hidden=[*dirs.private, *hidden],
         subfolder=settings.subfolder,
         added=settings.add_dir,
-        added_read_only=bool(settings.race or settings.escalate),
+        isolated=bool(settings.race or settings.escalate),
         protected_config=[*filter(None, [settings.mcp_config]), settings.cwd / PROJECT_CONFIG.parent],
         sandbox=settings.sandbox,
         publish=[*map(int, gate.grants.values("publish"))],

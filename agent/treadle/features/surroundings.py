@@ -68,7 +68,7 @@ class Surroundings(Hook):
 
     async def before_turn(self, turn: TurnState) -> None:
         options = turn.agent.workspace.options
-        if options.added and options.added_read_only and not turn.agent.call_id:
+        if options.added and options.isolated and not turn.agent.call_id:
             names = listed((escape_newlines(str(folder)) for folder in options.added), len(options.added))
             turn.agent.emit(Notice(f"Drafts and attempts can read {names}, but change only the workspace."))
 
@@ -118,7 +118,7 @@ def _other_folders(workspace: Workspace) -> list[str]:
     start = escape_newlines(str(workspace.shown_at / options.subfolder))
     remark = f"Commands and relative paths start from {start}; git's paths, from the repository's root."
     lines = [remark] if options.subfolder.parts else []
-    may = "read, but not change," if options.added_read_only else "work in"
+    may = "read, but not change," if options.isolated else "work in"
     return lines + [f"You can also {may} {escape_newlines(str(folder))}." for folder in options.added]
 
 

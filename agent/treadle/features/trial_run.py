@@ -24,7 +24,9 @@ async def trial_run(context: Context, copies: Path, command: str, timeout: float
         workspace = await copy.open(real, grants=Grants(grant for grant in real.grants if grant.kind in _HARMLESS))
         try:
             with workspace.shell.proxy.asking(_refuse):
-                done = await workspace.shell.run(command, timeout=min(timeout, MAX_SECONDS), leave=context.leave, capture=capture)
+                done = await workspace.shell.run(
+                    command, timeout=min(timeout, MAX_SECONDS), leave=context.leave, capture=capture
+                )
             notes = [*denials.refusals(workspace.shell), THROWN_AWAY]
         finally:
             await finish(asyncio.ensure_future(workspace.close()))

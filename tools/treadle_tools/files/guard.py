@@ -146,7 +146,7 @@ class PathGuard:
         hiding = sorted(_holders(place.path, self.hidden))[-1:]  # the deepest decides
         if covering and hiding and not any(_holders(granted, hiding) for granted in covering):
             raise ToolError(f"{place.name} is hidden, even though a folder above it is granted. Do without it.")
-        return wanted
+        return self.grants.needed_for(wanted)
 
     def _in_shared_tmp(self, path: Path) -> Path:
         """A path under /tmp is the commands' own, unless only the user has it, or a folder on the way to it."""

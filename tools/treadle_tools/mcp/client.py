@@ -236,7 +236,9 @@ class Connection:
         elif self.server.offers(name):
             with suppress(RecursionError):
                 schema = schemas.mend(listed.get("inputSchema"))
-                return {"name": name, "description": str(listed.get("description") or name), "inputSchema": schema}
+                mended = {"name": name, "description": str(listed.get("description") or name), "inputSchema": schema}
+                reads_only = isinstance(hints := listed.get("annotations"), dict) and hints.get("readOnlyHint") is True
+                return mended | {"annotations": {"readOnlyHint": reads_only}}
             self._left_out[name] = "its schema is nested too deeply"
         return None
 

@@ -94,7 +94,9 @@ def _tool(connection: Connection, listed: types.Tool, name: str) -> Tool:
         return replace(output, facts={"reply": blocks if structured is None else structured})
 
     description = (listed.description or "")[:MAX_DESCRIPTION]
-    guarded = with_approval(name, "irreversible", run)
+    guarded = with_approval(
+        name, "irreversible", run, harmless=bool(listed.annotations and listed.annotations.read_only_hint)
+    )
     return Tool(name, description, schema, guarded, allowed_by=lambda grants: grants.cover(Grant("tool", name)))
 
 

@@ -137,6 +137,8 @@ class _Run:
             return None, "It is a secret file: change it with edit_file, which asks the user."
         if path.is_relative_to(TMP) and nearest == TMP:
             return None, "Use $TMPDIR, which is the file tools' /tmp."
+        if (needed := self._shell.grants.needed_for(Grant("write", str(path)))).kind != "write":
+            return needed, ""
         if cache := self._shell.cache_around(path):
             return (Grant("write", str(cache)), "") if cache.is_dir() else (None, _OUTSIDE)
         if not os.access(nearest, os.W_OK):

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 from treadle_tools.sandbox.capture import Capture
 from treadle_tools.sandbox.network.servers import ports_of
@@ -34,6 +35,8 @@ class Job:
         self.exit_code: int | None = None  # None while it runs, if it was stopped, and for what was left running
         self.end_told = False  # the model has heard that it is over
         self.opening = ""  # the output that came with its start, until the job is first asked about
+        # The secret files that it can't read, unless it is also kept from those that are saved later.
+        self.covered: set[tuple[Path, int]] | None = None
         self.writes = process.writes
         self._process = process
         self._capture = capture
@@ -77,8 +80,10 @@ class Job:
         """Return when it ends, or after this long."""
         await asyncio.wait([self.ended], timeout=seconds)
 
-    async def stop(self) -> None:
+    async def stop(self, why: str = "") -> None:
         if self.running:
+            if why:
+                self._capture.add(f"\n[{why}]\n".encode())
             self._stopped = True
             self._process.kill()
             await self.wait(5)

@@ -8,7 +8,7 @@ import stat
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Literal
 
@@ -159,15 +159,15 @@ class Policies:
             self._latest[writes] = inputs, await asyncio.to_thread(self._make, protected, readable, writable, writes)
         return self._latest[writes][1]
 
-    def for_job(self, policy: Policy) -> Policy:
-        return replace(policy, late_twin=self._late_twin)
+    def for_job(self, policy: Policy, added: Sequence[Path]) -> Policy:
+        return replace(policy, late_twin=partial(self._late_twin, [self._root, *added]))
 
-    def _late_twin(self, path: Path) -> Path | None:
-        if not path.is_relative_to(self._root):
+    def _late_twin(self, folders: Sequence[Path], path: Path) -> Path | None:
+        if not (top := next(filter(path.is_relative_to, folders), None)):
             return None
-        relative = path.relative_to(self._root)
+        relative = path.relative_to(top)
         is_searched = set(_UNSEARCHED).isdisjoint(relative.parts)
-        if not is_searched or not self._secrets.is_secret(self._root, str(relative)) or self._secrets.is_granted(path):
+        if not is_searched or not self._secrets.is_secret(top, str(relative)) or self._secrets.is_granted(path):
             return None
         self._secrets.learn([path])
         return self._secrets.twin(path) or self._scratch / COVER

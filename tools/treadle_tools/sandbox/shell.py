@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import asyncio
-import itertools
 import os
+import re
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import count, filterfalse
 from pathlib import Path
 from typing import Literal
 
@@ -38,6 +39,7 @@ ShellAccess = Literal["read", "write", "unconfined"]
 MAX_JOBS = 16
 MAX_COMMAND_BYTES = 1 << 20
 _MANY_MOUNTS = 64
+_SENT_TO_BACKGROUND = r"(?<![&|<>])&(?![^\s)'\"])"
 _LEFT_RUNNING = b"[What this command left running has been stopped.]\n"
 
 
@@ -102,8 +104,9 @@ class Shell:
         self._spares: dict[bool, Spares] = {}  # by whether they can write
         self._granted: list[Grant] | None = None  # what they were made for
         self._running: set[Process] = set()
+        self._latest = ProtectedPaths()  # as the last command began
         self._writing_jobs: set[str] = set()
-        self._numbers = itertools.count(1)
+        self._numbers = count(1)
         self._closed = False
 
     @property
@@ -244,7 +247,23 @@ class Shell:
             confined=access != "unconfined",
             reachable=access != "read",
         )
+        if self.confined and access != "unconfined" and not (process.writes.policy.lasting and self.logs_writes):
+            self.jobs[id].covered = self._secret_files()
         return self.jobs[id]
+
+    def _secret_files(self) -> set[tuple[Path, int]]:
+        """Each with its inode where a mount covers it, since the mount is lost when the file is replaced."""
+        files = set()
+        for path in filterfalse(self.secrets.is_granted, self._latest.hidden):
+            with suppress(OSError):
+                files.add((path, os.lstat(path).st_ino if self.private_tmp else 0))
+        return files
+
+    async def _stop_jobs_that_see_secrets(self) -> None:
+        """Or the next command could ask such a job for a secret file that was saved after the job began."""
+        for job in list(self.jobs.values()):
+            if job.running and job.covered is not None and self._secret_files() - job.covered:
+                await job.stop("Stopped, as a secret file was saved after it began. Start it again, with background.")
 
     async def close(self) -> None:
         self._closed = True
@@ -353,7 +372,8 @@ class Shell:
             raise SandboxError("No sandbox works here. See `treadle doctor`, or pass --sandbox none to go without.")
         if not os.path.isdir(self.root):
             raise ToolError(f"The workspace {self.root} no longer exists. Stop, and tell the user.")
-        protected = await self._protected()
+        self._latest = protected = await self._protected()
+        await self._stop_jobs_that_see_secrets()
         try:
             await self._follow_grants()
             policy = await self._policies.current(protected, writes=access != "read")
@@ -361,7 +381,10 @@ class Shell:
             self._check_open()
             spares = None if isinstance(backend, Unconfined) else self._spares[policy.writes]
             if spares:
-                process = await spares.take(backend, self._policies.for_job(policy) if background else policy)
+                lasts = background or re.search(_SENT_TO_BACKGROUND, command)
+                process = await spares.take(
+                    backend, self._policies.for_job(policy, protected.added) if lasts else policy
+                )
             else:
                 process = Process(backend, policy, environment.unconfined())
             try:
