@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from treadle.config.settings import Settings
 from treadle.config.setups import server_entries, setup_of
@@ -14,6 +15,7 @@ from treadle.core.hooks import Hook
 from treadle.features.ask_user import AskUser
 from treadle.features.attempts.hook import Attempts
 from treadle.features.delegate import Delegate
+from treadle.features.from_files import UnknownCommands
 from treadle.features.give_up import GiveUp
 from treadle.features.grant_notes import GrantNotes
 from treadle.features.init import Init
@@ -22,43 +24,38 @@ from treadle.features.jobs import Jobs
 from treadle.features.keep_warm import KeepWarm
 from treadle.features.memory import Memory, Notes
 from treadle.features.mode_notes import ModeNotes
-from treadle.features.named_agents import NamedAgents
 from treadle.features.plan import Plan
 from treadle.features.review import Review
-from treadle.features.rules import Rules
-from treadle.features.skills import Skills
 from treadle.features.submit import AnswerSchema, Submit
 from treadle.features.surroundings import Surroundings
 from treadle.features.verify.hook import Verify
 from treadle.features.web_search import WebSearch
 from treadle.model.client import Model
 from treadle.model.provider import Provider
-from treadle.setup.settings_files import Setup
+from treadle.setup.places import Setup
 from treadle_tools.tool import Tool
 from treadle_tools.view import View
+
+if TYPE_CHECKING:
+    from treadle.features.named_agents import NamedAgents
 
 
 def default_hooks(settings: Settings, dirs: StateDirs) -> list[Hook]:
     """Their order is that of the system prompt's sections, and of the judging of an answer."""
     setup = setup_of(settings, dirs)
-    places = setup.places
-    servers, prompts = _mcp_hooks(settings, setup, dirs)
-    skills = Skills(places, setup.rules)
-    agents = NamedAgents(places, skills)
+    guards, prompts, agents = _from_files(settings, setup, dirs)
     return [
         Surroundings(),
         ModeNotes(),
         GrantNotes(),
-        *servers,  # so that the hooks and the rules see the tool that `call_mcp_tool` stands for
-        *_shell_hooks(setup, dirs),
-        *([Rules(places, setup)] if setup.rules or setup.unused else []),  # after the hooks, which can rewrite a call
+        UnknownCommands(),
+        *guards,
         Memory(Notes(dirs.notes), dirs.of_subfolder.notes if dirs.of_subfolder else None),
-        skills,
         *prompts,
         Review(),  # a command of the user's with the same name comes earlier, and wins
         Init(),
-        agents,
-        Instructions(places),
+        *filter(None, [agents]),
+        Instructions(setup.places),
         Jobs(),
         Delegate(dirs.copies, agents),
         AskUser(),
@@ -72,21 +69,35 @@ def default_hooks(settings: Settings, dirs: StateDirs) -> list[Hook]:
     ]
 
 
-def _mcp_hooks(settings: Settings, setup: Setup, dirs: StateDirs) -> tuple[list[Hook], list[Hook]]:
-    if not (entries := server_entries(settings, setup)):
-        return [], []
-    from treadle.features.mcp import McpPrompts, McpServers  # most sessions never need it
+def _from_files(settings: Settings, setup: Setup, dirs: StateDirs) -> tuple[list[Hook], list[Hook], NamedAgents | None]:
+    """The hooks that judge calls, those that add commands, and the named agents. None is imported without its files."""
+    places = setup.places
+    guards: list[Hook] = []
+    prompts: list[Hook] = []
+    servers = skills = agents = None
+    if any(map(places.collections, ("skills", "commands", "prompts"))):
+        from treadle.features.skills import Skills
 
-    servers = McpServers(setup.places, entries, dirs.mcp_tokens, settings)
-    return [servers], [McpPrompts(servers)]
+        prompts.append(skills := Skills(places, setup.rules))
+    if setup.servers or settings.mcp_config or settings.editor_servers:
+        from treadle.features.mcp import McpPrompts, McpServers
 
+        # First, so that the hooks and the rules see the tool that `call_mcp_tool` stands for.
+        guards.append(servers := McpServers(places, server_entries(settings, setup), dirs.mcp_tokens, settings))
+        prompts.append(McpPrompts(servers))
+    if setup.hooks:
+        from treadle.features.shell_hooks.feature import ShellHooks
 
-def _shell_hooks(setup: Setup, dirs: StateDirs) -> list[Hook]:
-    if not setup.hooks:
-        return []
-    from treadle.features.shell_hooks.feature import ShellHooks  # nor this
+        guards.append(ShellHooks(setup, dirs.sessions))
+    if setup.rules or setup.unused:
+        from treadle.features.rules import Rules
 
-    return [ShellHooks(setup, dirs.sessions)]
+        guards.append(Rules(places, setup))  # after the hooks, which can rewrite a call
+    if places.collections("agents"):
+        from treadle.features.named_agents import NamedAgents
+
+        agents = NamedAgents(places, skills)
+    return guards, prompts, agents
 
 
 def build_harness(

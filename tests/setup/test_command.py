@@ -1,6 +1,7 @@
 """The set-up through the installed command: trust, and the report."""
 
 import json
+import re
 import subprocess
 
 from support.server import call, shell
@@ -57,6 +58,13 @@ def test_which_server_of_a_name_wins(project):
         project.write(files)
         assert project.setup().servers["s"].entry["command"] == winner
     assert project.setup().servers["web"].entry["headers"] == {"Authorization": "Bearer ${T}"}
+
+
+def test_with_no_files_none_of_the_features_is_imported(treadle):
+    treadle.env["PYTHONPROFILEIMPORTTIME"] = "1"
+    imported = set(re.findall(r"treadle\.((?:setup|features)\.\w+)", treadle.task()["trace"]))
+    features = {f"features.{name}" for name in ("skills", "named_agents", "rules", "mcp", "shell_hooks")}
+    assert {name for name in imported if name.startswith("setup") or name in features} == {"setup.places"}
 
 
 def test_a_trial_reads_nothing_of_the_users(project, tmp_path):

@@ -109,6 +109,15 @@ def test_the_scripts_of_a_linked_personal_skill_run(project):
     assert f"{project.home}/dots/tidy/SKILL.md" in project.system and project.results == ["tidied"]
 
 
+def test_a_subfolders_skills_are_listed_once_a_file_there_is_touched(project):
+    project.write({"web/.claude/skills/lint/SKILL.md": "Lint the pages.", "web/src/a.js": ""})
+    project.run(call("list_files"), call("read_file", path="web/src/a.js"))
+    told = [
+        "lint (web/.claude/skills/lint/SKILL.md): Lint the pages." in str(r) for r in project.scripted.provider.requests
+    ]
+    assert told == [False, False, True]
+
+
 def test_skills_past_the_limits_are_refused_in_words(project):
     project.write({f".agents/skills/s{n:03}/SKILL.md": "word " * 200 for n in range(MAX_FILES + 2)})
     project.write({".claude/skills/big/SKILL.md": "x" * 300_000})

@@ -8,7 +8,7 @@ from typing import Any, Literal, NoReturn, get_args, get_origin
 from treadle.config.layers import GRANTS, LISTS, OPTIONS, SWITCHES, checked, flag_name, load, split_list
 from treadle.config.settings import LATEST, Settings
 from treadle.errors import UsageError
-from treadle.setup.settings_files import Trusts
+from treadle.setup.places import Trusts
 
 # Each subcommand's "module:function", which is given a parser and the arguments, and its summary.
 COMMANDS = {

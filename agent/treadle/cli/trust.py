@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from treadle.cli.arguments import Parser
 from treadle.config.layers import PROJECT_CONFIG, load
@@ -14,8 +15,10 @@ from treadle.config.setups import setup_of
 from treadle.config.state_dirs import StateDirs
 from treadle.config.trust import allow_reading_outside, decline, is_declined, is_trusted, may_read_outside, trust
 from treadle.errors import UsageError
-from treadle.setup.findings import Finding
 from treadle.ui.text.escaping import escape_controls
+
+if TYPE_CHECKING:
+    from treadle.setup.findings import Finding
 
 
 def main(parser: Parser, argv: list[str]) -> int:

@@ -15,7 +15,7 @@ from treadle.config.settings import DEFAULT_MAX_COST, MAX_RACE, Layer, Settings
 from treadle.config.setups import with_setup
 from treadle.config.state_dirs import StateDirs
 from treadle.errors import UsageError, suggestion, wrong_version
-from treadle.setup.settings_files import TABLES, Trusts
+from treadle.setup.places import TABLES, Trusts
 
 FORMAT = 1
 PROJECT_CONFIG = Path(".treadle/config.toml")

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from treadle.config.modes import Mode
-from treadle.setup.settings_files import Setup
+from treadle.setup.places import Setup
 from treadle_tools.grants import Grant
 
 T = TypeVar("T")

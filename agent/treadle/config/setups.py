@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from treadle.config.settings import Settings
 from treadle.config.state_dirs import StateDirs
 from treadle.errors import UsageError
-from treadle.setup.findings import Unusable
-from treadle.setup.places import Places
-from treadle.setup.servers import ServerEntry
-from treadle.setup.settings_files import Setup, Trusts, settings_files
+from treadle.setup.places import Places, Setup, Trusts
+
+if TYPE_CHECKING:
+    from treadle.setup.servers import ServerEntry
 
 
 def with_setup(settings: Settings, trusts: Trusts) -> Settings:
@@ -25,11 +27,13 @@ def setup_of(settings: Settings, dirs: StateDirs) -> Setup:
 
 def server_entries(settings: Settings, setup: Setup) -> list[ServerEntry]:
     """Those of --mcp-config and of an editor take the place of others with the same name."""
+    from treadle.setup.findings import Unusable
+    from treadle.setup.gathering import read_table
+    from treadle.setup.servers import ServerEntry
+
     start = setup.places.start
     entries = dict(setup.servers)
     if path := settings.mcp_config:
-        from treadle.setup.gathering import read_table
-
         try:
             if not isinstance(named := read_table(path, toml=False)[1].get("mcpServers"), dict):
                 raise Unusable("it needs a table called mcpServers")
@@ -41,11 +45,11 @@ def server_entries(settings: Settings, setup: Setup) -> list[ServerEntry]:
 
 
 def _read(places: Places, trusts: Trusts | None) -> Setup:
-    if not (files := settings_files(places)) and places.other_agents:
+    if places.other_agents and not any(os.path.isfile(path) for path, _, _ in places.settings_files()):
         return Setup(places)
     from treadle.setup.gathering import Gathering  # slow to import
 
-    return Gathering(places, trusts).run(files)
+    return Gathering(places, trusts).run()
 
 
 def _places(settings: Settings, dirs: StateDirs) -> Places:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from treadle.config import kept_grants
 from treadle.config.settings import Settings
@@ -28,7 +28,6 @@ from treadle.result import Result
 from treadle.session import drafts, index
 from treadle.session.drafts import Draft
 from treadle.session.session import Session
-from treadle.setup.findings import Finding
 from treadle_tools.checkpoints import notices
 from treadle_tools.checkpoints.peek import LatestTurn, note_latest
 from treadle_tools.copies import recover_swaps
@@ -39,6 +38,9 @@ from treadle_tools.tasks import finish
 from treadle_tools.tool import Tool
 from treadle_tools.view import View
 from treadle_tools.workspace import Workspace
+
+if TYPE_CHECKING:
+    from treadle.setup.findings import Finding
 
 
 class Harness:
@@ -146,7 +148,7 @@ class Harness:
     def commands(self) -> dict[str, PromptCommand]:
         return {name: command for hook in reversed(self._hooks) for name, command in hook.commands().items()}
 
-    def findings(self) -> list[Finding]:
+    def findings(self) -> "list[Finding]":
         return [finding for hook in self._hooks for finding in hook.findings()]
 
     def warn(self, text: str) -> None:

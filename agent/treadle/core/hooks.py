@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from treadle.core.budget import Budget
 from treadle.core.gate import Gate
@@ -14,11 +14,13 @@ from treadle.events import CallStarted, Emit, Event, Notice, Repaired, Retrying
 from treadle.model.client import Model
 from treadle.result import Check, Result, Status
 from treadle.session.transcript import Transcript
-from treadle.setup.findings import Finding
 from treadle_tools.grants import Grant, Proposal
 from treadle_tools.output import Arguments, Output
 from treadle_tools.tool import Tool
 from treadle_tools.workspace import Workspace
+
+if TYPE_CHECKING:
+    from treadle.setup.findings import Finding
 
 
 @dataclass(frozen=True)

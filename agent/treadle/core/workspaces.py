@@ -10,7 +10,7 @@ from treadle.config.state_dirs import StateDirs
 from treadle.core.frontend import Frontend
 from treadle.core.gate import Gate, granted
 from treadle.errors import UsageError
-from treadle.setup.settings_files import Setup
+from treadle.setup.places import Setup
 from treadle_tools.grants import Grants
 from treadle_tools.view import View
 from treadle_tools.workspace import Workspace, WorkspaceOptions

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from treadle.config.trust import allow_reading_outside
 from treadle.core.frontend import YES_OR_NO, Question
 from treadle.core.hooks import AgentState, Hook, TurnState
 from treadle.events import CallStarted, Event, Told, TurnStarted
 from treadle.features.from_files import FromFiles
-from treadle.setup.instructions import Instruction, InstructionFiles
 from treadle.setup.places import Places
 from treadle_tools.text import counted
+
+if TYPE_CHECKING:
+    from treadle.setup.instructions import InstructionFiles
 
 CHANGED = "The instruction files have changed since this session began. These take the place of the earlier ones."
 # Instructions in a dependency are not the project's.
@@ -25,6 +27,8 @@ class Instructions(FromFiles):
     def __init__(self, places: Places) -> None:
         super().__init__(places)
         self._asked: set[Path] = set()
+        self._files: InstructionFiles | None = None  # until there is a sign of any
+        self._section = ""
 
     async def start(self, agent: AgentState) -> None:
         self._root = agent.workspace.root
@@ -77,18 +81,17 @@ class Instructions(FromFiles):
         self._waiting = list(self._touched)
         await self._hand_over(agent)
 
-    def _load(self, agent: AgentState) -> None:
-        self._reader = self.reader(agent)
-        self._files = InstructionFiles(self._reader)
-        self.found = self._reader.findings
-        found = self._files.at_start()
-        text = "\n\n".join(map(self._worded, found))
+    def _load(self, agent: AgentState, folders: list[Path] | None = None) -> None:
+        if not self._files and not self.places.moved(self._root).may_have_instructions(folders):
+            return
+        from treadle.setup.instructions import InstructionFiles
+
+        self._files = InstructionFiles(reader := self.reader(agent))
+        self.found = reader.findings
+        text = "\n\n".join(found.worded(reader.places) for found in self._files.at_start())
         # With its length, the section can't be mistaken for the start of a longer one.
         self._section = text and f"Instructions ({counted(len(text), 'character')}).\n\n{text}"
         self._waiting = list(self._touched)
-
-    def _worded(self, instruction: Instruction) -> str:
-        return instruction.worded(self._reader.places.shown(instruction.path))
 
     def _touch(self, name: str) -> None:
         path = Path(os.path.normpath(self._shown_at / self._subfolder / name))
@@ -100,10 +103,14 @@ class Instructions(FromFiles):
             self._waiting.append(path)
 
     async def _hand_over(self, agent: AgentState) -> None:
-        while self._waiting:
+        if not self._files:
+            folders = {folder for path in self._waiting for folder in (path, *path.parents)}
+            self._waiting = []
+            self._load(agent, [folder for folder in folders if self._root in folder.parents])
+        while self._waiting and (files := self._files):
             waiting, self._waiting = self._waiting, []
-            for instruction in (found for path in waiting for found in self._files.for_path(path)):
-                if (note := self._worded(instruction)) not in self._told:
+            for instruction in (found for path in waiting for found in files.for_path(path)):
+                if (note := instruction.worded(files.reader.places)) not in self._told:
                     self._told.add(note)
                     agent.inbox.note(note)
             if await self._approve_more(agent):
@@ -111,13 +118,16 @@ class Instructions(FromFiles):
         self.warn(agent, self.found)
 
     async def _approve_more(self, agent: AgentState) -> bool:
-        wanted = [path for path in dict.fromkeys(self._reader.unapproved) if path not in self._asked]
+        unapproved = self._files.reader.unapproved if self._files else []
+        wanted = [path for path in dict.fromkeys(unapproved) if path not in self._asked]
         if not wanted or not self.places.home:
             return False
         self._asked.update(wanted)
         text = f"The project's instructions bring in {', '.join(map(str, wanted))}, from outside it. Allow that?"
         if await agent.gate.question(Question(text, YES_OR_NO)) != "y":
             return False
+        from treadle.config.trust import allow_reading_outside
+
         for path in wanted:
             allow_reading_outside(self.places, path)
         return True

@@ -7,9 +7,8 @@ from treadle.core.hooks import Adjust, AgentState, Deny, Hook, TurnState
 from treadle.events import CallStarted
 from treadle.features.from_files import FromFiles
 from treadle.setup.findings import Finding
-from treadle.setup.places import Places
+from treadle.setup.places import Places, Setup
 from treadle.setup.rules import Rule, deciding_rule, host_of
-from treadle.setup.settings_files import Setup
 from treadle_tools.grants import Grant, Proposal
 from treadle_tools.tool import Tool
 

@@ -10,7 +10,6 @@ from pathlib import Path
 from treadle.config.trust import is_trusted
 from treadle.core.command_line import split_command
 from treadle.core.hooks import Adjust, AgentState, Deny, PromptCommand, TurnState
-from treadle.errors import suggestion
 from treadle.events import CallStarted, Notice
 from treadle.features.from_files import FromFiles
 from treadle.features.named_models import chosen_model
@@ -20,12 +19,10 @@ from treadle.result import Result
 from treadle.setup.instructions import mentioned_files
 from treadle.setup.places import Places
 from treadle.setup.rules import Rule, deciding_rule
-from treadle.setup.skills import Invocation, Skill, find_skills
+from treadle.setup.skills import Invocation, Skill, find_skills, listing
 from treadle_tools.grants import Grant, Grants, Proposal
 from treadle_tools.output import ToolError
 from treadle_tools.tool import Tool
-
-MAX_LISTING = 40_000  # characters of descriptions; past that, each is cut to its share
 
 
 class Skills(FromFiles):
@@ -39,10 +36,6 @@ class Skills(FromFiles):
         self._usual_model: Model | None = None
 
     async def start(self, agent: AgentState) -> None:
-        places = self.places.moved(agent.workspace.root)
-        self.skills, self.found = {}, ()
-        if not any(map(places.collections, ("skills", "commands", "prompts"))):
-            return
         reader = self.reader(agent)
         self.skills = find_skills(reader, lambda path, text: bool(self.places.home) and is_trusted(path, text.encode()))
         self.found = reader.findings
@@ -52,14 +45,7 @@ class Skills(FromFiles):
                 agent.workspace.grants.add(Grant("read", str(folder)))
 
     def system_prompt(self, agent: AgentState) -> str:
-        skills = [skill for skill in self.skills.values() if skill.listed]
-        share = MAX_LISTING // max(1, len(skills))
-        rows = []
-        for skill in skills:
-            where = agent.files.guard.locate(str(skill.folder / skill.path.name)).name
-            scope = f" For work on {', '.join(globs)}." if (globs := skill.front.items("paths")) else ""
-            rows.append(f"- {skill.name} ({where}): {skill.description[:share]}{scope}")
-        return "\n".join(["Skills. When one fits the task, read its file and follow it:", *rows]) if rows else ""
+        return listing(self.skills.values(), agent.files.guard)
 
     def may_allow(self, tool: Tool) -> bool:
         return any(rule.may_allow(tool.name) for skill in self.skills.values() for rule in skill.rules)
@@ -73,12 +59,7 @@ class Skills(FromFiles):
     async def before_turn(self, turn: TurnState) -> None:
         agent = turn.agent
         name, typed = split_command(turn.prompt)
-        if not name:
-            return
         if not (skill := self._by_command().get(name)):
-            known = [command for hook in agent.hooks for command in hook.commands()]
-            if name not in known:
-                agent.emit(Notice(f"There is no command /{name}, so this is sent as it is{suggestion(name, known)}"))
             return
         turn.prompt = agent.workspace.secrets.redact(await self._expand(skill, typed, agent))
         self._running = skill

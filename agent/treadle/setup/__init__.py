@@ -2,6 +2,6 @@
 
 `places` says where to look, and `findings` is the record of what was found. `reader` opens text that is meant for the
 model: `instructions`, `skills` (with commands) and named `agents`, all with `front_matter`. `gathering` takes
-the `hooks`, the `rules` and the MCP `servers` from the `settings_files`, and asks for trust. `tool_names` maps Claude
+the `hooks`, the `rules` and the MCP `servers` from the settings files, and asks for trust. `tool_names` maps Claude
 Code's tools to Treadle's, and `build_paths` names the denied paths that commands still get.
 """

@@ -5,14 +5,13 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from treadle.setup.findings import Finding, Malformed, Unusable
 from treadle.setup.hooks import ShellHook, parse_hooks
-from treadle.setup.places import Places
+from treadle.setup.places import Places, Setup, Trusts
 from treadle.setup.rules import EFFECTS, Rule, parse_rule
 from treadle.setup.servers import ServerEntry, from_codex, masked
-from treadle.setup.settings_files import SettingsFile, Setup, Trusts
 
 MAX_SETTINGS = 64 << 20  # bytes; Claude Code keeps its history beside its servers
 
@@ -25,6 +24,12 @@ _WHY_UNUSED = {
     "sandbox": "Treadle's sandbox has settings of its own",
     "enabledPlugins": "plugins are not read",
 }
+
+
+class SettingsFile(NamedTuple):
+    path: Path
+    form: str  # as `Places.settings_files` gives it
+    project: Path | None  # the folder that it was written for; None for the user's own
 
 
 @dataclass
@@ -72,9 +77,13 @@ class Gathering:
         self._setup = Setup(places)
         self._unused = self._setup.unused
 
-    def run(self, files: list[SettingsFile]) -> Setup:
+    def run(self) -> Setup:
         setup = self._setup
-        contents = [(file, content) for file in files if (content := self._take(file))]
+        files: dict[str, SettingsFile] = {}
+        for path, form, project in self._places.settings_files():
+            if os.path.isfile(path):
+                files.setdefault(os.path.realpath(path), SettingsFile(Path(path), form, project))
+        contents = [(file, content) for file in files.values() if (content := self._take(file))]
         for file, content in contents:
             setup.rules += content.rules
             setup.hooks += content.hooks

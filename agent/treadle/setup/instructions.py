@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from treadle.setup.findings import Finding, Unusable
 from treadle.setup.front_matter import FrontMatter
+from treadle.setup.places import Places
 from treadle.setup.reader import Reader, decoded
 from treadle.setup.rules import path_patterns
 from treadle_tools.secrets.patterns import PathPatterns
@@ -28,7 +29,8 @@ class Instruction(NamedTuple):
     text: str
     personal: bool
 
-    def worded(self, shown: str) -> str:
+    def worded(self, places: Places) -> str:
+        shown = places.shown(self.path)
         return f"The {'user' if self.personal else 'project'}'s instructions, from {shown}:\n\n{self.text}"
 
 
@@ -36,7 +38,7 @@ class InstructionFiles:
     """One conversation's instruction files. Each is handed out once, by whatever name or import it is reached."""
 
     def __init__(self, reader: Reader) -> None:
-        self._reader = reader
+        self.reader = reader
         self._places = reader.places
         self._seen: set[Path] = set()
         self._texts: dict[str, Path] = {}
@@ -55,8 +57,7 @@ class InstructionFiles:
             found += self._rules(places.claude / "rules", places.root, True)
         if places.codex:
             found += self._agents_file(places.codex, True)
-        above = reversed((places.origin or places.root).parents) if places.home else ()
-        for folder in (*above, *places.folders):
+        for folder in places.from_the_top():
             found += self._folder(folder)
         return found
 
@@ -65,7 +66,7 @@ class InstructionFiles:
         found: list[Instruction] = []
         for folder in (*reversed(path.parents), path):
             if folder not in self._folders and folder.is_relative_to(self._places.root) and os.path.isdir(folder):
-                found += self._folder(folder)
+                found += [*self._folder(folder), *self._skills(folder)]
         for rule in [rule for rule, paths in self._scoped.items() if paths.match(path)]:
             del self._scoped[rule]
             found += self._with_imports(rule, 0)
@@ -81,16 +82,24 @@ class InstructionFiles:
                 yield from self._rules(own / "rules", folder, False)
             yield from self._file(folder / "CLAUDE.local.md", False)
 
+    def _skills(self, folder: Path) -> Iterator[Instruction]:
+        if self._places.collections("skills", folder):
+            from treadle.setup.skills import find_skills, listing
+
+            skills = find_skills(self.reader, lambda path, text: True, folder)  # none is started, so no rule holds
+            if text := listing(skills.values(), self.reader.guard):
+                yield Instruction(folder, text, False)
+
     def _agents_file(self, folder: Path, personal: bool) -> Iterator[Instruction]:
         path, override = folder / "AGENTS.md", folder / "AGENTS.override.md"
         if not (self._places.other_agents and os.path.isfile(override)):
             return self._file(path, personal)
         if os.path.isfile(path):
-            self._reader.findings.append(Finding("instructions", "", path, f"{override.name} takes its place"))
+            self.reader.findings.append(Finding("instructions", "", path, f"{override.name} takes its place"))
         return self._file(override, personal)
 
     def _rules(self, folder: Path, base: Path, personal: bool) -> Iterator[Instruction]:
-        for path in self._reader.files("instructions", folder, ".md"):
+        for path in self.reader.files("instructions", folder, ".md"):
             if (text := self._read(path, personal, imported=False)) is None:
                 continue
             front = FrontMatter(text)
@@ -100,9 +109,9 @@ class InstructionFiles:
                 continue
             try:
                 self._scoped[rule] = path_patterns(globs, base)
-                self._reader.findings.append(Finding("instructions", "", path, remark=f"for {', '.join(globs)}"))
+                self.reader.findings.append(Finding("instructions", "", path, remark=f"for {', '.join(globs)}"))
             except Unusable as why:
-                self._reader.refuse("instructions", path, why)
+                self.reader.refuse("instructions", path, why)
 
     def _file(self, path: Path, personal: bool, hops: int = 0) -> Iterator[Instruction]:
         if os.path.lexists(path) and (text := self._read(path, personal, imported=hops > 0)) is not None:
@@ -116,24 +125,24 @@ class InstructionFiles:
             above = not (personal or imported or path.is_relative_to(self._places.root)) and real == path
             if above and path.stat().st_uid not in (0, os.getuid()):
                 raise Unusable("the file belongs to another user")
-            data = self._reader.start_of(path, MAX_INSTRUCTIONS + 1, personal=personal or above)
+            data = self.reader.start_of(path, MAX_INSTRUCTIONS + 1, personal=personal or above)
             text = _without_comments(decoded(data[:MAX_INSTRUCTIONS]))
             if self._size + len(text) > MAX_TOTAL:
                 raise Unusable(f"together the instructions would pass {MAX_TOTAL:,} characters")
         except Unusable as why:
-            self._reader.refuse("instructions", path, why)
+            self.reader.refuse("instructions", path, why)
             return None
         self._seen.add(real)
         self._size += len(text)
         if len(data) <= MAX_INSTRUCTIONS:
             return text
-        self._reader.findings.append(
+        self.reader.findings.append(
             Finding("instructions", f"past {MAX_INSTRUCTIONS // 1000} KB", path, "the file is too long", is_fault=True)
         )
         return f"{text}\n[Cut short here. Read the file for the rest.]"
 
     def _with_imports(self, instruction: Instruction, hops: int) -> Iterator[Instruction]:
-        path, findings = instruction.path, self._reader.findings
+        path, findings = instruction.path, self.reader.findings
         twin = self._texts.setdefault(instruction.text, path)
         if twin != path and twin.parent == path.parent:
             findings.append(Finding("instructions", "", path, f"it says the same as {twin.name}"))

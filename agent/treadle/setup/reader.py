@@ -29,7 +29,7 @@ class Reader:
         self.places = places
         self.findings: list[Finding] = []
         self.unapproved: list[Path] = []
-        self._guard = guard
+        self.guard = guard
         self._approved = approved
 
     def text(self, path: Path, *, personal: bool) -> str:
@@ -41,7 +41,7 @@ class Reader:
 
     def start_of(self, path: Path, limit: int, *, personal: bool) -> bytes:
         try:
-            place = self._guard.locate(str(path))
+            place = self.guard.locate(str(path))
             if place.restriction:
                 self._check(place.path, place.restriction, personal)
             with open_file(place.base, place.relative) as file:

@@ -3,7 +3,7 @@
 import os
 import re
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,8 +11,10 @@ from treadle.setup.findings import Finding, Kind, Unusable
 from treadle.setup.front_matter import FrontMatter
 from treadle.setup.reader import Reader
 from treadle.setup.rules import Effect, Rule, parse_rule
+from treadle_tools.files.guard import PathGuard
 
 MAX_DESCRIPTION = 1024
+MAX_LISTING = 40_000  # characters of descriptions; past that, each is cut to its share
 MAX_TYPED = 20_000  # characters that are split into words
 
 _INLINE_SHELL = re.compile(r"(?<![\w`])!`([^`\n]+)`|^```![ \t]*\n(.*?)\n```", re.M | re.S)
@@ -98,11 +100,25 @@ def split_arguments(typed: str) -> list[str]:
         return typed[:MAX_TYPED].split()
 
 
-def find_skills(reader: Reader, trusts: TrustsText) -> dict[str, Skill]:
-    """By name. A skill takes the place of a command, and the project's that of the user's."""
+def listing(skills: Iterable[Skill], guard: PathGuard) -> str:
+    """What the model is told of those that it may pick up."""
+    listed = [skill for skill in skills if skill.listed]
+    rows = []
+    for skill in listed:
+        where = guard.locate(str(skill.folder / skill.path.name)).name
+        scope = f" For work on {', '.join(globs)}." if (globs := skill.front.items("paths")) else ""
+        rows.append(f"- {skill.name} ({where}): {skill.description[: MAX_LISTING // len(listed)]}{scope}")
+    return "\n".join(["Skills. When one fits the task, read its file and follow it:", *rows]) if rows else ""
+
+
+def find_skills(reader: Reader, trusts: TrustsText, within: Path | None = None) -> dict[str, Skill]:
+    """By name. A skill takes the place of a command, and the project's that of the user's.
+
+    With `within`, only the skills of that folder.
+    """
     skills: dict[str, Skill] = {}
     seen = set()
-    for kind, name, path, project in _files(reader):
+    for kind, name, path, project in _files(reader, within):
         if (real := os.path.realpath(path)) in seen:
             continue
         seen.add(real)
@@ -115,18 +131,18 @@ def find_skills(reader: Reader, trusts: TrustsText) -> dict[str, Skill]:
             reader.pass_over(hidden.kind, hidden.name, hidden.path, path)
         skills[skill.name] = skill
     reader.findings += [Finding(skill.kind, skill.name, skill.path) for skill in skills.values()]
-    if (codex := reader.places.codex) and os.path.isdir(codex / "prompts"):
+    if not within and (codex := reader.places.codex) and os.path.isdir(codex / "prompts"):
         reader.findings.append(Finding("command", "", codex / "prompts", "Codex's prompts are not read; skills are"))
     return skills
 
 
-def _files(reader: Reader) -> Iterator[tuple[Kind, str, Path, Path | None]]:
+def _files(reader: Reader, within: Path | None) -> Iterator[tuple[Kind, str, Path, Path | None]]:
     """Each file with its kind, its default name, and the project folder that it belongs to, if any."""
-    for folder, personal in reader.places.collections("commands"):
+    for folder, personal in [] if within else reader.places.collections("commands"):
         for path in reader.files("command", folder, ".md"):
             name = ":".join(path.relative_to(folder).with_suffix("").parts)
             yield "command", name, path, None if personal else folder.parent.parent
-    for folder, personal in reader.places.collections("skills"):
+    for folder, personal in reader.places.collections("skills", within):
         paths = sorted(path for path in folder.glob("*/*.md") if path.name.upper() == "SKILL.MD")
         for path in reader.within_limit("skill", folder, paths):
             yield "skill", path.parent.name, path, None if personal else folder.parent.parent

@@ -16,8 +16,8 @@ from treadle.features.shell_hooks.running import MAX_OUTPUT
 from treadle.features.shell_hooks.verdict import Verdict
 from treadle.setup.findings import Finding
 from treadle.setup.hooks import ShellHook
+from treadle.setup.places import Setup
 from treadle.setup.rules import deciding_rule
-from treadle.setup.settings_files import Setup
 from treadle.setup.tool_names import names_of
 from treadle_tools.output import Output, ToolError
 from treadle_tools.tool import Tool

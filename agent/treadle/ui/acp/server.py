@@ -25,7 +25,7 @@ from treadle.errors import UsageError
 from treadle.events import to_json
 from treadle.result import Result
 from treadle.session import index
-from treadle.setup.settings_files import Trusts
+from treadle.setup.places import Trusts
 from treadle.ui.acp.menus import menus, modes
 from treadle.ui.acp.prompts import mcp_servers as servers_from
 from treadle.ui.acp.thread import Editor, Thread

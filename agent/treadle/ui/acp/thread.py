@@ -16,7 +16,7 @@ from treadle.events import Compacted, Event, StepFinished
 from treadle.result import Result
 from treadle.session import index
 from treadle.session.session import Session
-from treadle.setup.settings_files import Trusts
+from treadle.setup.places import Trusts
 from treadle.ui.acp.content import fenced, plain
 from treadle.ui.acp.menus import menus
 from treadle.ui.acp.prompts import Prompt, read_prompt
