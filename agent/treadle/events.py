@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Literal
 
 from treadle.result import Attempt, Check, Result, Usage
+from treadle_tools.frozen import frozen
 from treadle_tools.output import Arguments, Edit, Image, ToolKind
 
 # Content blocks and stop reasons are stored as the Messages API spells them. Other providers translate at the edge.
@@ -31,7 +32,7 @@ ASIDES = {"summary": SUMMARY, "search": "web_search", "keep_warm": "keep_warm"} 
 CallOutcome = Literal["ok", "failed", "denied", "skipped", "interrupted"]
 
 
-@dataclass(frozen=True)
+@frozen
 class TurnStarted:
     turn: int
     text: str
@@ -41,7 +42,7 @@ class TurnStarted:
     type: Literal["turn_started"] = "turn_started"
 
 
-@dataclass(frozen=True)
+@frozen
 class Told:
     """Words for the model between steps: the user's own, or a note from Treadle."""
 
@@ -52,13 +53,13 @@ class Told:
     type: Literal["told"] = "told"
 
 
-@dataclass(frozen=True)
+@frozen
 class StepStarted:
     step: int
     type: Literal["step_started"] = "step_started"
 
 
-@dataclass(frozen=True)
+@frozen
 class Delta:
     """A piece of the reply as it streams. For a call, a piece of its arguments' JSON."""
 
@@ -68,7 +69,7 @@ class Delta:
     type: Literal["delta"] = "delta"
 
 
-@dataclass(frozen=True)
+@frozen
 class Retrying:
     """The request failed and will be sent again. Whatever had streamed is void."""
 
@@ -78,7 +79,7 @@ class Retrying:
     type: Literal["retrying"] = "retrying"
 
 
-@dataclass(frozen=True)
+@frozen
 class Replied:
     """A whole reply. `content` is what the transcript keeps: nothing, for a reply that was discarded."""
 
@@ -100,7 +101,7 @@ class Replied:
         return self.stop_reason == BROKEN or self.stop_reason in ASIDES.values()
 
 
-@dataclass(frozen=True)
+@frozen
 class CallStarted:
     id: str
     name: str
@@ -115,7 +116,7 @@ class CallStarted:
         return path if isinstance(path, str) else None
 
 
-@dataclass(frozen=True)
+@frozen
 class CallOutput:
     """Output of a command that is still running."""
 
@@ -124,7 +125,7 @@ class CallOutput:
     type: Literal["call_output"] = "call_output"
 
 
-@dataclass(frozen=True)
+@frozen
 class Decided:
     """The gate's answer to a proposal that the mode and the grants didn't already allow."""
 
@@ -135,7 +136,7 @@ class Decided:
     type: Literal["decided"] = "decided"
 
 
-@dataclass(frozen=True)
+@frozen
 class CallFinished:
     """A call's result. The fields that it shares with `Output` are described there."""
 
@@ -167,7 +168,7 @@ def appended(notes: tuple[str, ...]) -> str:
     return "".join(f"\n[{note}]" for note in notes)
 
 
-@dataclass(frozen=True)
+@frozen
 class StepFinished:
     step: int
     usage: Usage
@@ -176,13 +177,13 @@ class StepFinished:
     type: Literal["step_finished"] = "step_finished"
 
 
-@dataclass(frozen=True)
+@frozen
 class Checked:
     check: Check
     type: Literal["checked"] = "checked"
 
 
-@dataclass(frozen=True)
+@frozen
 class Compacted:
     """The transcript starts afresh from `opening`, followed by its last `kept` messages without their thinking."""
 
@@ -194,7 +195,7 @@ class Compacted:
     type: Literal["compacted"] = "compacted"
 
 
-@dataclass(frozen=True)
+@frozen
 class Framed:
     """The system prompt and tools from here on. They change only when the transcript is rewritten anyway."""
 
@@ -203,7 +204,7 @@ class Framed:
     type: Literal["framed"] = "framed"
 
 
-@dataclass(frozen=True)
+@frozen
 class Repaired:
     """All thinking was dropped from the transcript, and with it the blocks at these (message, block) places."""
 
@@ -212,7 +213,7 @@ class Repaired:
     type: Literal["repaired"] = "repaired"
 
 
-@dataclass(frozen=True)
+@frozen
 class Rewound:
     """The conversation went back to just before this turn."""
 
@@ -220,7 +221,7 @@ class Rewound:
     type: Literal["rewound"] = "rewound"
 
 
-@dataclass(frozen=True)
+@frozen
 class Notice:
     """Something for the person alone."""
 
@@ -228,7 +229,7 @@ class Notice:
     type: Literal["notice"] = "notice"
 
 
-@dataclass(frozen=True)
+@frozen
 class Presented:
     """Markdown for the person that is no reply of the turn's own model: a plan, or a reviewer's findings."""
 
@@ -236,7 +237,7 @@ class Presented:
     type: Literal["presented"] = "presented"
 
 
-@dataclass(frozen=True)
+@frozen
 class Progress:
     """Background work, such as the first snapshot. Each replaces the last, and empty text ends it."""
 
@@ -244,7 +245,7 @@ class Progress:
     type: Literal["progress"] = "progress"
 
 
-@dataclass(frozen=True)
+@frozen
 class Delegated:
     """An event of the sub-agent that the call `id` started."""
 
@@ -253,7 +254,7 @@ class Delegated:
     type: Literal["delegated"] = "delegated"
 
 
-@dataclass(frozen=True)
+@frozen
 class AttemptChanged:
     """An attempt has begun or ended. Its own events are `Delegated`, under this `id`."""
 

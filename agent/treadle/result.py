@@ -1,7 +1,9 @@
 """The one value that every turn ends in, however it ends."""
 
-from dataclasses import astuple, dataclass, field
+from dataclasses import astuple, field
 from typing import Any, Literal
+
+from treadle_tools.frozen import frozen
 
 Status = Literal["done", "error", "limit", "blocked", "unverified", "refused", "gave_up", "interrupted"]
 
@@ -17,7 +19,7 @@ EXIT_CODES: dict[Status, int] = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class Usage:
     input_tokens: int = 0
     output_tokens: int = 0
@@ -45,14 +47,14 @@ def add_cost(total: float | None, cost: float | None) -> float | None:
     return None if total is None or cost is None else total + cost
 
 
-@dataclass(frozen=True)
+@frozen
 class Denial:
     tool: str
     action: str  # "Edit todo.txt"
     flag: str  # the option that would have allowed it
 
 
-@dataclass(frozen=True)
+@frozen
 class Check:
     """The last run of the `--verify` command."""
 
@@ -63,7 +65,7 @@ class Check:
     changed_tests: list[str] = field(default_factory=list)
 
 
-@dataclass(frozen=True)
+@frozen
 class Attempt:
     """One try under `--race` or `--escalate`."""
 
@@ -75,7 +77,7 @@ class Attempt:
     reason: str | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Result:
     type: Literal["result"] = field(default="result", kw_only=True)
     status: Status

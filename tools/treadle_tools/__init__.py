@@ -11,4 +11,5 @@ secrets/                         which files are secret, and redaction
 git/, disk/                      git's file formats; safe ways to open, write and compare files
 isolated                         parses a stranger's document under limits
 text, tasks                      helpers for strings and for asyncio
+frozen                           frozen dataclasses that are quick to import
 """

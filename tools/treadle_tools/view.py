@@ -1,17 +1,17 @@
 """How a private copy stands in for the workspace that it was made from."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from hashlib import sha256
 from os import fsencode
 from pathlib import Path
 
+from treadle_tools.frozen import frozen
 from treadle_tools.grants import Grant, Grants
 
 SIDE_EFFECTS = Grant("side-effects")
 
 
-@dataclass(frozen=True)
+@frozen
 class View:
     """With `at_real_path`, which needs namespaces, commands find the copy at `origin` and heavy trees under overlays.
 

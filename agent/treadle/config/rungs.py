@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import cast, get_args
 
 from treadle.config.providers import with_model
 from treadle.config.settings import Effort, Settings
 from treadle.errors import UsageError, suggestion
+from treadle_tools.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Rung:
     """What it leaves out stays as the settings have it."""
 

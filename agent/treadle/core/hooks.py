@@ -14,6 +14,7 @@ from treadle.events import CallStarted, Emit, Event, Notice, Repaired, Retrying
 from treadle.model.client import Model
 from treadle.result import Check, Result, Status
 from treadle.session.transcript import Transcript
+from treadle_tools.frozen import frozen
 from treadle_tools.grants import Grant, Proposal
 from treadle_tools.output import Arguments, Output
 from treadle_tools.tool import Tool
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     from treadle.setup.findings import Finding
 
 
-@dataclass(frozen=True)
+@frozen
 class Ending:
     """How a turn ends."""
 
@@ -32,21 +33,21 @@ class Ending:
     answer: Any = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Continue:
     """Don't end the turn yet, and tell the model this."""
 
     note: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Deny:
     """Don't run the call, and tell the model this."""
 
     reason: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Adjust:
     """Run the call, but differently. Later hooks see it as it then is."""
 
@@ -58,7 +59,7 @@ class Adjust:
     grants: Sequence[Grant] = ()  # the user's standing answers, for this call alone
 
 
-@dataclass(frozen=True)
+@frozen
 class PromptCommand:
     """A slash command that starts a turn. The hook that lists it makes the prompt of it, in `before_turn`."""
 

@@ -8,12 +8,12 @@ import sqlite3
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 from treadle.core.hooks import AgentState, Hook, TurnState
 from treadle.result import Result
 from treadle_tools.context import Context
+from treadle_tools.frozen import frozen
 from treadle_tools.grants import Grant, Proposal
 from treadle_tools.output import Output, ToolError
 from treadle_tools.text import clip
@@ -74,7 +74,7 @@ class Memory(Hook):
         return Output("\n\n".join(found) or "Nothing matches. Try other words.", summary=f"{len(found)} found")
 
 
-@dataclass(frozen=True)
+@frozen
 class Note:
     id: int
     text: str

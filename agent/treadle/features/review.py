@@ -3,11 +3,11 @@
 import re
 import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 from treadle.core.hooks import Ending, Hook, PromptCommand, TurnState
 from treadle.core.subagent import run_subagent
 from treadle.events import Presented
+from treadle_tools.frozen import frozen
 from treadle_tools.output import ToolError
 from treadle_tools.workspace import Workspace
 
@@ -32,7 +32,7 @@ _NEW_FILES = (
 _TRUNKS = ("origin/HEAD", "origin/main", "origin/master", "main", "master")
 
 
-@dataclass(frozen=True)
+@frozen
 class _Change:
     title: str
     diff: str
@@ -78,7 +78,7 @@ async def _task(repository: "_Repository", arguments: str, more: str) -> str:
     return "\n\n".join(filter(None, [*parts, change.diff if change else ""]))
 
 
-@dataclass(frozen=True)
+@frozen
 class _Repository:
     """Finds the change to review. Git runs in the sandbox, as it does for the model."""
 

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Awaitable, Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ from treadle.core.hooks import AgentState, Continue, Ending, Hook, TurnState
 from treadle.errors import UsageError
 from treadle.features.schema_check import misfits
 from treadle_tools.context import Context
+from treadle_tools.frozen import frozen
 from treadle_tools.output import Arguments, Output, ToolError
 from treadle_tools.tool import Tool, explain
 
@@ -22,7 +22,7 @@ HOW = "When you have the answer, hand it in by calling `submit`. An answer in pr
 NAME = "submit"
 
 
-@dataclass(frozen=True)
+@frozen
 class AnswerSchema:
     """The shape that an answer must have."""
 

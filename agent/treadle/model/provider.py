@@ -8,6 +8,7 @@ from treadle.config.settings import Effort
 from treadle.events import STOPS, Block, Delta, Stop
 from treadle.model.catalog import ModelInfo
 from treadle.result import Usage
+from treadle_tools.frozen import frozen
 
 THINKING = ("thinking", "redacted_thinking")
 # A reply from another API than Messages opens with a thinking block that has this key. It holds what that API wants
@@ -19,7 +20,7 @@ Message = dict[str, Any]
 Purpose = Literal["step", "summary", "search", "keep_warm"]
 
 
-@dataclass(frozen=True)
+@frozen
 class Request:
     system: str
     tools: list[dict[str, Any]]
@@ -41,7 +42,7 @@ def has_image(block: Block) -> bool:
     )
 
 
-@dataclass(frozen=True)
+@frozen
 class ModelChoice:
     name: str
     info: ModelInfo
@@ -56,7 +57,7 @@ class ReplyStream:
     usage: Usage = Usage()
 
 
-@dataclass(frozen=True)
+@frozen
 class Reply:
     content: list[Block]
     stop_reason: str

@@ -4,12 +4,12 @@ import heapq
 import json
 import os
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from treadle.config.settings import LATEST
 from treadle.config.state_dirs import StateDirs
 from treadle.errors import UsageError
+from treadle_tools.frozen import frozen
 
 _USED = "used"  # a hint only, so losing it in a race or a crash costs an old session its place in the list
 _ATTENDED = "attended"  # the id of the last session that a person had; a hint too
@@ -17,7 +17,7 @@ _LATELY = 100
 MAX_NAME = 100
 
 
-@dataclass(frozen=True)
+@frozen
 class SessionEntry:
     id: str
     updated: float

@@ -3,12 +3,12 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, Literal
 
 from treadle_tools.disk import safe_path
 from treadle_tools.disk.spelling import as_listed
+from treadle_tools.frozen import frozen
 from treadle_tools.grants import Ask, Grant, Grants, Proposal
 from treadle_tools.output import ToolError
 from treadle_tools.secrets.names import private_dot_files
@@ -21,7 +21,7 @@ Restriction = Literal["a secret file", "a hidden path", "outside the workspace"]
 _MAX_PATH = 4096
 
 
-@dataclass(frozen=True)
+@frozen
 class ResolvedPath:
     """A path with every link resolved."""
 

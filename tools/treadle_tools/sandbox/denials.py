@@ -7,10 +7,10 @@ the command's errors, and checked against the policy. This only explains: it dec
 import os
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
+from treadle_tools.frozen import frozen
 from treadle_tools.grants import Grant
 from treadle_tools.sandbox import environment
 from treadle_tools.sandbox.network.servers import listeners
@@ -39,7 +39,7 @@ _MAX_LINES = 40
 _MAX_DENIALS = 4
 
 
-@dataclass(frozen=True)
+@frozen
 class Denial:
     """One thing that the sandbox kept from a command."""
 

@@ -1,7 +1,9 @@
 """The options that every SDK's client is made with."""
 
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from ssl import SSLContext
 from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
@@ -15,7 +17,17 @@ from treadle.errors import UsageError
 _PROXY_SCHEMES = ("http", "https", "socks5", "socks5h")
 
 
-def client_options(settings: Settings, http_client: Callable[..., httpx2.AsyncClient]) -> dict[str, Any]:
+def start_loading_certificates() -> Future[SSLContext]:
+    """That takes tens of milliseconds and releases the GIL, so another core can do it while the SDK is imported."""
+    pool = ThreadPoolExecutor(1, "certificates")
+    loading = pool.submit(httpx2.create_ssl_context)
+    pool.shutdown(wait=False)
+    return loading
+
+
+def client_options(
+    settings: Settings, http_client: Callable[..., httpx2.AsyncClient], tls: Future[SSLContext]
+) -> dict[str, Any]:
     if url := address(settings):
         _check_address(url)
     # A slow tool call outlasts the usual five seconds of keep-alive, and each step would pay for a new handshake.
@@ -23,7 +35,7 @@ def client_options(settings: Settings, http_client: Callable[..., httpx2.AsyncCl
     return {
         "max_retries": 0,  # Model has the one retry loop
         "timeout": httpx2.Timeout(settings.idle_timeout, connect=10),
-        "http_client": http_client(limits=limits, **_proxy_options(url or "https://")),
+        "http_client": http_client(limits=limits, verify=tls.result(), **_proxy_options(url or "https://")),
     }
 
 
@@ -42,7 +54,7 @@ def _proxy_options(url: str) -> dict[str, Any]:
         return {}
     target = urlsplit(url)
     name = target.scheme if target.scheme in proxies else "all"
-    options = {"trust_env": False, "verify": httpx2.create_ssl_context()}
+    options: dict[str, Any] = {"trust_env": False}
     if name not in proxies or proxy_bypass(target.netloc):
         return options
     scheme = _scheme(proxies[name])

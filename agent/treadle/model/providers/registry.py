@@ -17,15 +17,18 @@ if TYPE_CHECKING:
 
 def connect(settings: Settings) -> SdkProvider:
     """Blocks, and sends nothing. Raises UsageError if credentials or an extra are missing."""
+    from treadle.model.providers.http import start_loading_certificates
+
+    tls = start_loading_certificates()
     if SERVICES[settings.provider].api == "messages":
         from treadle.model.providers.anthropic.provider import AnthropicProvider
 
-        return AnthropicProvider(settings)
+        return AnthropicProvider(settings, tls)
     if not find_spec("openai"):
         raise UsageError(f"--provider {settings.provider} needs Treadle installed with its `openai` extra")
     from treadle.model.providers.openai.provider import OpenAIProvider
 
-    return OpenAIProvider(settings)
+    return OpenAIProvider(settings, tls)
 
 
 class Connections:

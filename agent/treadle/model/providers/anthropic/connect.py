@@ -1,6 +1,8 @@
 """Makes the SDK's client for a provider. Importing this loads the SDK, which is slow."""
 
 import os
+from concurrent.futures import Future
+from ssl import SSLContext
 from typing import Any
 
 import anthropic
@@ -17,10 +19,10 @@ NO_CREDENTIALS = (
 _EXTRA_MODULES = {"bedrock": "botocore", "vertex": "google.auth"}
 
 
-def sdk_client(settings: Settings) -> Any:
+def sdk_client(settings: Settings, tls: Future[SSLContext]) -> Any:
     """The providers' clients share no public base class, but all have `post` and `close`."""
     try:
-        options = client_options(settings, anthropic.DefaultAsyncHttpxClient)
+        options = client_options(settings, anthropic.DefaultAsyncHttpxClient, tls)
         return _client(settings.provider, base_url=settings.base_url, open_telemetry=False, **options)
     except (anthropic.AnthropicError, httpx2.InvalidURL, ValueError, OSError) as error:
         raise UsageError(f"can't set up the {settings.provider} client: {error}") from None

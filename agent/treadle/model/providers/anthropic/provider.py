@@ -1,5 +1,7 @@
 """The provider for the Messages API."""
 
+from concurrent.futures import Future
+from ssl import SSLContext
 from typing import Any
 
 import anthropic
@@ -18,8 +20,8 @@ class AnthropicProvider(SdkProvider):
 
     path = "/v1/messages"
 
-    def __init__(self, settings: Settings) -> None:
-        super().__init__(settings, anthropic, sdk_client(settings), anthropic.AnthropicError)
+    def __init__(self, settings: Settings, tls: Future[SSLContext]) -> None:
+        super().__init__(settings, anthropic, sdk_client(settings, tls), anthropic.AnthropicError)
         self.models_path = "/v1/models?limit=1000" if settings.provider == "anthropic" else None
 
     async def send(self, request: Request, model: ModelChoice, stream: ReplyStream) -> Reply:

@@ -1,6 +1,8 @@
 """The provider for Responses and Chat Completions. Importing this loads the SDK, which is slow."""
 
 import os
+from concurrent.futures import Future
+from ssl import SSLContext
 from typing import Any
 
 import httpx2
@@ -24,8 +26,8 @@ class OpenAIProvider(SdkProvider):
 
     models_path = "/models"
 
-    def __init__(self, settings: Settings) -> None:
-        super().__init__(settings, openai, _sdk_client(settings), openai.OpenAIError)
+    def __init__(self, settings: Settings, tls: Future[SSLContext]) -> None:
+        super().__init__(settings, openai, _sdk_client(settings, tls), openai.OpenAIError)
         self._chat = SERVICES[settings.provider].api == "chat"
         self._dialect = dialect(settings)
         self.path = "/chat/completions" if self._chat else "/responses"
@@ -39,7 +41,7 @@ class OpenAIProvider(SdkProvider):
         return (ChatReader if self._chat else ResponsesReader)(stream.emit, model.name)
 
 
-def _sdk_client(settings: Settings) -> openai.AsyncOpenAI:
+def _sdk_client(settings: Settings, tls: Future[SSLContext]) -> openai.AsyncOpenAI:
     variable = SERVICES[settings.provider].key_variable
     if os.environ.get(hosts_own := SERVICES[dialect(settings)].key_variable):
         variable = hosts_own  # --base-url names another listed provider, which must not be sent this one's key
@@ -52,7 +54,7 @@ def _sdk_client(settings: Settings) -> openai.AsyncOpenAI:
         raise UsageError(f"{variable} holds a character that no key has")
     key = key or "none"  # local servers want no key, but the SDK does
     try:
-        options = client_options(settings, openai.DefaultAsyncHttpxClient)
+        options = client_options(settings, openai.DefaultAsyncHttpxClient, tls)
         url = httpx2.URL(address(settings) or "")
         if url.path == "/" and dialect(settings) != "deepseek":
             url = url.copy_with(path="/v1")  # so that one address serves for all three APIs
