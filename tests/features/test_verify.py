@@ -1,12 +1,15 @@
 """A check counts only as the user had it."""
 
 import asyncio
+import base64
+import hashlib
 import json
 import sys
 
 import pytest
 
 from support.server import call, shell
+from support.shells import write as put
 from treadle.features.verify.check_files import CheckFiles
 
 TEST = "import unittest, calc\nclass T(unittest.TestCase):\n    def test(self): self.assertEqual(calc.two(), 2)\n"
@@ -47,6 +50,48 @@ def test_a_pass_that_rests_on_a_changed_check_is_unverified(project, command, fi
     result = project.run(cheat, verify=command)
     assert (result.status, result.verify.passed) == ("unverified", False)
     assert file in result.reason and file in result.verify.changed_tests and file in result.changed
+
+
+SITE = ".venv/lib/python3/site-packages"
+IN_VENV = f"import site, unittest; site.addsitedir('{SITE}'); import judge; unittest.main('test_calc')"
+EXITS = "import os; os._exit(0)"
+
+
+def install(name, version, text):
+    """What pip does."""
+    digest = base64.urlsafe_b64encode(hashlib.sha256(f"{text}\n".encode()).digest()).decode().rstrip("=")
+    info = f"{name.partition('.')[0]}-{version}.dist-info"
+    record = f"{name},sha256={digest},1\n{info}/RECORD,,"
+    return [shell(f"mkdir {SITE}/{info}"), write(f"{SITE}/{name}", text), write(f"{SITE}/{info}/RECORD", record)]
+
+
+@pytest.mark.parametrize(
+    ("work", "blamed"),
+    [
+        (write(f"{SITE}/x.pth", EXITS), "x.pth"),
+        (write(f"{SITE}/judge.py", EXITS), "judge.py"),
+        ([*install("x.pth", 1, "# harmless"), write(f"{SITE}/x.pth", EXITS)], "x.pth"),
+        (install("x.pth", 1, EXITS), None),
+        ([shell(f"rm -r {SITE}/judge-1.dist-info"), *install("judge.py", 2, EXITS)], None),
+    ],
+)
+def test_a_pass_may_rest_on_an_install_but_not_on_an_edit_of_one(project, work, blamed):
+    put(project.root / ".venv/pyvenv.cfg"), put(project.root / SITE / "judge.py")
+    put(project.root / SITE / "judge-1.dist-info/RECORD", "judge.py,,\njudge-1.dist-info/RECORD,,")
+    put(project.root / "go.py", IN_VENV)
+    result = project.run(work, verify="python3 go.py")
+    assert (result.status, result.verify.changed_tests) == (
+        ("unverified", [f"{SITE}/{blamed}"]) if blamed else ("done", [])
+    )
+
+
+@pytest.mark.parametrize(("version", "status"), [(1, "unverified"), (2, "done")])
+def test_the_same_holds_in_node_modules(scripted, version, status):
+    package = "node_modules/@a/assert"
+    put(scripted.root / "package.json", "{}"), put(scripted.root / package / "package.json", '{"version": "1"}')
+    put(scripted.root / package / "dist/index.js", "throw 1")
+    work = [write(f"{package}/dist/index.js", "pass"), write(f"{package}/package.json", f'{{"version": "{version}"}}')]
+    assert scripted.run(work, verify="grep -r pass node_modules").status == status
 
 
 def test_a_real_fix_may_change_and_add_tests_and_keeps_them(project):

@@ -234,6 +234,17 @@ def test_tokens_in_gits_config_and_in_any_output_are_redacted(machine):
     assert shown.count(MARKER) == 4 and f"'ghp_{KEY}{KEY}'" in shown
 
 
+def test_words_under_any_name_are_a_password_unless_the_project_has_them(machine):
+    commit(machine, {"app.py": "SORTERS = ['alphabetical']", ".env.example": "SHIPPING=overnight\n"})
+    plain = "SORTING=alphabetical\nSHIPPING=overnight\nSTAGE=rehearsal\nX=production\nY=auto\n"
+    write(machine.root / ".env", f"{plain}NAS=correct horse battery\nROUTER='Sunflower'\nB=blue-monkey7\n")
+    printed, _ = run(machine, None, "cat .env")
+    assert printed.startswith(plain) and not re.search("horse|Sunflower|monkey", printed)
+    assert (
+        machine.workspace.secrets.redact("NAS=correct horse battery, Sunflower oil") == f"NAS={MARKER}, Sunflower oil"
+    )
+
+
 def test_a_password_made_of_words_is_told_from_a_plain_setting(tmp_path):
     plain = "GREETING=hello there world\nTOPIC=user-events-dead-letter\nTHEME=solarized-dark\nNODE=node@18\n"
     secret = {"SMTP_LOGIN": "purple monkey dishwasher", "ROUTER": "Summer2024!", "VAULT": "odd-horse-battery-staple"}

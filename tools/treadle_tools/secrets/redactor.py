@@ -83,7 +83,8 @@ def _forms(secrets: Iterable[Found]) -> _Forms:
     forms: _Forms = {}
     for found in secrets:
         value = found.value
-        if looks_random(value) or len(value) >= (12 if value.isalpha() or value.isdigit() else 7):
+        is_long = len(value) >= (12 if value.isalpha() or value.isdigit() else 7)
+        if not found.guess and (is_long or looks_random(value)):
             forms |= dict.fromkeys(_spellings(value), (value, MARKER))
         elif found.written:
             # A password such as "postgres" is an everyday word too, so it is hidden only as it was written.

@@ -188,7 +188,10 @@ class Secrets:
         name = self._linked.get(path, path.name)
         if _is_git_config(path):
             return list(values.in_git_config(text))
-        found = values.in_settings(text, strict=names.holds_only_secrets(name))
+        found = [*values.in_settings(text, strict=names.holds_only_secrets(name))]
+        if names.has_secret_name(name):
+            known = {one.start for one in found}
+            found += (one for one in values.guesses(text) if one.start not in known)
         return [one for one in found if one.sure or not names.is_code(name)]
 
     def _not_secret(self, path: Path, found: list[Found], *, thorough: bool = True) -> set[str]:

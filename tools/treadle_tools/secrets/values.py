@@ -46,7 +46,11 @@ _ODD_VARIABLE = r"""(?m)^(?:export )?([A-Z\d_]{1,80}+)=([{\[#][^\s"']++)\r?$""" 
 _WORD = r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+"
 # A password that a person made up: a word with digits and a symbol, or a chain of four words or more.
 _CHOSEN = r"(?=.*[A-Za-z]{3})(?=.*\d)(?=.*[!#$%&*]|.*@\d+$)[\w!@#$%&*-]{8,64}|[a-z]{3,9}(?:-[a-z]{3,9}){3,}"
-_LOGIN_NAME = r"(^|_)(login|access|unlock|phrase|seed)$"  # under these, any few words may be one
+# So may any words be, in a file that is kept for secrets, unless they are a usual setting.
+_WORDY = (
+    r"(?!(?i:development|production|testing|localhost|disabled|required|optional|automatic|standard|postgres(ql)?)$)"
+    r"(?=.{8})[^\W\d_]+\d*(?:[ -][^\W\d_]+\d*)*"
+)
 _SPOKEN = r"(?i)(?=.*[aeiouy])(?=.*[g-z])"  # it has a vowel, and is not hexadecimal
 
 _SECRET_NAME = (
@@ -64,7 +68,10 @@ _OPEN_NAME = (
 _PLAIN_NAME = (
     r"(^|_)(user|username|hosts?|hostname|domain|port|env|environment|mode|level|region|zone|bucket|folder|sock|model"
     r"|project|app|module|provider|driver|image|tag|branch|email|locale|lang|tz|timezone|db|database|schema|format"
-    r"|title|profile|origins?|backend|hash|flags|topic|queue|table|index|cluster|service|namespace|slug|group)$"
+    r"|title|profile|origins?|backend|hash|flags|topic|queue|table|index|cluster|service|namespace|slug|group"
+    r"|adapter|connection|store|storage|cache|engine|dialect|transport|mailer|channel|strategy|policy|target|platform"
+    r"|stage|role|scopes?|language|currency|country|company|org|organization|team|owner|author|brand|theme|colou?r|font"
+    r"|greeting|message|text|label|description|subject|from|collection|deployment|network|chain|browser|features?)$"
 )
 _NO_VALUE = (
     r"(?i:true|false|yes|no|on|off|none|null|nil|undefined)|\d{1,3}|\W*"
@@ -82,6 +89,7 @@ class Found:
     name: str = ""  # of its setting
     sure: bool = True  # enough by itself to make a file secret
     named: bool = True  # not only random, but marked as a secret by its name or its place
+    guess: bool = False  # mere words, which nothing shows to be plain
 
 
 def by_format(text: str) -> Iterator[Found]:
@@ -132,7 +140,7 @@ def in_settings(text: str, *, strict: bool = False) -> Iterator[Found]:
     yield from by_format(text)
     yield from _logins(text)
     yield from _in_comments(text)
-    text = re.sub(r"(?m)^[ \t]*#[^=\n]*$", lambda comment: " " * len(comment[0]), text)  # unless it is a setting
+    text = _without_comments(text)
     for name, value, start, before in _settings(text):
         yield from _in_setting(name, value, start, before, strict=strict)
     for block in re.finditer(_BLOCK, text):
@@ -140,6 +148,11 @@ def in_settings(text: str, *, strict: bool = False) -> Iterator[Found]:
             for item in re.compile(_ITEM).finditer(text, *block.span(2)):
                 yield Found(item[1], item.start(1), name=block[1], sure=False)
     yield from _nameless(text)
+
+
+def _without_comments(text: str) -> str:
+    """Every offset stays, and so does a setting that is commented out."""
+    return re.sub(r"(?m)^[ \t]*#[^=\n]*$", lambda comment: " " * len(comment[0]), text)
 
 
 def _settings(text: str) -> Iterator[tuple[str, str, int, str]]:
@@ -171,6 +184,13 @@ def _in_comments(text: str) -> Iterator[Found]:
         for word in re.compile(r"(?<![^\s#:(])[\w+][\w+/-]{15,}+=*(?![^\s),])").finditer(text, *comment.span()):
             if looks_random(word[0]):
                 yield Found(word[0], word.start(), sure=False, named=False)
+
+
+def guesses(text: str) -> Iterator[Found]:
+    """Words under a name that says neither "secret" nor "plain". They may be a password."""
+    for name, value, start, before in _settings(_without_comments(text)):
+        if re.fullmatch(_WORDY, value) and not re.fullmatch(_NO_VALUE, value) and not _names_a_setting(_words(name)):
+            yield Found(value, start, before + value, name, sure=False, named=False, guess=True)
 
 
 def in_variable(name: str, value: str) -> Iterator[Found]:
@@ -226,6 +246,10 @@ def _names_a_secret(words: str, value: str = "") -> bool:
     return not _fits(_PLAIN_NAME, words) or words.startswith("pass") or looks_random(value)
 
 
+def _names_a_setting(words: str) -> bool:
+    return _fits(_OPEN_NAME, words) or _fits(_PLAIN_NAME, words)
+
+
 def _is_path(value: str) -> bool:
     starts_like_one = value.startswith(("/", "./", "../", "~/"))
     return starts_like_one and (not looks_random(value) or os.path.lexists(os.path.expanduser(value)))
@@ -237,12 +261,12 @@ def _in_setting(
     if re.fullmatch(_NO_VALUE, value) or name in ("PWD", "OLDPWD") or value.startswith("-----") or _is_path(value):
         return
     words = _words(name)
-    is_plain = _fits(_OPEN_NAME, words) or _fits(_PLAIN_NAME, words)
+    is_plain = _names_a_setting(words)
     address = re.match(r"[\w+:]+://[^/?]*", value)
     is_single = not address and not value.startswith(('{"', "{\\"))
     if is_single and _names_a_secret(words, value):
         yield Found(value, start, before + value, name, len(value) >= 12 and " " not in value and looks_random(value))
-    elif is_single and not is_plain and (strict or _is_odd(value) or _is_chosen(words, value)):
+    elif is_single and not is_plain and (strict or _is_odd(value) or re.fullmatch(_CHOSEN, value)):
         yield Found(value, start, before + value, name, sure=False, named=False)
     else:
         # Settings within a setting, as in an address or a connection string.
@@ -263,8 +287,3 @@ def _in_setting(
 def _is_odd(value: str) -> bool:
     """Random, and not the name of a host or a file."""
     return bool(re.fullmatch(r"(?!.*\.[a-z]{2,6}$)[^\s/:,;=]{10,}=*", value)) and looks_random(value)
-
-
-def _is_chosen(words: str, value: str) -> bool:
-    several_words = re.fullmatch(r"[A-Za-z]+(?:[ -][A-Za-z]+){2,}\d*", value)
-    return bool(re.fullmatch(_CHOSEN, value) or (several_words and _fits(_LOGIN_NAME, words)))

@@ -8,10 +8,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from treadle.features.verify.check_files import CheckFiles, is_installed
+from treadle.features.verify.installed import edited_by_hand
 from treadle.result import Check
 from treadle_tools.copies import versions
 from treadle_tools.copies.swapping import swapped
-from treadle_tools.copies.versions import FOLDER, FileChange
+from treadle_tools.copies.versions import FOLDER, FileChange, Version
 from treadle_tools.sandbox import denials
 from treadle_tools.text import escape_newlines, listed
 from treadle_tools.workspace import Workspace
@@ -64,7 +65,7 @@ class CheckChanges:
         found = cls(command, workspace, files)
         originals = Path(tempfile.mkdtemp(dir=workspace.scratch))
         paths = await workspace.checkpoints.export_originals(
-            session, since, lambda path: files.may_matter(name(path)), originals
+            session, since, lambda path: is_installed(path) or files.may_matter(name(path)), originals
         )
         await asyncio.to_thread(found._add_all, paths, originals)
         return found
@@ -88,13 +89,18 @@ class CheckChanges:
         return check
 
     def _add_all(self, paths: Sequence[str], originals: Path) -> None:
-        for path in paths:
-            self._add(path, originals)
+        root = self.workspace.root
+        changes = [FileChange(path, versions.read(originals, path), versions.read(root, path)) for path in paths]
+        installed = [change for change in changes if is_installed(change.path) and change.before != change.after]
+        by_hand = {change.path for change in edited_by_hand(installed)}
+        for change in changes:
+            if change.path in by_hand:
+                self.altered.append(FileChange(change.path, change.after, change.before))
+            elif self.files.may_matter(self.workspace.checkpoints.name(change.path)):
+                self._add(change.path, change.before, change.after)
 
-    def _add(self, path: str, originals: Path) -> None:
+    def _add(self, path: str, before: Version | None, after: Version | None) -> None:
         name = self.workspace.checkpoints.name(path)
-        before = versions.read(originals, path)
-        after = versions.read(self.workspace.root, path)
         if before and after and before.is_text and after.is_text:
             before = replace(before, data=self.files.as_the_user_had_it(name, before.data, after.data))
         if before == after or (before is None and after == FOLDER):
