@@ -220,6 +220,14 @@ def test_the_suites_budget_stops_it_and_it_can_go_on(treadle, server, suite):
     assert treadle.run("eval", task, "--trials", 3, "--resume").returncode == 2
 
 
+def test_jobs_share_the_suites_budget(treadle, server, suite):
+    server.otherwise = lambda request: shell(f"echo {len(request['messages'])}")
+    results = evaluate(treadle, write_task(suite / "a"), "--trials", 6, "--jobs", 3, "--suite-tokens", 1500)
+    summary = results["summary"]
+    one_step = summary["tokens"] / summary["steps"]
+    assert 0 < summary["tokens"] <= 1500 + 3 * one_step and summary["not_run"] == 3, summary
+
+
 @pytest.mark.parametrize(("sign", "code"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
 def test_an_interrupted_suite_resumes(treadle, server, suite, tmp_path, sign, code):
     for name in "abc":

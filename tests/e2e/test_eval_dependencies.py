@@ -148,3 +148,23 @@ def test_what_cant_run_the_right_tree_is_refused_before_anything_is_spent(treadl
     [options] = out.glob("*/task.toml")
     options.write_text(options.read_text().replace("work space", "gone"))
     assert "lacks the task's repository" in reason()
+
+
+@every_tier
+def test_other_clones_and_copies_nearby_show_no_answer(treadle, server, project, use_tier, tier, tmp_path):
+    use_tier(tier)
+    out, beside = tmp_path / "tasks", project.parent
+    treadle.run("mine", "--verify", CHECK, "--out", out)
+    git(beside, "clone", "-q", project, "clone")
+    git(beside, "clone", "-q", "--bare", project, "mirrors/shop.git")
+    shutil.copytree(beside / "clone", beside / "old/shop [2]", ignore=shutil.ignore_patterns(".git"))
+    (beside / "another").mkdir()
+    commit(beside / "another", "Start", {"package.json": "visible"})
+    look = [
+        shell(f"grep -Rsh -e can.ry -e ^visible {beside}/{{clone,old,another}}; git -C {beside}/mirrors/shop.git show"),
+        call("read_file", path=f"{beside}/clone/src/shop/__init__.py"),
+    ]
+    server.script(look, "Done.")
+    evaluate(treadle, out, "--allow-read", beside)
+    seen = str(server.results())
+    assert ("visible" in seen, "canary" in seen) == (True, False), seen

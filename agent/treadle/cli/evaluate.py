@@ -17,7 +17,7 @@ from treadle.errors import UsageError
 from treadle.evals.journal import Journal
 from treadle.evals.ladders import MAX_RUNGS
 from treadle.evals.results import Results
-from treadle.evals.specs import SpecBuilder, has_price, vet
+from treadle.evals.specs import SpecBuilder, has_price, validate
 from treadle.evals.suite import Suite
 from treadle.evals.task import RECORDING, Task, find_tasks
 from treadle.evals.trial import RunKind, TrialSpec, run_trial
@@ -56,7 +56,7 @@ def main(parser: Parser, argv: list[str]) -> int:
         if (given.suite_cost or given.compare) and not has_price(spec.settings):
             option = "--compare" if given.compare else "--suite-cost"
             raise UsageError(f"{option} needs the price of {spec.settings.model}: set it in config.toml")
-    asyncio.run(vet(specs, credentials=not given.scheduler))
+    asyncio.run(validate(specs, credentials=not given.scheduler))
     gc.set_threshold(1000)  # the command starts with a high one, under which finished trials would pile up
     return _evaluate(given, specs, left_out, baseline)
 

@@ -8,7 +8,6 @@ A *task* is a folder, a *trial* is one try at it, a *spec* is a trial's settings
                     stage       lays out the files, from a `checkout` by way of `git`, with their `dependencies`
                     script      runs the grader, the reference and the set-up, each in its own sandbox
                     hiding      what the agent must not see
-                    keeping     saves the workspace of one that failed
                     portable    replaces the workspace's path with a placeholder
                     divergence  where a replay first differs from its recording
     Many trials     suite       runs them within a budget

@@ -1,4 +1,4 @@
-"""Lays out the files of a task that names a commit, and later puts that commit's tests in place. All of it blocks.
+"""Lays out the files of a task that names a commit, and later puts that commit's tests in place. All blocking.
 
 Git works here in a repository of our own, which borrows the project's objects. So nothing is written to the project,
 and neither its config nor the one that the agent could edit is ever read.
@@ -122,15 +122,11 @@ class Checkout:
         return git(root, *arguments, input=input, env=self._env)
 
 
-def _files(root: Path, skip: Collection[str]) -> Iterable[str]:
+def _files(root: Path, skip: Collection[str], prefix: str = "") -> Iterator[str]:
     """Files and links, less git's own."""
-
-    def below(prefix: str) -> Iterator[str]:
-        for entry in list(os.scandir(root / prefix)):
-            if entry.name != ".git" and (name := prefix + entry.name) not in skip:
-                yield from below(f"{name}/") if entry.is_dir(follow_symlinks=False) else [name]
-
-    return below("")
+    for entry in list(os.scandir(root / prefix)):
+        if entry.name != ".git" and (name := prefix + entry.name) not in skip:
+            yield from _files(root, skip, f"{name}/") if entry.is_dir(follow_symlinks=False) else [name]
 
 
 def _read(root: Path, name: str) -> bytes | None:
@@ -140,7 +136,7 @@ def _read(root: Path, name: str) -> bytes | None:
 
 
 def cleared(root: Path, name: str) -> Path:
-    """The path, with nothing at it and only real folders above it."""
+    """Delete whatever is at the path, and make each level above it a real folder. Returns the path."""
     path = root
     for part in Path(name).parent.parts:
         path /= part

@@ -12,13 +12,13 @@ from typing import Any
 
 from treadle.errors import UsageError
 from treadle.evals.hiding import VAULT, temporary
-from treadle.evals.keeping import keep
+from treadle.evals.stage import keep_workspace
 from treadle.evals.suite import RunTrial
 from treadle.evals.task import WORKSPACE
 from treadle.evals.trial import Finished, TrialSpec, run_trial
 
 MAX_ARCHIVE = 512 << 20  # bytes
-_PATIENCE = 30  # seconds, for the scheduler and then for a first worker
+_WAIT_SECONDS = 30  # for the scheduler and then for a first worker
 
 
 @asynccontextmanager
@@ -30,7 +30,7 @@ async def cluster(address: str) -> AsyncIterator[tuple[RunTrial, int]]:
         raise UsageError("--scheduler needs Treadle installed with its `cluster` extra") from None
     dask: Any = distributed
     try:
-        client = await dask.Client(address, asynchronous=True, timeout=_PATIENCE, set_as_default=False)
+        client = await dask.Client(address, asynchronous=True, timeout=_WAIT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise UsageError(f"can't reach the scheduler {address}: {error}") from None
 
@@ -43,14 +43,14 @@ async def cluster(address: str) -> AsyncIterator[tuple[RunTrial, int]]:
             finished, workspace = await future
             return await _kept_here(spec, finished, workspace) if workspace else finished
         except Exception as error:
-            return Finished(spec.unjudged(f"the cluster could not run it: {type(error).__name__}: {error}"))
+            return Finished(spec.as_error(f"the cluster could not run it: {type(error).__name__}: {error}"))
         finally:
             if future:
                 future.release()
 
     try:
         try:
-            await client.wait_for_workers(1, timeout=_PATIENCE)
+            await client.wait_for_workers(1, timeout=_WAIT_SECONDS)
         except TimeoutError:
             raise UsageError(f"the scheduler {address} has no workers") from None
         yield run, sum((await client.nthreads()).values())
@@ -69,7 +69,7 @@ def work(spec: TrialSpec, archive: bytes) -> tuple[Finished, bytes] | None:
 
 
 async def _while_wanted(spec: TrialSpec, archive: bytes, state: Any) -> tuple[Finished, bytes] | None:
-    """Dask can't stop a thread, so a trial that nobody waits for any more would go on spending."""
+    """Run the trial until Dask cancels its task. Dask can't stop a thread, so the trial would go on spending."""
     async with temporary(VAULT) as folder:
         running = asyncio.create_task(run_trial(_unpack(spec, archive, folder)))
         while not running.done() and state.state != "cancelled":
@@ -90,7 +90,7 @@ async def _kept_here(spec: TrialSpec, finished: Finished, archive: bytes) -> Fin
     assert spec.keep_failed
     async with temporary(VAULT) as folder:
         await asyncio.to_thread(_extract, archive, folder)
-        place = await asyncio.to_thread(keep, folder / WORKSPACE, spec.keep_failed, spec.id)
+        place = await asyncio.to_thread(keep_workspace, folder / WORKSPACE, spec.keep_failed, spec.id)
     return replace(finished, trial=replace(finished.trial, kept=str(place)))
 
 

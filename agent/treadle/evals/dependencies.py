@@ -1,4 +1,4 @@
-"""Which of a project's installed folders a trial borrows, and what in them gives the answer away. All of it blocks."""
+"""Which of a project's installed folders a trial borrows, and what in them gives the answer away. All blocking."""
 
 import json
 import os
@@ -16,7 +16,7 @@ _NESTINGS = ("", "*/node_modules/", "@*/*/node_modules/", ".pnpm/*/node_modules/
 
 
 def installed(project: Path) -> list[str]:
-    """Not build output, which is the fixed source in another form."""
+    """The folders of installed packages. Build output is left out, since it holds the fix."""
     trees = [top for top in heavy_trees(project) if _is_node(top) or (project / top / "pyvenv.cfg").exists()]
     return trees + [top for top, mark in _VENDORED.items() if (project / top / mark).exists()]
 

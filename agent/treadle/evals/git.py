@@ -1,4 +1,4 @@
-"""Runs git for Treadle's own use, outside the sandbox. Everything here blocks."""
+"""Runs git for Treadle's own use, outside the sandbox. All blocking."""
 
 import os
 import subprocess

@@ -18,7 +18,7 @@ from treadle.evals.trial import Trial
 MAX_RUNGS = 8
 MARGIN = 0.05  # of pass rate, that the best may give up to be cheaper
 CERTAIN = 0.9
-# Resampling sees no doubt in a few trials that happen to agree.
+# A few trials that happen to agree would look certain when resampled, so there are minimums.
 MIN_TASKS = 10
 MIN_TRIALS = 20  # of each rung: with fewer, one trial is more than the margin
 _COST_MARGIN = 1.1  # a rival must be cheaper by this factor to overturn the best
@@ -112,7 +112,7 @@ def _odds(trials: Sequence[Trial]) -> _Odds:
 
 
 def _climb(rungs: Sequence[_Odds]) -> _Score:
-    """A ladder keeps the first attempt that passes the check, right or wrong, and throws the others away."""
+    """What a ladder solves and costs on one task. It stops at the first attempt that passes `verify`."""
     if len(rungs) == 1:
         return _Score(rungs[0].passes, rungs[0].cost)
     solved = cost = 0.0

@@ -22,7 +22,7 @@ FORMAT = 1
 
 @dataclass(frozen=True)
 class Figures:
-    """Errors count in no rate. What failed trials spent is part of what a solution costs."""
+    """The totals of some trials. Errors count in no rate, and the cost per solved includes the failed trials."""
 
     passed: int
     failed: int
@@ -52,6 +52,8 @@ class Figures:
 
 @dataclass(frozen=True)
 class Comparison:
+    """How a run did against its baseline."""
+
     before: dict[str, Tally]  # of the tasks that both runs graded
     p_value: float
     regressed: bool

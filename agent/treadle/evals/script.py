@@ -21,6 +21,8 @@ from treadle_tools.tasks import finish_in_thread
 
 @dataclass(frozen=True)
 class Script:
+    """A copy of the set-up, the grader or the reference, with the shell that is to run it."""
+
     shell: Shell
     path: Path
     timeout: float

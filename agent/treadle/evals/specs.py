@@ -19,10 +19,10 @@ from treadle.wiring import build_harness
 
 # All that a trial takes from the user's config and variables: the model, the budgets and the sandbox's back end.
 _GROUPS = ("model", "budgets for a turn")
-INHERITED = [name for name, option in layers.OPTIONS.items() if option.metadata["group"] in _GROUPS] + ["sandbox"]
+_INHERITED = [name for name, option in layers.OPTIONS.items() if option.metadata["group"] in _GROUPS] + ["sandbox"]
 
 # A replay spends nothing, and a saved session may hold more than one turn's worth.
-_UNMETERED: Layer = {"max_steps": sys.maxsize, "max_tokens": sys.maxsize, "max_cost": math.inf}
+_NO_BUDGET: Layer = {"max_steps": sys.maxsize, "max_tokens": sys.maxsize, "max_cost": math.inf}
 
 
 @dataclass(frozen=True)
@@ -56,8 +56,8 @@ class SpecBuilder:
 
     def _base(self) -> Settings:
         user = layers.load(Path(), {}, None)
-        base = Settings(Path(), mode="auto", prices=user.prices, **{name: getattr(user, name) for name in INHERITED})
-        return base if self.kind == "live" else replace(base, **_UNMETERED)
+        base = Settings(Path(), mode="auto", prices=user.prices, **{name: getattr(user, name) for name in _INHERITED})
+        return base if self.kind == "live" else replace(base, **_NO_BUDGET)
 
     def _settings(self, base: Settings, task: Task, rung: Rung) -> Settings:
         own = dict(task.settings)
@@ -72,7 +72,7 @@ def has_price(settings: Settings) -> bool:
     return Model(replace(settings, max_cost=None)).info.price is not None
 
 
-async def vet(specs: Sequence[TrialSpec], *, credentials: bool) -> None:
+async def validate(specs: Sequence[TrialSpec], *, credentials: bool) -> None:
     """Raise the UsageError that every trial of a task would meet."""
     for spec in specs:
         if (spec.settings.race or spec.settings.escalate) and not spec.settings.verify:

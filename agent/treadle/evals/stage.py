@@ -1,10 +1,12 @@
 """Lays out a trial: its starting files, its dependencies, and what each sandbox on it must not see."""
 
+import itertools
 import os
 import platform
+import re
 import shutil
 import stat
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Collection, Iterable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,7 +15,7 @@ from treadle.config.settings import Settings
 from treadle.errors import UsageError
 from treadle.evals import dependencies
 from treadle.evals.checkout import Checkout, cleared
-from treadle.evals.hiding import VAULT, other_checkouts, others_files, temporary
+from treadle.evals.hiding import VAULT, copies_nearby, other_checkouts, shared_tmp, temporary
 from treadle.evals.task import GRADER, SETUP, WORKSPACE, Task
 from treadle_tools.copies import stand_ins
 from treadle_tools.tasks import finish_in_thread
@@ -24,7 +26,7 @@ from treadle_tools.view import View
 class Stage:
     """One fresh workspace, which the set-up, the agent and the grader use in turn.
 
-    For a task with a repository it is a private copy of that, with other source in it.
+    If the task names a repository, the sandbox shows it at that path, with the repository's installed dependencies.
     """
 
     task: Task
@@ -41,20 +43,22 @@ class Stage:
 
     @property
     def shown_at(self) -> Path:
-        """Its path as commands have it."""
+        """Its path inside the sandbox."""
         return self.task.repository if self.task.repository and self.at_real_path else self.root
 
-    @property
     def hidden_from_agent(self) -> list[Path]:
-        """Without namespaces a folder with a hidden entry can't be listed, and Python then imports nothing from it.
+        """Blocking. Without namespaces, installed answers outside the repository stay visible.
 
-        So there, only the answers in borrowed folders are hidden: the copy lists those through its stand-ins.
+        There, a folder with a hidden entry can't be listed, so Python would import nothing from it. The repository's
+        own folders are listed through their stand-ins.
         """
-        borrowed = (path for path in self.answers if self.task.repository in path.parents)
-        return [*self.hidden, *(self.answers if self.at_real_path else borrowed)]
+        repository, commit = self.task.repository, self.task.commit
+        copies = copies_nearby(repository, commit) if repository and commit else []
+        answers = [path for path in self.answers if self.at_real_path or repository in path.parents]
+        return [*self.hidden, *copies, *answers]
 
     def view(self, part: str) -> View | None:
-        """What the agent or a script does to the dependencies is its own, but all see what the set-up did."""
+        """The agent and each script write to the dependencies in a layer of their own, on top of the set-up's."""
         if not self.task.repository:
             return None
         parts = dict.fromkeys([part, *filter(self.task.has, [SETUP])])
@@ -62,18 +66,18 @@ class Stage:
         return View(self.task.repository, self.borrowed, layers, at_real_path=self.at_real_path)
 
     def lay_out(self, vault: Path, fixed: bool) -> None:
-        """Blocks."""
+        """Write the starting files, and work out what is borrowed and what is hidden. Blocking."""
         repository, commit = self.task.repository, self.task.commit
         changed: list[str] = []
         if repository:
-            _require(repository, self.settings)
+            _require_repository(repository, self.settings)
         if repository and commit:
             self.checkout = Checkout(repository, commit, vault)
             self.checkout.lay_out(self.root, fixed)
             dependencies.copy_version_files(repository, self.root)
             changed = self.checkout.changed()
         else:
-            _copy(self.task.folder / WORKSPACE, self.root)
+            _copy_start(self.task.folder / WORKSPACE, self.root)
         if repository:
             self.hidden = [*self.hidden, *other_checkouts(repository)]
             self.borrowed = [top for top in dependencies.installed(repository) if self._may_borrow(top, changed)]
@@ -96,11 +100,11 @@ class Stage:
         return view
 
     def restore_tests(self) -> None:
-        """Call this once the agent's processes have ended. Blocks."""
+        """Call this once the agent's processes have ended. Blocking."""
         if self.checkout:
             grader = (self.task.folder / GRADER).read_text(errors="replace")
             self.checkout.restore_tests(self.root, grader, self.borrowed)
-        if self.task.repository and not self.at_real_path:  # the links are in the workspace, and so the agent's
+        if self.task.repository and not self.at_real_path:  # the agent could have changed the stand-ins
             for top in self.borrowed:
                 cleared(self.root, top)
             self._stand_in(self.task.repository)
@@ -121,19 +125,19 @@ class Stage:
 async def stage(task: Task, settings: Settings, hidden: Sequence[Path], *, fixed: bool = False) -> AsyncIterator[Stage]:
     """`fixed` starts a task that names a commit from that commit, and not from its parent."""
     async with temporary() as folder, temporary(VAULT) as vault:
-        made = Stage(task, replace(settings, workspace=folder / WORKSPACE), [*hidden, *others_files()])
+        made = Stage(task, replace(settings, workspace=folder / WORKSPACE), [*hidden, *shared_tmp()])
         await finish_in_thread(made.lay_out, vault, fixed)
         yield made
 
 
-def _require(repository: Path, settings: Settings) -> None:
+def _require_repository(repository: Path, settings: Settings) -> None:
     if not repository.is_dir():
         raise UsageError(f"{platform.node()} lacks the task's repository, {repository}")
     if settings.sandbox == "none":
         raise UsageError(f"with --sandbox none, nothing keeps the tests from running or changing the real {repository}")
 
 
-def _copy(start: Path, root: Path) -> None:
+def _copy_start(start: Path, root: Path) -> None:
     if not start.exists():
         return root.mkdir()  # git can't store an empty folder
     try:
@@ -141,3 +145,32 @@ def _copy(start: Path, root: Path) -> None:
     except shutil.Error as error:
         _, _, cause = error.args[0][0]
         raise UsageError(f"the starting files can't be copied: {cause}") from None
+
+
+def keep_workspace(workspace: Path, folder: Path, name: Iterable[object], skip: Collection[str] = ()) -> Path:
+    """For `--keep-failed`: copy it into a new subfolder of `folder`, named by the parts of `name`."""
+
+    def skipped(above: str, names: list[str]) -> list[str]:
+        return [name for name in names if str(Path(above, name).relative_to(workspace)) in skip]
+
+    place = _new_folder(folder, "-".join(re.sub("[/:]", "-", str(part)) for part in name if part))
+    with suppress(shutil.Error):  # raised once the rest is copied, for a socket, a pipe or a file closed to us
+        shutil.copytree(
+            workspace, place, symlinks=True, ignore=skipped, dirs_exist_ok=True, copy_function=_copy_plain_file
+        )
+    return place
+
+
+def _new_folder(parent: Path, name: str) -> Path:
+    for number in itertools.count(1):
+        with suppress(FileExistsError):
+            place = parent / (name if number == 1 else f"{name}.{number}")
+            place.mkdir(parents=True)
+            break
+    return place
+
+
+def _copy_plain_file(source: str, target: str) -> None:
+    """An agent's file must not come out set-uid."""
+    shutil.copyfile(source, target)
+    Path(target).chmod(Path(source).stat().st_mode & 0o755)

@@ -2,13 +2,14 @@
 
 import asyncio
 import time
+from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 
 from treadle.config.settings import DEFAULT_MAX_COST
 from treadle.evals.journal import Journal
 from treadle.evals.task import RECORDING, Task
-from treadle.evals.trial import Finished, Trial, TrialSpec
+from treadle.evals.trial import Finished, Trial, TrialId, TrialSpec
 from treadle.model.recording import Recording
 from treadle_tools.disk.atomic import replace_file
 from treadle_tools.disk.safe_path import open_parent
@@ -28,12 +29,14 @@ class Suite:
     report: Callable[[Trial], None]
 
     def __post_init__(self) -> None:
-        self.trials = list(self.journal.earlier)
+        self.trials: list[Trial] = []
         self.stopped: str | None = None  # why some trials were not run
         self._started = time.monotonic()
-        self._cost = sum(trial.cost_usd or 0 for trial in self.trials)
-        self._tokens = sum(trial.usage.total_tokens for trial in self.trials)
-        self._passed = {trial.task for trial in self.trials if trial.outcome == "pass"}
+        self._spent = {"cost": 0.0, "tokens": 0.0}
+        self._reserved: dict[TrialId, dict[str, float]] = {}  # the most that each running trial may spend
+        self._passed: set[str] = set()  # the names of tasks
+        for trial in self.journal.earlier:
+            self._count(trial)
 
     @property
     def seconds(self) -> float:
@@ -41,49 +44,68 @@ class Suite:
 
     async def run(self, run: RunTrial, at_once: int) -> None:
         done = {trial.id for trial in self.trials}
-        waiting = (spec for spec in self.specs if spec.id not in done)
+        waiting = deque(spec for spec in self.specs if spec.id not in done)
+        self._jobs = min(at_once, len(waiting))
 
         async def work() -> None:
-            for spec in waiting:
-                if spent := [name for name, left in self._left().items() if left <= 0]:
-                    self.stopped = f"the suite's budget of {spent[0]} is spent"
-                    return
-                self._finish(spec, await self._within_budget(run, spec))
+            while waiting and await self._run_within_budget(run, waiting):
+                pass
+            self._jobs -= 1
 
         try:
-            async with asyncio.TaskGroup() as workers:
-                for _ in range(min(at_once, len(self.specs))):
-                    workers.create_task(work())
+            async with asyncio.TaskGroup() as jobs:
+                for _ in range(self._jobs):
+                    jobs.create_task(work())
         except ExceptionGroup as group:
             raise first_error(group) from None
+        if not waiting:
+            self.stopped = None
 
-    def _left(self) -> dict[str, float]:
-        spent = {"cost": self._cost, "tokens": self._tokens, "seconds": self.seconds}
-        return {name: allowed - spent[name] for name, allowed in self.budget.items()}
+    def _shares(self) -> dict[str, float]:
+        """What the next trial may spend: the rest of the time, and an idle job's part of the unreserved rest."""
+        idle = self._jobs - len(self._reserved)
+        shares = {name: allowed - self.seconds for name, allowed in self.budget.items() if name == "seconds"}
+        for name in self.budget.keys() - shares.keys():
+            reserved = sum(limits[name] for limits in self._reserved.values())
+            shares[name] = (self.budget[name] - self._spent[name] - reserved) / idle
+        return shares
 
-    async def _within_budget(self, run: RunTrial, spec: TrialSpec) -> Finished:
-        """No trial may spend more than the suite has left. One that fails for want of it says nothing of the agent."""
-        own = {name: getattr(spec.settings, f"max_{name}") or DEFAULT_MAX_COST for name in self.budget}
-        tighter = {name: left for name, left in self._left().items() if left < own[name]}
-        settings = replace(spec.settings, **{f"max_{name}": left for name, left in tighter.items()})  # type: ignore[arg-type]
+    async def _run_within_budget(self, run: RunTrial, waiting: deque[TrialSpec]) -> bool:
+        """Run the next trial. False if this job is out of budget, which leaves larger shares to the others."""
+        shares = self._shares()
+        if spent := [name for name, share in shares.items() if share <= 0]:
+            self.stopped = f"the suite's budget of {spent[0]} is spent"
+            return False
+        spec = waiting.popleft()
+        own = {name: getattr(spec.settings, f"max_{name}") or DEFAULT_MAX_COST for name in shares}
+        tighter = {name: share for name, share in shares.items() if share < own[name]}
+        settings = replace(spec.settings, **{f"max_{name}": share for name, share in tighter.items()})  # type: ignore[arg-type]
+        self._reserved[spec.id] = own | tighter
         finished = await run(replace(spec, settings=settings))
+        del self._reserved[spec.id]
         trial = finished.trial
-        if trial.outcome == "fail" and trial.status == "limit" and trial.status_reason in tighter:
+        cut_short = trial.outcome == "fail" and trial.status == "limit" and trial.status_reason in tighter
+        if cut_short:  # which says nothing of the agent
+            self.stopped = f"the suite's budget of {trial.status_reason} is spent"
             reason = f"cut short by the suite's budget of {trial.status_reason}"
-            return replace(finished, trial=replace(trial, outcome="error", reason=reason, output=""))
-        return finished
+            finished = replace(finished, trial=replace(trial, outcome="error", reason=reason, output=""))
+        self._finish(spec, finished)
+        return not cut_short
+
+    def _count(self, trial: Trial) -> None:
+        self.trials.append(trial)
+        self._spent["cost"] += trial.cost_usd or 0
+        self._spent["tokens"] += trial.usage.total_tokens
+        if trial.outcome == "pass":
+            self._passed.add(trial.task)
 
     def _finish(self, spec: TrialSpec, finished: Finished) -> None:
         trial = finished.trial
         if self.record and self._is_worth_recording(spec.task, trial):
             with open_parent(spec.task.folder, RECORDING) as place:
                 replace_file(*place, Recording.of(trial.model or spec.settings.model, finished.events).dumps().encode())
-        if trial.outcome == "pass":
-            self._passed.add(trial.task)
         self.journal.add(finished)
-        self.trials.append(trial)
-        self._cost += trial.cost_usd or 0
-        self._tokens += trial.usage.total_tokens
+        self._count(trial)
         self.report(trial)
 
     def _is_worth_recording(self, task: Task, trial: Trial) -> bool:

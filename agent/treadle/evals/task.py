@@ -100,7 +100,7 @@ class Task:
 
 
 def is_task(folder: Path) -> bool:
-    """Half a task counts, so that what it lacks is reported and not passed over."""
+    """An incomplete task counts too, so that what it lacks is reported."""
     marks = ([INSTRUCTION], [OPTIONS], [GRADER, WORKSPACE])
     return any(all(os.path.lexists(folder / part) for part in mark) for mark in marks)
 

@@ -12,10 +12,9 @@ from treadle.config.settings import Settings
 from treadle.core.frontend import Frontend
 from treadle.errors import UsageError
 from treadle.evals.divergence import Divergence, first_divergence
-from treadle.evals.keeping import keep
 from treadle.evals.portable import expand_placeholder, portable
 from treadle.evals.script import Script, script
-from treadle.evals.stage import Stage, stage
+from treadle.evals.stage import Stage, keep_workspace, stage
 from treadle.evals.task import GRADER, RECORDING, SETUP, SOLUTION, Task
 from treadle.events import Event, Framed, is_durable
 from treadle.model.providers.replay import ReplayProvider
@@ -61,7 +60,8 @@ class TrialSpec:
     def id(self) -> TrialId:
         return TrialId(self.task.name, self.rung, self.number)
 
-    def unjudged(self, reason: str | None = None) -> "Trial":
+    def as_error(self, reason: str | None = None) -> "Trial":
+        """The trial before it has a verdict, or if it never gets one."""
         return Trial(self.task.name, self.number, "error", reason, rung=self.rung)
 
 
@@ -95,6 +95,8 @@ class Trial:
 
 @dataclass(frozen=True)
 class Finished:
+    """A trial with its trace."""
+
     trial: Trial
     events: list[Event] = field(default_factory=list)  # with the workspace's placeholder
     diff: str = ""  # of all that the agent changed
@@ -115,7 +117,7 @@ async def run_trial(spec: TrialSpec) -> Finished:
 
 
 async def run_grader(spec: TrialSpec, *, fixed: bool) -> Completed:
-    """What the grader makes of the reference, or of doing nothing. Raises UsageError if it can't be asked."""
+    """Grade the reference if `fixed`, or else the starting files. Raises UsageError if the grader can't be run."""
     try:
         return await _TrialRunner(spec).run_grader(fixed=fixed)
     except (_NoVerdict, ToolError, SandboxError) as error:
@@ -130,7 +132,7 @@ class _TrialRunner:
     """Carries out one spec, noting in `trial` what it learns on the way."""
 
     def __init__(self, spec: TrialSpec) -> None:
-        self.trial = spec.unjudged()
+        self.trial = spec.as_error()
         self.events: list[Event] = []
         self.diff = ""
         self._spec = spec
@@ -162,72 +164,73 @@ class _TrialRunner:
     async def run_grader(self, *, fixed: bool) -> Completed:
         by_script = fixed and self._task.has(SOLUTION)
         said = ""
-        async with self._stage(fixed=fixed and not by_script) as (place, grader):
+        async with self._stage(fixed=fixed and not by_script) as (staged, grader):
             if by_script:
-                async with script(place, SOLUTION) as reference:
+                async with script(staged, SOLUTION) as reference:
                     done = await reference.run()
                 said = f"{SOLUTION} {ending(done)}:\n{_shown(done)}\n" if done.exit_code != 0 else ""
-            done = await self._grade(place, grader)
-        hint = f"\n{_ELSEWHERE}" if fixed and done.exit_code != 0 and not place.at_real_path else ""
+            done = await self._grade(staged, grader)
+        hint = f"\n{_ELSEWHERE}" if fixed and done.exit_code != 0 and not staged.at_real_path else ""
         return replace(done, output=said + done.output.rstrip() + hint)
 
     async def _require_reference(self, complaint: str) -> None:
-        """A failure is the agent's only if the reference passes, here and now."""
+        """A failure counts against the agent only if the reference passes on this machine."""
         if self._task.has_reference and (done := await self.run_grader(fixed=True)).exit_code != 0:
             self.note(output=_shown(done))
             raise _NoVerdict(f"{complaint}: the grader {ending(done)}")
 
     async def _try_agent(self, recording: Recording | None) -> None:
-        async with self._stage() as (place, grader):
-            if not place.at_real_path:  # find out before anything is spent
+        async with self._stage() as (staged, grader):
+            if not staged.at_real_path:  # find out before anything is spent
                 await self._require_reference(
                     "this sandbox can't give a copy the project's path, and the reference fails"
                 )
             try:
-                await self._act(place, recording, grader)
-                self._judge(await self._grade(place, grader))
+                await self._act(staged, recording, grader)
+                self._judge(await self._grade(staged, grader))
             except Exception:
-                await self._keep(place)
+                await self._keep(staged)
                 raise
             if self.trial.outcome != "pass":
-                await self._keep(place)
+                await self._keep(staged)
 
     def _recording(self) -> Recording:
         return Recording.load(self._task.folder / RECORDING)
 
-    async def _keep(self, place: Stage) -> None:
+    async def _keep(self, staged: Stage) -> None:
         if folder := self._spec.keep_failed:
-            self.note(kept=str(await finish_in_thread(keep, place.root, folder, self._spec.id, place.borrowed)))
+            kept = await finish_in_thread(keep_workspace, staged.root, folder, self._spec.id, staged.borrowed)
+            self.note(kept=str(kept))
 
     @asynccontextmanager
     async def _stage(self, *, fixed: bool = False) -> AsyncIterator[tuple[Stage, Script]]:
         """The starting files, set up, and the grader that is to judge them."""
         spec = self._spec
-        async with stage(self._task, spec.settings, spec.hidden, fixed=fixed) as place:
+        async with stage(self._task, spec.settings, spec.hidden, fixed=fixed) as staged:
             if self._task.has(SETUP):
-                async with script(place, SETUP) as setup:
+                async with script(staged, SETUP) as setup:
                     done = await setup.run()
                 if done.exit_code != 0:
                     self.note(output=_shown(done))
                     raise _NoVerdict(f"{SETUP} {ending(done)}")
-            async with script(place, GRADER) as grader:
-                yield place, grader
+            async with script(staged, GRADER) as grader:
+                yield staged, grader
 
-    async def _act(self, place: Stage, recording: Recording | None, grader: Script) -> None:
-        root = place.root
+    async def _act(self, staged: Stage, recording: Recording | None, grader: Script) -> None:
+        root = staged.root
         keeper = _EventKeeper()
-        replay = ReplayProvider(expand_placeholder(recording, place.shown_at)) if recording else None
-        settings = replay.adjust(place.settings) if replay else place.settings
-        hidden = place.hidden_from_agent
+        replay = ReplayProvider(expand_placeholder(recording, staged.shown_at)) if recording else None
+        settings = replay.adjust(staged.settings) if replay else staged.settings
+        hidden = await asyncio.to_thread(staged.hidden_from_agent)
         home = root.parent / "state"
-        harness = build_harness(settings, keeper, provider=replay, home=home, hidden=hidden, view=place.agent_view())
+        harness = build_harness(settings, keeper, provider=replay, home=home, hidden=hidden, view=staged.agent_view())
         async with harness:  # leaving it ends every process of the agent's
             # The two sandboxes start side by side, before any money is spent or the agent has touched the workspace.
             await asyncio.gather(grader.ready(), harness.sandbox_name())
             result = await harness.run_turn(self._task.instruction)
             diff = await harness.workspace.checkpoints.diff(harness.session.id) if result.changed else ""
             self.diff = clip(harness.workspace.secrets.redact(diff), _MAX_DIFF)
-        self.events = portable(portable(keeper.events, root), place.shown_at)
+        self.events = portable(portable(keeper.events, root), staged.shown_at)
         self.note(status=result.status, status_reason=result.reason, model=harness.model.name)
         self.note(steps=result.steps, usage=result.usage, cost_usd=result.cost_usd)
         self.note(verified=result.status == "done" if settings.verify else None)
@@ -237,8 +240,8 @@ class _TrialRunner:
         if result.status == "error" and not (replay and replay.ran_out):
             raise _NoVerdict(result.reason)
 
-    async def _grade(self, place: Stage, grader: Script) -> Completed:
-        await finish_in_thread(place.restore_tests)
+    async def _grade(self, staged: Stage, grader: Script) -> Completed:
+        await finish_in_thread(staged.restore_tests)
         done = await grader.run()
         self.note(sandbox=grader.shell.name)
         return done

@@ -2,6 +2,6 @@
 
 commits     lists the history, and rules out what can't be a fix
 miner       runs the check before and after each of the rest: start here
-writing     writes a task's folder, and its instruction
+fix         writes a task's folder, and its instruction
 ledger      remembers each verdict, to resume from
 """

@@ -1,4 +1,4 @@
-"""Reads a repository's history for the commits that change both tests and source. Everything here blocks."""
+"""Reads a repository's history for the commits that change both tests and source. All blocking."""
 
 import re
 from collections.abc import Iterator, Sequence

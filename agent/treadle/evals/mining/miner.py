@@ -12,17 +12,17 @@ from pathlib import Path
 from treadle.config.settings import Settings
 from treadle.evals.hiding import VAULT, paths_to_hide, temporary
 from treadle.evals.mining.commits import Commit, History, Skip
+from treadle.evals.mining.fix import Fix
 from treadle.evals.mining.ledger import Ledger
-from treadle.evals.mining.writing import Fix
 from treadle.evals.task import Task, is_task
 from treadle.evals.trial import CANT_RUN, TrialSpec, ending, run_grader
 from treadle_tools.sandbox.shell import Completed
 from treadle_tools.tasks import finish
 from treadle_tools.text import counted
 
-RUNS = 2  # before the fix and after it, to drop flaky commits
-PATIENCE = 10  # commits in a row that fail their own tests, with none yet seen to pass
-_SLOWER = 5  # a trial's tests may take this many times as long as they did here
+_RUNS = 2  # before the fix and after it, to drop flaky commits
+_MAX_NEVER_PASSED = 10  # commits in a row that fail their own tests, with none yet seen to pass
+_TIMEOUT_FACTOR = 5  # a trial's tests may take this many times as long as they did here
 _MIN_TIMEOUT = 60
 
 
@@ -59,16 +59,16 @@ class Miner:
     skipped: Counter[Skip] = field(default_factory=Counter)
 
     def __post_init__(self) -> None:
-        self._kept = {Task.load(folder).commit for folder in self.out.glob("[!.]*") if is_task(folder)}
+        self._written = {Task.load(folder).commit for folder in self.out.glob("[!.]*") if is_task(folder)}
         self._has_passed = self.ledger.has_passed
-        self._doubtful: list[Tried] = []  # kept out of the ledger until the check is seen to pass somewhere
+        self._failing: list[Tried] = []  # kept out of the ledger until the check is seen to pass somewhere
 
     @property
     def seen(self) -> int:
         return self.tasks + self.skipped.total()
 
     async def run(self, at_once: int, report: Callable[[Tried], None]) -> None:
-        """No more are started than could still be needed, so the tasks are the newest ones whatever `at_once` is."""
+        """Starts no more commits than `limit` still needs, so the tasks are the newest whatever `at_once` is."""
         waiting = self._commits()
         running: set[asyncio.Task[Tried]] = set()
         try:
@@ -78,7 +78,7 @@ class Miner:
                         break
                     if skip := self._known_skip(commit):
                         self.skipped[skip] += 1
-                    elif commit.id in self._kept:
+                    elif commit.id in self._written:
                         self.tasks += 1
                     else:
                         running.add(asyncio.create_task(self._try(commit.id)))
@@ -87,12 +87,12 @@ class Miner:
                 done, running = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
                 for result in await asyncio.gather(*done):
                     report(result)
-                    self._keep(result)
+                    self._record(result)
         finally:
             for task in running:
                 task.cancel()
             await finish(asyncio.gather(*running, return_exceptions=True))
-        if self._doubtful:
+        if self._failing:
             raise self._never_passes()
 
     async def _commits(self) -> AsyncIterator[Commit]:
@@ -102,7 +102,7 @@ class Miner:
                 yield commit
 
     def _known_skip(self, commit: Commit) -> Skip | None:
-        if commit.id in self._kept:
+        if commit.id in self._written:
             return None
         return Skip.DELETED if commit.id in self.ledger.mined else commit.skip or self.ledger.skipped.get(commit.id)
 
@@ -120,13 +120,15 @@ class Miner:
             fix.write(folder / "task", test_timeout=self.timeout)
             task = Task.load(folder / "task")
             spec = TrialSpec(task, "check", self.settings, paths_to_hide([task]))
-            for run in range(RUNS):
+            for run in range(_RUNS):
                 began = time.monotonic()
                 if (after := await run_grader(spec, fixed=True)).exit_code != 0:
                     return verdict(Skip.FLAKY) if run else verdict(Skip.FAILS_AFTER, after)
                 self._has_passed = True
                 if not run:  # the bug may be an endless loop
-                    timeout = min(self.timeout, max(_MIN_TIMEOUT, math.ceil(_SLOWER * (time.monotonic() - began))))
+                    timeout = min(
+                        self.timeout, max(_MIN_TIMEOUT, math.ceil(_TIMEOUT_FACTOR * (time.monotonic() - began)))
+                    )
                     spec = replace(spec, task=replace(task, test_timeout=timeout))
                 if (before := await run_grader(spec, fixed=False)).exit_code == 0:
                     return verdict(Skip.FLAKY if run else Skip.PASSES_BEFORE)
@@ -142,25 +144,25 @@ class Miner:
         fix.write(draft, test_timeout=timeout)
         draft.rename(self.out / fix.name)
 
-    def _keep(self, tried: Tried) -> None:
+    def _record(self, tried: Tried) -> None:
         if tried.skip:
             self.skipped[tried.skip] += 1
         else:
             self.tasks += 1
         if tried.failure:
-            self._doubtful.append(tried)
+            self._failing.append(tried)
         else:
             self.ledger.add(tried.fix.commit, tried.skip)
-        while self._has_passed and self._doubtful:
-            self.ledger.add(self._doubtful.pop().fix.commit, Skip.FAILS_AFTER)
-        if len(self._doubtful) >= PATIENCE:
+        while self._has_passed and self._failing:
+            self.ledger.add(self._failing.pop().fix.commit, Skip.FAILS_AFTER)
+        if len(self._failing) >= _MAX_NEVER_PASSED:
             raise self._never_passes()
 
     def _never_passes(self) -> CheckNeverPasses:
-        first = self._doubtful[0]
+        first = self._failing[0]
         assert first.failure
         return CheckNeverPasses(
-            f"`{self.check}` passed at none of {counted(len(self._doubtful), 'commit')}, even with their own fixes. "
+            f"`{self.check}` passed at none of {counted(len(self._failing), 'commit')}, even with their own fixes. "
             f"At {first.fix.commit[:8]} it {ending(first.failure)}",
             first.failure.output,
         )

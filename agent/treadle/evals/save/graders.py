@@ -43,43 +43,43 @@ class FinalState:
     unchanged: list[str]
 
 
-def write_solution(folder: Path, ending: FinalState) -> None:
+def write_solution(folder: Path, final: FinalState) -> None:
     solution = (folder / SOLUTION).parent
     lines = ["set -e"]
-    for name in [*ending.changed, *ending.git_dirs]:
-        if os.path.lexists(folder / WORKSPACE / name) or name in ending.git_dirs:
+    for name in [*final.changed, *final.git_dirs]:
+        if os.path.lexists(folder / WORKSPACE / name) or name in final.git_dirs:
             lines.append(f"rm -rf {_quoted(name)}")
-    _copy(ending.root, ending.changed, solution / "files")
+    _copy(final.root, final.changed, solution / "files")
     if (solution / "files").exists():
         lines.append('cp -RP "$here/files/." .')
-    for name in _made_portable(solution / "files", ending):
+    for name in _made_portable(solution / "files", final):
         lines.append(f'LC_ALL=C sed "s|{PLACEHOLDER}|$PWD|g" "$here/files/"{shlex.quote(name)} >{_quoted(name)}')
-    if ending.git_dirs:
-        _pack_git(ending.root, ending.git_dirs, solution / "git.tar")
+    if final.git_dirs:
+        _pack_git(final.root, final.git_dirs, solution / "git.tar")
         lines.append('tar -xof "$here/git.tar"')
     _write(folder / SOLUTION, lines)
 
 
-def write_verifying_grader(folder: Path, ending: FinalState, command: str) -> None:
+def write_verifying_grader(folder: Path, final: FinalState, command: str) -> None:
     tests = folder / GRADER
-    _copy(ending.root, changed_tests(command, ending.changed), tests.parent / "files")
+    _copy(final.root, changed_tests(command, final.changed), tests.parent / "files")
     restore = ["# The tests as they were in the end, so that weakening them gains nothing.", 'cp -RP "$here/files/." .']
     _write(tests, [*(restore if (tests.parent / "files").exists() else []), f"bash -c {shlex.quote(command)}"])
 
 
-def write_comparing_grader(folder: Path, ending: FinalState) -> None:
+def write_comparing_grader(folder: Path, final: FinalState) -> None:
     tests = (folder / GRADER).parent
     lines = [_COMPARE]
-    files = [name for name in ending.changed if _is_plain(ending.root / name)]
-    _copy(ending.root, files, tests / "expected")
-    with_path = _made_portable(tests / "expected", ending)
-    for name in ending.changed:
-        lines += _comparisons(ending.root / name, name, name in with_path)
-    if sums := "".join(_checksums(folder / WORKSPACE, ending.unchanged)):
+    files = [name for name in final.changed if _is_plain(final.root / name)]
+    _copy(final.root, files, tests / "expected")
+    with_path = _made_portable(tests / "expected", final)
+    for name in final.changed:
+        lines += _comparisons(final.root / name, name, name in with_path)
+    if sums := "".join(_checksums(folder / WORKSPACE, final.unchanged)):
         _store(tests / "unchanged.sha256", sums)
         lines.append('sums -c --quiet "$here/unchanged.sha256" || failed=1')
-    if ending.git_state:
-        _store(tests / "git-state", ending.git_state)
+    if final.git_state:
+        _store(tests / "git-state", final.git_state)
         lines.append(f'{GIT_STATE} | diff -u "$here/git-state" - || failed=1')
     _write(folder / GRADER, [*lines, "exit $failed"])
 
@@ -144,13 +144,13 @@ def _checksums(start: Path, names: Iterable[str]) -> Iterable[str]:
                 yield f"{hashlib.file_digest(file, 'sha256').hexdigest()}  ./{name}\n"
 
 
-def _made_portable(copies: Path, ending: FinalState) -> list[str]:
+def _made_portable(copies: Path, final: FinalState) -> list[str]:
     """Put the placeholder in the text files that name the workspace, and say which those are."""
-    root = os.fsencode(ending.root)
+    root = os.fsencode(final.root)
     names = []
-    for name in ending.changed:
+    for name in final.changed:
         if _is_plain(copies / name) and root in (content := (copies / name).read_bytes()) and b"\0" not in content:
-            (copies / name).write_bytes(os.fsencode(portable(os.fsdecode(content), ending.root)))
+            (copies / name).write_bytes(os.fsencode(portable(os.fsdecode(content), final.root)))
             names.append(name)
     return names
 

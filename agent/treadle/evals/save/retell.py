@@ -12,7 +12,7 @@ from treadle_tools.output import Edit
 
 
 def turns_of(session: Sequence[Event], standing: Collection[int]) -> list[TurnView]:
-    """Less the turns that changed files and were then undone."""
+    """The session's turns, less those that were undone. `standing` numbers the turns whose changes remain."""
     return [turn for turn in timeline(session) if turn.number in standing or not (turn.result and turn.result.changed)]
 
 
@@ -21,7 +21,7 @@ def instruction_of(turns: Sequence[TurnView]) -> str:
 
 
 def retell(turns: Sequence[TurnView], model: str) -> list[Event]:
-    """Only the last reply may be without calls, since such a reply ends the turn."""
+    """The turns as the events of one. A reply with no calls would end it, so only the last such reply is kept."""
     story: list[Event] = [TurnStarted(1, instruction_of(turns), 0)]
     for turn in turns:
         story += _reads(turn.paths, model)
@@ -43,7 +43,7 @@ def _requests(turn: TurnView) -> Iterator[str]:
 
 
 def _reads(attached: Sequence[str], model: str) -> Iterator[Replied]:
-    """An attached file counted as read, and without that it could not be edited."""
+    """Calls that read the attached files, since a replay attaches nothing."""
     if attached:
         yield _reply([_call("attached", "read_file", path=path) for path in attached], model)
 

@@ -61,31 +61,31 @@ class _TaskWriter:
         """`destination` is where the folder will be moved to."""
         harness = self._harness
         start = self._folder / WORKSPACE
-        verify = self._harness.settings.verify
-        ending = await self._ending()
-        if not (ending.changed or ending.git_state):
+        verify = harness.settings.verify
+        final = await self._final_state()
+        if not (final.changed or final.git_state):
             raise UsageError("this session has changed no file, so a task would have nothing to check")
         start.mkdir(parents=True)
         await harness.workspace.checkpoints.export_start(harness.session.id, start)
-        await asyncio.to_thread(self._write_files, ending, await self._all_secrets())
+        await asyncio.to_thread(self._write_files, final, await self._all_secrets())
         ran_commands = verify or any(call.result and call.result.kind == "execute" for call in self._calls)
         self._borrows = bool(ran_commands and await asyncio.to_thread(dependencies.installed, self._root))
-        if not (verify and await self._grade_by(verify, ending)):
+        if not (verify and await self._grade_by(verify, final)):
             verify = None
-            await asyncio.to_thread(graders.write_comparing_grader, self._folder, ending)
+            await asyncio.to_thread(graders.write_comparing_grader, self._folder, final)
         self._write_options(destination, verify)
         if any(call.name.startswith("mcp__") or call.arguments.get("access") == "unconfined" for call in self._calls):
             harness.warn("MCP calls and commands outside the sandbox are refused in a replay, unless granted.")
 
-    def _write_files(self, ending: graders.FinalState, secrets: Secrets) -> None:
+    def _write_files(self, final: graders.FinalState, secrets: Secrets) -> None:
         folder = self._folder
         model = self._harness.model.name
         for home in HOMES:
             for earlier in filter(is_task, list((folder / WORKSPACE / home).glob("*"))):
                 earlier.unlink() if earlier.is_symlink() else shutil.rmtree(earlier)
         commands = [str(call.arguments.get("command")) for call in self._calls] + [self._harness.settings.verify or ""]
-        graders.pack_repositories(folder, keep=bool(ending.git_dirs) or any(map(_USES_GIT.search, commands)))
-        graders.write_solution(folder, ending)
+        graders.pack_repositories(folder, keep=bool(final.git_dirs) or any(map(_USES_GIT.search, commands)))
+        graders.write_solution(folder, final)
         recording = Recording.of(model, retell(self._turns, model))
         (folder / RECORDING).write_text(rewritten(portable(recording, self._root), secrets.redact).dumps())
         instruction = secrets.redact(instruction_of(self._turns)).replace(f"{self._root}/", "")
@@ -101,9 +101,9 @@ class _TaskWriter:
                 lines.append("allow-test-changes = true")
         (self._folder / OPTIONS).write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
 
-    async def _grade_by(self, verify: str, ending: graders.FinalState) -> bool:
+    async def _grade_by(self, verify: str, final: graders.FinalState) -> bool:
         """Make the user's check the grader, if it tells the starting files from the final ones."""
-        graders.write_verifying_grader(self._folder, ending, verify)
+        graders.write_verifying_grader(self._folder, final, verify)
         task = replace(Task.load(self._folder), repository=self._root if self._borrows else None)
         settings = Settings(sandbox=self._harness.settings.sandbox)
         trial = (await run_trial(TrialSpec(task, "check", settings, hidden=()))).trial
@@ -113,7 +113,7 @@ class _TaskWriter:
             return False
         return True
 
-    async def _ending(self) -> graders.FinalState:
+    async def _final_state(self) -> graders.FinalState:
         harness = self._harness
         root = self._root
         paths = [
