@@ -128,4 +128,4 @@ def test_canary(machine, tier, row):
     access, command, unstopped = TABLE[row]
     if row == "signal another process" and landlock_abi(tier) < confine.SCOPES_ABI:
         unstopped = NEEDS_MOUNTS
-    assert gets_through(machine, tier, access, command) == (tier == "none" or tier.partition(",")[0] in unstopped)
+    assert gets_through(machine, tier, access, command) == (tier == "none" or tier.partition("-")[0] in unstopped)

@@ -9,11 +9,12 @@ import sys
 import pytest
 
 from support.shells import OLDER, TIERS, python, write
+from treadle_tools.builtin.run_shell import run_shell
 from treadle_tools.grants import Grant
 from treadle_tools.sandbox.protected import ProtectedPaths
 
 every_tier = pytest.mark.parametrize("tier", [*TIERS, *OLDER])
-with_mounts = pytest.mark.parametrize("tier", ["bubblewrap", "namespaces", "namespaces, no Landlock"])
+with_mounts = pytest.mark.parametrize("tier", ["bubblewrap", "namespaces", "namespaces-alone"])
 
 PROGRAM = """
 import asyncio, multiprocessing, os, socket, sqlite3, tempfile
@@ -239,3 +240,23 @@ def test_installing_a_local_package_with_npm_asks_for_no_host(machine):
     write(machine.root / "p/package.json", '{"name": "p", "version": "1.0.0"}')
     assert machine.run(None, "npm install ./p").exit_code == 0
     assert (machine.asked, (machine.root / "node_modules/p").exists()) == ([], True)
+
+
+@every_tier
+def test_the_systems_folders_can_be_listed_but_not_the_hidden_ones(machine, tier):
+    write(machine.home / "diary")
+    assert machine.run(tier, "ls / /var .. 2>&- | grep -x -e etc -e diary").output == "etc\n"
+
+
+@every_tier
+def test_a_secret_file_can_be_copied_as_its_twin(machine, tier):
+    write(machine.root / "app/.env", "PORT=80\nAPI_TOKEN=canary7f3a9c1e5b2d8046\n")
+    machine.grants.add(Grant("commands"))
+
+    async def session():
+        async with machine.tools(tier) as call:
+            await call(run_shell, command="cp app/.env a && cp -a app b && install app/.env c")
+
+    asyncio.run(session())
+    (copy,) = {(machine.root / name).read_text() for name in ("a", "b/.env", "c")}
+    assert copy.startswith("PORT=80\nAPI_TOKEN=") and "canary7f3a" not in copy

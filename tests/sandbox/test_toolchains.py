@@ -145,6 +145,14 @@ def test_pnpm_adds_a_package_and_still_works_for_the_user(machine, tier):
         assert "from twig\nfrom bud" in outside(machine, "pnpm add bud; node -r twig -r bud -e 0")
 
 
+@every_tier
+def test_pnpm_needs_no_grant_where_the_user_has_no_store(machine, tier):
+    needs(machine, "node", "pnpm")
+    write(machine.root / "package.json", "{}")
+    write(machine.root / "p/package.json", '{"name": "p", "version": "1.0.0"}')
+    assert machine.run(tier, "tar czf p.tgz p && pnpm add --offline ./p.tgz && ls node_modules/p").exit_code == 0
+
+
 @pytest.mark.parametrize("manager", ["npm", "pnpm"])
 def test_node(machine, manager):
     needs(machine, "node", manager)

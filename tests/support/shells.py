@@ -24,7 +24,7 @@ from treadle_tools.workspace import Workspace, WorkspaceOptions
 # "namespaces" is Landlock where it can make them, and "landlock" is Landlock where it can't.
 TIERS = ("bubblewrap", "namespaces", "landlock")
 # The same on older kernels: a tier, and the Landlock ABI that it is held to.
-OLDER = {"namespaces, no Landlock": ("namespaces", 0), "landlock, ABI 3": ("landlock", 3)}
+OLDER = {"namespaces-alone": ("namespaces", 0), "landlock-abi3": ("landlock", 3)}
 _kernel_abi = confine.abi
 _TIERS_REQUIRED = bool(os.environ.get("REQUIRE_SANDBOX_TIERS"))
 _NEWEST_ABI = int(os.environ.get("LANDLOCK_ABI", 99))  # to hold a whole run to an older one

@@ -89,6 +89,7 @@ class Workspace:
         self.shell = self._new_shell(options)
         if options.sandbox != "none":
             self.files.guard.tmp = self.scratch / "tmp"
+            self.files.guard.is_lent = lambda path: self.shell.has_in_tmp(path)
         self._matching: dict[str, tuple[Path, ...]] = {}  # the paths that the patterns were last seen to match
         if options.view:
             self._stand_in(options.view)

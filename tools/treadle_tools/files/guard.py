@@ -1,7 +1,7 @@
 """Decides what a path names and whether using it needs approval."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, Literal
@@ -74,6 +74,7 @@ class PathGuard:
         self.unlisted = PathPatterns()  # and of those that listings and searches pass over
         self.view: View | None = None  # set for a private copy
         self.tmp: Path | None = None  # the folder that commands have for /tmp
+        self.is_lent: Callable[[Path], bool] = lambda path: False  # from there to the real /tmp, while a job runs
         self._secrets = secrets
         if (home := _real(Path.home())).is_relative_to(self.root):
             self.hidden += private_dot_files(home)
@@ -99,7 +100,7 @@ class PathGuard:
             real = as_listed(real, _holders(real, [self.root, *self._added, Path("/")])[0])
         except (ValueError, OSError):
             raise ToolError("That is not a valid path. Give one relative to the workspace, like src/app.py.") from None
-        if self.tmp and real.is_relative_to(self.tmp):
+        if self.tmp and (real.is_relative_to(self.tmp) or self.is_lent(real)):
             return ResolvedPath(real, Path("/"), None)
         tops = _holders(real, [self.root, *self._added])
         inside = bool(tops)

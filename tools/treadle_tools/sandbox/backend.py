@@ -23,6 +23,7 @@ class ProcessTree:
     exited: asyncio.Future[int]
     kill: Callable[[], None]
     writes: WriteLog | None = None  # where the back end keeps one
+    begin: Callable[[str], None] = lambda command: None  # told just before the process gets its command
 
 
 class Backend(ABC):
@@ -48,6 +49,10 @@ class Backend(ABC):
     def surroundings(self, policy: Policy) -> object:
         """Part of the cache key for a spare sandbox, beside its policy. The spare is dropped if this changes."""
         return policy.writes or policy.session_files()
+
+    def has_in_tmp(self, path: Path) -> bool:
+        """Whether this path in the machine's real /tmp is, for now, the session's own."""
+        return False
 
     async def new_socket(self, family: int) -> socket.socket:
         """A new TCP socket on the loopback that commands use."""

@@ -23,7 +23,7 @@ from treadle_tools.text import escape_newlines, listed
 
 _REFUSED = (
     r"read-only|permission denied|not permitted|resource busy|\be(rofs|acces|perm|busy)\b|unable to open database"
-    r"|could not (write|lock)|readonly database|replaced while being copied"
+    r"|could not (write|lock)|readonly database"
 )
 _MISSING = (
     r"no such|not found|\benoent\b|(not|n't) (exist|find|open|read|load|access|appear|stat)|not a git repo|no module"
@@ -94,6 +94,7 @@ class _Run:
         self._failed = failed
         self._policy = writes.policy
         self._private_home = writes.policy.scratch / "home"
+        self._lent = [TMP / name for name in writes.in_tmp]
 
     def denials(self) -> Iterator[Denial]:
         errors = _lines_with(f"{_REFUSED}|{_MISSING}|{_NETWORK}", self._output)
@@ -135,7 +136,7 @@ class _Run:
         nearest = next(above for above in (path, *path.parents) if os.path.lexists(above))
         if self._policy.level(self._as_shown(path)) == "secret":
             return None, "It is a secret file: change it with edit_file, which asks the user."
-        if path.is_relative_to(TMP) and nearest == TMP:
+        if nearest == TMP or (path.parent == TMP and not self._shell.private_tmp):
             return None, "Use $TMPDIR, which is the file tools' /tmp."
         if (needed := self._shell.grants.needed_for(Grant("write", str(path)))).kind != "write":
             return needed, ""
@@ -157,8 +158,9 @@ class _Run:
             if seen.is_relative_to(TMP) and os.path.lexists(
                 own := self._policy.scratch / "tmp" / seen.relative_to(TMP)
             ):
-                if not self._shell.private_tmp and seen != TMP:
-                    yield Denial(f"The sandbox here closes /tmp. That file is {own}.")
+                is_lent = self._shell.has_in_tmp(seen) or any(map(seen.is_relative_to, self._lent))
+                if not self._shell.private_tmp and seen != TMP and not is_lent:
+                    yield Denial(f"The sandbox here shares /tmp with other programs. That file is {own}.")
                 continue
             path = Path(os.path.realpath(self._theirs(seen)))
             if path not in written and os.path.exists(path) and not self._is_wide(path):

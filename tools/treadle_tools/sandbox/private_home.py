@@ -163,7 +163,10 @@ class PrivateHome:
 
     def _copy_settings(self, place_of: Callable[[str], str]) -> None:
         # Left to itself, pnpm would pick a store on the workspace's own mount, and tie node_modules to that.
-        texts = {".config/pnpm/rc": f"store-dir={self.user.at(_PNPM_STORE)}\n"}
+        store = self.user.at(_PNPM_STORE)
+        if not self.view.private and not os.path.isdir(store):  # with no mounts, nothing can stand at that path
+            store = str(self._keep(_PNPM_STORE))
+        texts = {".config/pnpm/rc": f"store-dir={store}\n"}
         for name, path in self.user.settings.items():
             with suppress(OSError):
                 theirs = os.fsdecode(path.read_bytes())
@@ -172,7 +175,7 @@ class PrivateHome:
                 # Some tools look for settings in each folder above the project, and stop at one that they can't read.
                 (self.view.plain_settings if safe == theirs else self.view.hidden).append(path.resolve())
         if not re.search(r"(?m)^store(-dir|Dir)", "\n".join(texts.values()).partition("\n")[2]):
-            self.variables["pnpm_config_store_dir"] = self.user.at(_PNPM_STORE)
+            self.variables["pnpm_config_store_dir"] = store
         for name, text in texts.items():
             if (place := Path(place_of(name))).is_relative_to(Path.home()):
                 copy = self.folder / place.relative_to(Path.home())

@@ -33,6 +33,7 @@ class Process:
         if sys.platform == "linux":
             self._channel.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
         os.set_blocking(self._output, False)
+        self.writes = WriteLog(policy)
         try:
             self._tree = backend.spawn(policy, script.waiting_shell(), env, stdin.fileno(), output)
         except BaseException:
@@ -42,7 +43,7 @@ class Process:
             stdin.close()
             os.close(output)
         self._ends: list[asyncio.Future[Any]] = [self._tree.exited]
-        self.writes = self._tree.writes or WriteLog(policy)
+        self.writes = self._tree.writes or self.writes
         self.writes.complete = self._tree.writes is not None
 
     def is_ready(self) -> bool:
@@ -75,6 +76,7 @@ class Process:
         self.writes.recording = True
         if observer:
             observer.began(self.writes)
+        self._tree.begin(command)
         self._ends.append(drained := self._loop.create_future())
         self._loop.add_reader(self._output, self._read, capture, drained)
         await self._loop.sock_sendall(self._channel, script.around(command, background=background))

@@ -137,6 +137,9 @@ class Shell:
         """Whether this is Treadle's own, or otherwise nothing to ask a grant for."""
         return any(map(path.is_relative_to, [self._scratch, *(hidden.resolve() for hidden in self._hidden)]))
 
+    def has_in_tmp(self, path: Path) -> bool:
+        return self._sandbox is not None and self._sandbox.has_in_tmp(path)
+
     def cache_around(self, path: Path) -> Path | None:
         """The user's folder of downloads that holds this path, or would."""
         user = self._home.user if self._home else None

@@ -63,6 +63,7 @@ class WriteLog:
         self.observer: WriteObserver | None = None
         self.root = str(policy.root)  # where the command finds the workspace
         self.policy = policy
+        self.in_tmp: set[str] = set()  # the names that it had in the real /tmp, where that is shared
         self._private_tmp = private_tmp
         self._paths: dict[str, None] = {}
         self._refused: dict[str, None] = {}

@@ -1,6 +1,8 @@
-"""The ways to confine a command, each a `Backend`.
+"""The ways to confine a command, each a `Backend`: `landlock`, `bubblewrap`, `seatbelt` and `unconfined`.
 
-They are `bubblewrap`, `landlock` (with `broker` where it has no namespaces), `seatbelt` (with `mac_programs`) and
-`unconfined`. `launch`, `seccomp` and `throwaway` are parts that they share. On Linux, a `listener` answers what
-the filter passes up, and `read_calls` serves twins, and `write_calls` puts those that change files in the write log.
+- All of them start commands through `launch`. Those with no mounts get their temporary folder from `throwaway`.
+- On Linux, a `listener` answers the calls that the `seccomp` filter passes up: `write_calls` logs those that change
+  files, and `read_calls` serves twins.
+- Landlock without namespaces also needs the `broker`, for the network, and `shared_tmp`.
+- Seatbelt also needs `mac_programs`.
 """

@@ -5,19 +5,23 @@ makes each connection itself, and only to a server that a command started or tha
 """
 
 import errno
-import fcntl
 import ipaddress
 import os
+import re
 import socket
 import threading
 from contextlib import ExitStack, suppress
+from functools import cached_property
 from pathlib import Path
 
+from treadle_tools.disk.safe_path import FOLDER
 from treadle_tools.sandbox.backends import seccomp
 from treadle_tools.sandbox.backends.listener import AT_FDCWD, AT_SYMLINK_NOFOLLOW, Syscall, attempt
+from treadle_tools.sandbox.backends.shared_tmp import CommandTmp
+from treadle_tools.sandbox.backends.write_calls import proceed
 from treadle_tools.sandbox.launcher import kernel
 from treadle_tools.sandbox.network.servers import listeners
-from treadle_tools.sandbox.policy import Policy
+from treadle_tools.sandbox.policy import TMP, Policy
 
 # The calls that change a file's attributes, and the positions of their folder or descriptor, path and flags.
 METADATA: dict[str, tuple[int | None, int | None, int | None]] = {
@@ -36,26 +40,27 @@ _PROTOCOLS: dict[int, int] = {socket.SOCK_STREAM: socket.IPPROTO_TCP, socket.SOC
 
 
 class Broker:
-    """Answers the network system calls that seccomp passes up, where a sandbox has no network namespace."""
+    """Answers the system calls that seccomp passes up for one command."""
 
-    def __init__(self, policy: Policy, tmpdir: Path, listening: set[int], admitted: set[int]) -> None:
+    def __init__(
+        self, policy: Policy, tmpdir: Path, in_tmp: CommandTmp, listening: set[int], admitted: set[int]
+    ) -> None:
         """`listening` gathers the inodes of the sockets that commands listen on. `admitted` holds granted ports."""
         self._policy = policy
         self._tmpdir = tmpdir
+        self._in_tmp = in_tmp
         self._listening = listening
         self._admitted = admitted
-        self._names = {number: name for name, number in seccomp.numbers().items()}
-        self._watched = watched(policy)
-        self._own = {"socket": self._socket, "listen": self._listen, "connect": self._connect, "ioctl": self._terminal}
+        self._handlers = {
+            "socket": self._socket,
+            "listen": self._listen,
+            "connect": self._connect,
+            **dict.fromkeys(seccomp.OPENS, self._open),
+            **dict.fromkeys(watched(policy), self._metadata),
+        }
 
     def handle(self, call: Syscall) -> None:
-        name = self._names[call.number]
-        if name in self._watched:
-            self._metadata(call)
-        elif own := self._own.get(name):
-            own(call)
-        else:
-            call.answer(proceed=True)  # it came up only for the write log
+        self._handlers.get(call.name, proceed)(call)
 
     def _socket(self, call: Syscall) -> None:
         family, kind, protocol = map(call.integer, range(3))
@@ -127,16 +132,31 @@ class Broker:
         if not servers or not servers <= self._listening:
             raise _error(errno.ECONNREFUSED)
 
-    def _terminal(self, call: Syscall) -> None:
-        """Open the far end of a terminal that the command made: /dev/pts is closed to it, as it holds the user's."""
-        with ExitStack() as stack:
-            stack.callback(os.close, near := call.borrow(0))
-            stack.callback(os.close, far := fcntl.ioctl(near, seccomp.TIOCGPTPEER, call.integer(2) | os.O_NOCTTY))
-            call.answer_with(far, call.integer(2))
+    def _open(self, call: Syscall) -> None:
+        """Open what a Landlock rule can't allow without allowing more."""
+        at = seccomp.OPENS[call.name]
+        flags = call.integer(at)
+        with suppress(OSError, OverflowError):  # the kernel will judge the call
+            name = call.memory(at - 1, 4096).partition(b"\0")[0]
+            if flags & os.O_DIRECTORY and not flags & seccomp.WRITING_FLAGS:
+                status = os.stat(call.path(name, call.integer(0) if call.name == "openat" else AT_FDCWD))
+                if folder := self._partly_closed.get((status.st_dev, status.st_ino)):
+                    return _answer_with_open(call, folder, FOLDER, flags)
+            elif (terminal := re.fullmatch(rb"/dev/pts/(\d+)", name)) and _made_terminal(call, terminal[1]):
+                return _answer_with_open(call, name, flags & (os.O_ACCMODE | os.O_NONBLOCK) | os.O_NOCTTY, flags)
+        return proceed(call)
+
+    @cached_property
+    def _partly_closed(self) -> dict[tuple[int, int], Path]:
+        """The folders, such as / and /tmp, that a command may list though it may not list all beneath them."""
+        policy = self._policy
+        above = {parent for path, level in policy.rules.items() if level == "hidden" for parent in path.parents}
+        folders = [TMP, *(path for path in above if policy.level(path) in ("read", "write") and path.is_dir())]
+        return {(status.st_dev, status.st_ino): path for path in folders for status in [path.stat()]}
 
     def _metadata(self, call: Syscall) -> None:
         """This stops accidents, such as a stray `chmod -R`. A thread that swapped the path meanwhile would get by."""
-        name = self._names[call.number]
+        name = call.name
         folder_at, path_at, flags_at = METADATA[name]
         given = call.memory(path_at, 4096) if path_at is not None and call.arguments[path_at] else b""
         path = call.path(given, AT_FDCWD if folder_at is None else call.integer(folder_at))
@@ -151,8 +171,26 @@ class Broker:
         call.answer(proceed=True)
 
     def _check_writable(self, path: str, error: int) -> None:
-        if not Path(path).is_relative_to(self._tmpdir) and self._policy.level(Path(path)) != "write":
+        is_temporary = Path(path).is_relative_to(self._tmpdir) or self._in_tmp.can_write(path)
+        if not is_temporary and self._policy.level(Path(path)) != "write":
             raise _error(error)
+
+
+def _made_terminal(call: Syscall, number: bytes) -> bool:
+    """Whether the caller holds the master of this pseudo-terminal."""
+    for details in Path(f"/proc/{call.pid}/fdinfo").iterdir():
+        with suppress(OSError):
+            if b"\ntty-index:\t%b\n" % number in details.read_bytes():
+                return True
+    return False
+
+
+def _answer_with_open(call: Syscall, path: Path | bytes, flags: int, asked: int) -> None:
+    descriptor = os.open(path, flags)
+    try:
+        call.answer_with(descriptor, asked)
+    finally:
+        os.close(descriptor)
 
 
 def watched(policy: Policy) -> tuple[str, ...]:

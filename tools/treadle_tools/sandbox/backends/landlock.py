@@ -11,13 +11,13 @@ from treadle_tools.sandbox.backend import Backend, ProcessTree, SandboxError
 from treadle_tools.sandbox.backends import listener, read_calls, seccomp, write_calls
 from treadle_tools.sandbox.backends.broker import Broker, watched
 from treadle_tools.sandbox.backends.launch import Launcher
+from treadle_tools.sandbox.backends.shared_tmp import CommandTmp, SharedTmp
 from treadle_tools.sandbox.backends.throwaway import with_tmpdir
 from treadle_tools.sandbox.launcher import confine, wire
+from treadle_tools.sandbox.launcher.confine import PathRule
 from treadle_tools.sandbox.mounts import Mount, Planner
 from treadle_tools.sandbox.policy import TMP, Policy
 from treadle_tools.sandbox.writes import WriteLog
-
-PathRule = tuple[str, str, int]  # a path, a level of access, and the inode that was there
 
 _PLAIN_DEVICES = [f"/dev/{name}" for name in ("null", "zero", "full", "random", "urandom", "tty")]
 _DEVICES = [(path, "write", 0) for path in (*_PLAIN_DEVICES, "/dev/ptmx", "/dev/shm")]
@@ -39,6 +39,7 @@ class Landlock(Backend):
         self._launcher = Launcher()
         self._admitted: set[int] = set()
         self._listeners: set[int] = set()
+        self._tmp = SharedTmp()
         if not self.namespaces:
             self.weaker = (
                 "Without namespaces, code written to escape could read the workspace's secret files, and "
@@ -53,20 +54,27 @@ class Landlock(Backend):
             reads = read_calls.needed(policy)
             calls = watched(policy) + write_calls.NAMES
             request = self._request(policy, argv, env | {"TMPDIR": str(tmpdir)})
-            request["rules"] = [*_rules(policy), *_DEVICES, (str(tmpdir), "write", 0)]
+            log = WriteLog(policy)
+            in_tmp = CommandTmp(self._tmp, log, tmpdir)
+            rules = [(path, level, 0) for path, level, _ in _rules(policy)]
+            request["rules"] = [*rules, *_DEVICES, (str(tmpdir), "write", 0), *in_tmp.rules]
             request["filter"] = seccomp.build(
                 brokered=True, datagrams=self._abi >= confine.UNIX_ABI, watched=calls, reads=reads
             )
             network = (self._listeners, self._admitted) if policy.writes else (set(), set())
-            log = WriteLog(policy)
-            broker = Broker(policy, tmpdir, *network).handle
-            handle = write_calls.logging_to(log, then=read_calls.serving_twins(log, broker) if reads else broker)
-            return replace(self._run(request, stdin, output, handle), writes=log)
+            broker = Broker(policy, tmpdir, in_tmp, *network).handle
+            then = read_calls.serving_twins(log, broker) if reads else broker
+            tree = self._run(request, stdin, output, write_calls.logging_to(log, then, first=in_tmp.answer))
+            tree.exited.add_done_callback(lambda _: in_tmp.end())
+            return replace(tree, writes=log, begin=in_tmp.begin)
 
         return with_tmpdir(policy, launch)
 
     def surroundings(self, policy: Policy) -> object:
-        return list(_rules(policy)), super().surroundings(policy)
+        return [*_rules(policy), *self._tmp.rules(policy)], self._tmp.created, super().surroundings(policy)
+
+    def has_in_tmp(self, path: Path) -> bool:
+        return self._tmp.holds(path)
 
     def admit(self, port: int) -> None:
         self._admitted.add(port)
@@ -76,6 +84,7 @@ class Landlock(Backend):
 
     async def close(self) -> None:
         await self._launcher.close()
+        self._tmp.close()
 
     def _run(self, request: dict[str, object], stdin: int, output: int, handle: listener.Handler) -> ProcessTree:
         return self._launcher.run(request, stdin, output, lambda descriptor: listener.start(handle)(descriptor))

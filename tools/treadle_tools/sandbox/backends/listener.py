@@ -14,7 +14,7 @@ from queue import SimpleQueue
 from treadle_tools.sandbox.backends import seccomp
 from treadle_tools.sandbox.launcher import confine, kernel
 
-AT_FDCWD = -100
+AT_FDCWD = seccomp.AT_FDCWD
 AT_SYMLINK_NOFOLLOW = 0x100
 _RECEIVE = 0xC0502100
 _REPLY = 0xC0182101
@@ -22,6 +22,7 @@ _STILL_WAITING = 0x40082102
 _ADD_DESCRIPTOR = 0x40182103
 _SET_FLAGS = 0x40082104
 _SYNC_WAKE_UP = 1
+_SEND = 2
 _NOTIFICATION = struct.Struct("QI4xi12x6Q")
 
 
@@ -32,6 +33,7 @@ class Syscall:
         self.listener = listener
         message = fcntl.ioctl(listener, _RECEIVE, bytes(80))
         self.id, self.pid, self.number, *self.arguments = _NOTIFICATION.unpack(message)
+        self.name = seccomp.names()[self.number]
 
     def integer(self, position: int) -> int:
         return int((self.arguments[position] + 2**31) % 2**32 - 2**31)
@@ -49,10 +51,15 @@ class Syscall:
         path = os.path.join(start, os.fsdecode(name.partition(b"\0")[0])).removesuffix("/")
         return path.replace("self", str(self.pid), 1) if path.startswith("/proc/self/") else path or "/"
 
+    def status(self, field: str) -> bytes:
+        """One of the caller's values in /proc/PID/status."""
+        with open(f"/proc/{self.pid}/status", "rb") as status:
+            return status.read().partition(f"\n{field}:".encode())[2].split()[0]
+
     def borrow(self, position: int) -> int:
         """A copy of one of the caller's descriptors."""
-        with open(f"/proc/{self.pid}/status", "rb") as status, ExitStack() as stack:
-            process = kernel.call("pidfd_open", int(status.read().partition(b"\nTgid:")[2].split()[0]))
+        with ExitStack() as stack:
+            process = kernel.call("pidfd_open", int(self.status("Tgid")))
             stack.callback(os.close, process)
             fcntl.ioctl(self.listener, _STILL_WAITING, struct.pack("Q", self.id))  # so the number is still its own
             return kernel.call("pidfd_getfd", process, self.integer(position))
@@ -61,8 +68,10 @@ class Syscall:
         with suppress(OSError):  # it was killed meanwhile
             fcntl.ioctl(self.listener, _REPLY, struct.pack("QqiI", self.id, 0, -error, proceed))
 
-    def answer_with(self, descriptor: int, flags: int) -> None:
-        fcntl.ioctl(self.listener, _ADD_DESCRIPTOR, struct.pack("Q4I", self.id, 2, descriptor, 0, flags & os.O_CLOEXEC))
+    def answer_with(self, descriptor: int, flags: int, number: int = 0) -> None:
+        """Give the caller a copy of this descriptor, with the lowest free number unless one is given."""
+        request = struct.pack("Q4I", self.id, _SEND | bool(number), descriptor, number, flags & os.O_CLOEXEC)
+        fcntl.ioctl(self.listener, _ADD_DESCRIPTOR, request)
 
 
 Handler = Callable[[Syscall], None]

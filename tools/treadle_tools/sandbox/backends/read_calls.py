@@ -4,6 +4,7 @@ That is always so without namespaces, and with them once the file is made or rep
 accidents and plain attempts: a thread that changed the path after Treadle had read it would get by.
 """
 
+import ctypes
 import errno
 import os
 import stat
@@ -15,10 +16,12 @@ from treadle_tools.sandbox import mounts
 from treadle_tools.sandbox.backends import seccomp
 from treadle_tools.sandbox.backends.listener import AT_FDCWD, Handler, Syscall
 from treadle_tools.sandbox.backends.write_calls import proceed
+from treadle_tools.sandbox.launcher import kernel
 from treadle_tools.sandbox.policy import Policy
 from treadle_tools.sandbox.writes import WriteLog
 
-_OPENS = {"open": 0, "openat": 1}  # with the position of the path. The flags come next
+_STATS = {"fstat": 1, "newfstatat": 2}  # with the position of the result
+_STAT_BYTES = 128 if os.uname().machine == "aarch64" else 144
 _CLOCK_SLACK_NS = 2 * 10**9  # some disks keep coarse times
 
 
@@ -37,7 +40,7 @@ def for_job(policy: Policy, log: WriteLog) -> Handler:
 def serving_twins(log: WriteLog, then: Handler) -> Handler:
     policy = log.policy
     began = time.time_ns() - _CLOCK_SLACK_NS
-    opens = {number: name for name, number in seccomp.numbers().items() if name in _OPENS}
+    served: dict[str, os.stat_result] = {}  # for each twin, the file that it last stood for
     secret = {path for path, level in policy.rules.items() if level == "secret"} | policy.twins.keys()
     by_path = {str(path): str(policy.twins.get(path, mounts.cover(policy))) for path in secret}
     folders = tuple(f"{path}/" for path in secret if os.path.isdir(policy.real(path)))
@@ -48,9 +51,11 @@ def serving_twins(log: WriteLog, then: Handler) -> Handler:
             by_inode[status.st_dev, status.st_ino, status.st_mtime_ns] = by_path[str(path)]
 
     def handle(call: Syscall) -> None:
-        if not (name := opens.get(call.number)):
+        if call.name in _STATS:
+            return _stat_as_original(call, served)
+        if call.name not in seccomp.OPENS:
             return then(call)
-        at = _OPENS[name]
+        at = seccomp.OPENS[call.name] - 1
         try:
             flags = call.arguments[at + 1]
             path, status = _target(call, call.integer(0) if at else AT_FDCWD, at)
@@ -63,13 +68,37 @@ def serving_twins(log: WriteLog, then: Handler) -> Handler:
             late = None if log.wrote(path) else policy.late_twin(policy.real(Path(path)))
             twin = str(late) if late else None
         if not twin or flags & (os.O_PATH | os.O_DIRECTORY) or f"{path}/" in folders:
-            return call.answer(proceed=True)
+            return then(call)
         if flags & seccomp.WRITING_FLAGS:
             return call.answer(errno.EROFS)
+        served[twin] = status
         with open(twin, "rb", buffering=0) as file:
+            with suppress(OSError):  # its limit on descriptors may be lower
+                return call.answer_with(file.fileno(), flags, _free_number(call))
             return call.answer_with(file.fileno(), flags)
 
     return handle
+
+
+def _free_number(call: Syscall) -> int:
+    """0 if the caller has so many files open that one of its threads might take the same number meanwhile."""
+    taken = {*map(int, os.listdir(f"/proc/{call.pid}/fd"))}
+    free = [number for number in seccomp.TWIN_DESCRIPTORS if number not in taken]
+    return free[-1] if free and len(taken) < seccomp.TWIN_DESCRIPTORS.start // 2 else 0
+
+
+def _stat_as_original(call: Syscall, served: dict[str, os.stat_result]) -> None:
+    """Give an open twin the device and inode of its original, or `cp` would think that the file had been replaced."""
+    with suppress(OSError, KeyError):
+        twin = os.readlink(f"/proc/{call.pid}/fd/{call.integer(0)}")
+        original = served[twin]
+        result = ctypes.create_string_buffer(_STAT_BYTES)
+        with open(twin, "rb") as file, open(f"/proc/{call.pid}/mem", "r+b", buffering=0) as memory:
+            kernel.call("fstat", file.fileno(), result)
+            identity = kernel.words(original.st_dev, original.st_ino)
+            os.pwrite(memory.fileno(), identity + result.raw[len(identity) :], call.arguments[_STATS[call.name]])
+        return call.answer()
+    return call.answer(proceed=True)
 
 
 def _target(call: Syscall, folder: int, position: int) -> tuple[str, os.stat_result]:

@@ -25,6 +25,7 @@ _NUMBERS: dict[str, tuple[int, int | None]] = {  # on x86-64, and on arm64
     "fchownat": (260, 54),
     "fremovexattr": (199, 16),
     "fsetxattr": (190, 7),
+    "fstat": (5, 80),
     "futimesat": (261, None),
     "io_uring_setup": (425, 425),
     "ioctl": (16, 29),
@@ -39,6 +40,7 @@ _NUMBERS: dict[str, tuple[int, int | None]] = {  # on x86-64, and on arm64
     "mkdirat": (258, 34),
     "mknod": (133, None),
     "mknodat": (259, 33),
+    "newfstatat": (262, 79),
     "open": (2, None),
     "openat": (257, 56),
     "openat2": (437, 437),
@@ -81,7 +83,10 @@ _AF_VSOCK = 40
 _MSG_FASTOPEN = 0x20000000
 _TIOCSTI = 0x5412
 _TIOCLINUX = 0x541C
-TIOCGPTPEER = 0x5441
+_TIOCGPTPEER = 0x5441
+AT_FDCWD = -100
+OPENS = {"open": 1, "openat": 2}  # with the position of their flags. The path comes just before
+TWIN_DESCRIPTORS = range(960, 1024)  # a twin is opened with one of these numbers, so that a filter can tell
 WRITING_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 
 Test = tuple[int, int, int]  # an argument's position, a mask, and the value that it must then have
@@ -95,6 +100,11 @@ def numbers() -> dict[str, int]:
         raise SandboxError(f"there is no system call filter for {machine} processors")
     column = list(_MACHINES).index(machine)
     return {name: number for name, row in _NUMBERS.items() if (number := row[column]) is not None}
+
+
+@cache
+def names() -> dict[int, str]:
+    return {number: name for name, number in numbers().items()}
 
 
 @cache
@@ -117,12 +127,18 @@ def build(*, brokered: bool, datagrams: bool = True, watched: tuple[str, ...] = 
         rules += [
             ("socket", [(0, _ALL, socket.AF_UNIX)], _ALLOW),
             ("socket", [(0, _ALL, _AF_NETLINK), (2, _ALL, 0)], _ALLOW),  # lists the interfaces
-            ("ioctl", [(1, _ALL, TIOCGPTPEER)], _NOTIFY),
+            ("ioctl", [(1, _ALL, _TIOCGPTPEER)], _ABSENT),  # so a new terminal is opened by its path
         ]
+        # A folder that is opened by its path may be /tmp. Those that a walk opens from their parent need not wait.
+        folder = (os.O_DIRECTORY | os.O_PATH, os.O_DIRECTORY)
+        rules += [("open", [(1, *folder)], _NOTIFY), ("openat", [(0, _ALL, _ALL & AT_FDCWD), (2, *folder)], _NOTIFY)]
         # TCP Fast Open connects without calling connect.
         flags = {"sendto": 3, "sendmsg": 2, "sendmmsg": 3}
         rules += [(name, [(position, _MSG_FASTOPEN, _MSG_FASTOPEN)], _DENY) for name, position in flags.items()]
         watched += ("socket", "listen", "connect")
+    if reads:
+        is_twin = (0, _ALL & -len(TWIN_DESCRIPTORS), TWIN_DESCRIPTORS.start)
+        rules += [("fstat", [is_twin], _NOTIFY), ("newfstatat", [is_twin], _NOTIFY)]
     return _assemble([*rules, *_passing_up(watched, reads)])
 
 
@@ -133,10 +149,9 @@ def passing_up(names: tuple[str, ...], *, reads: bool = False) -> bytes:
 
 
 def _passing_up(names: tuple[str, ...], reads: bool) -> list[FilterRule]:
-    opens = {"open": 1, "openat": 2}  # with the position of their flags
     unwatched = os.O_DIRECTORY if reads else 0
     reading: list[FilterRule] = [
-        (name, [(at, WRITING_FLAGS | unwatched, unwatched)], _ALLOW) for name, at in opens.items()
+        (name, [(at, WRITING_FLAGS | unwatched, unwatched)], _ALLOW) for name, at in OPENS.items()
     ]
     return [*reading, *((name, [], _NOTIFY) for name in dict.fromkeys(names))]
 

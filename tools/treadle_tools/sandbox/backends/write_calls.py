@@ -2,7 +2,7 @@
 
 import os
 import stat
-from functools import cache
+from collections.abc import Callable
 from typing import NamedTuple
 
 from treadle_tools.sandbox.backends import seccomp
@@ -55,20 +55,26 @@ def proceed(call: Syscall) -> None:
     call.answer(proceed=True)
 
 
-def logging_to(log: WriteLog, then: Handler = proceed) -> Handler:
-    """A handler that logs the calls that write, and leaves the answer to `then` unless the log has one."""
-    names = _names()
+def logging_to(
+    log: WriteLog, then: Handler = proceed, first: Callable[[Syscall, Write], bool] | None = None
+) -> Handler:
+    """A handler that logs the calls that write, and leaves the answer to `then` unless the log has one.
+
+    `first` may answer a write instead, which is then not logged.
+    """
 
     def handle(call: Syscall) -> None:
-        if log.recording and (name := names.get(call.number)):
+        if log.recording and call.name in _SHAPES:
             try:
-                writes = _read(call, name)
+                writes = _read(call)
             except PermissionError:  # a process can forbid others to read its memory
                 log.complete = False
                 writes = []
             except (OSError, OverflowError):  # it has ended, or the kernel will refuse the call too
                 writes = []
             for write in writes:
+                if first and first(call, write):
+                    return None
                 if (answer := log.add(write)) is not None:
                     return _discard(call) if answer == DISCARD else call.answer(answer)
         return then(call)
@@ -81,14 +87,9 @@ def _discard(call: Syscall) -> None:
         call.answer_with(nowhere.fileno(), os.O_CLOEXEC)
 
 
-@cache
-def _names() -> dict[int, str]:
-    return {number: name for name, number in seccomp.numbers().items() if name in _SHAPES}
-
-
-def _read(call: Syscall, name: str) -> list[Write]:
+def _read(call: Syscall) -> list[Write]:
     """What the call would change: nothing if it is bound to fail, and two paths if it swaps them."""
-    kind, target, source, flags_at, mode_at = _SHAPES[name]
+    kind, target, source, flags_at, mode_at = _SHAPES[call.name]
     flags = 0 if flags_at is None else call.arguments[flags_at]
     if kind == "open" and flags_at is not None and not flags & seccomp.WRITING_FLAGS:
         return []  # passed up only in case it is of a secret file

@@ -28,6 +28,8 @@ _NEW_LISTENER = 8
 _WAIT_KILLABLE = 32  # a call that Treadle has begun to answer is not restarted by a signal: it may have taken effect
 OLDEST_ABI, SCOPES_ABI, UNIX_ABI = 3, 6, 9
 
+PathRule = tuple[str, str, int]  # a path, a level of access, and the inode that must be there, or 0 for any
+
 
 def abi() -> int:
     try:
@@ -36,7 +38,7 @@ def abi() -> int:
         return 0
 
 
-def apply(version: int, rules: list[tuple[str, str, int]], program: bytes, *, notify: bool) -> int:
+def apply(version: int, rules: list[PathRule], program: bytes, *, notify: bool) -> int:
     """With `notify`, returns the descriptor on which the filter reports calls."""
     with open("/proc/self/oom_score_adj", "wb", buffering=0) as score:  # the shell will not be allowed to
         score.write(b"1000")
@@ -48,18 +50,18 @@ def apply(version: int, rules: list[tuple[str, str, int]], program: bytes, *, no
     return install_filter(program, notify=notify)
 
 
-def _ruleset(version: int, rules: list[tuple[str, str, int]]) -> int:
+def _ruleset(version: int, rules: list[PathRule]) -> int:
     handled = _FILES | (_RESOLVE_UNIX if version >= UNIX_ABI else 0)
     scopes = 3 if version >= SCOPES_ABI else 0  # abstract sockets, and signals
     ruleset = call("landlock_create_ruleset", words(handled, 0, scopes), 24, 0)
-    for path, level, _ in rules:
+    for path, level, inode in rules:
         try:
             target = os.open(path, os.O_PATH | os.O_NOFOLLOW)
         except OSError:
             continue
-        mode = os.fstat(target).st_mode
+        mode, found, *_ = os.fstat(target)
         rights = _RIGHTS[level] & (handled if stat.S_ISDIR(mode) else handled & _ON_A_FILE)
-        if rights and not stat.S_ISLNK(mode):
+        if rights and not stat.S_ISLNK(mode) and inode in (0, found):
             call("landlock_add_rule", ruleset, 1, words(rights, target), 0)
         os.close(target)
     return ruleset
