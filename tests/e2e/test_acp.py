@@ -100,8 +100,9 @@ def test_cancel_ends_a_stream_a_command_a_question_and_what_is_queued(treadle, s
 
     def cancelled_when(condition, *prompts):
         editor.messages = []
-        ids = [editor.begin_prompt(prompt) for prompt in prompts]
+        ids = [editor.begin_prompt(prompts[0])]
         editor.until(condition)
+        ids += map(editor.begin_prompt, prompts[1:])
         editor.notify("session/cancel", sessionId=session)
         return {editor.response(id)["stopReason"] for id in ids} == {"cancelled"}
 
@@ -113,6 +114,37 @@ def test_cancel_ends_a_stream_a_command_a_question_and_what_is_queued(treadle, s
     assert cancelled_when(lambda: editor.asked, "Three.")
     assert editor.prompt("Four.")["stopReason"] == "end_turn"
     assert not server.saw("Queued.") and not (treadle.workspace / "x").exists()
+
+
+def test_a_message_during_a_turn_steers_it_and_a_command_waits(treadle, server, start):
+    editor = start("--mode", "auto")
+    editor.new_session()
+    server.script(shell("echo begun; until [ -e go ]; do sleep 0.05; done"))
+    ids = [editor.begin_prompt("Work.")]
+    editor.until(lambda: editor.updates("tool_call_update"))
+    image = {"type": "image", "data": PNG, "mimeType": "image/png"}
+    ids += [editor.begin_prompt("Use tabs.", image), editor.begin_prompt("And hurry."), editor.begin_prompt("/cost")]
+    assert editor.prompt({"type": "audio", "data": "", "mimeType": "a/b"})["code"] == -32602  # so those were read
+    treadle.write("go", "")
+    first, second, third, command = map(editor.response, ids)
+    assert first == second == third and first["_meta"]["treadle"]["steps"] == len(server.requests) == 2
+    told = json.dumps(server.requests[1])
+    assert told.index("Use tabs.") < told.index("And hurry.") and PNG in told and "/cost" not in told
+    assert command == {"stopReason": "end_turn"} and "1 turn" in editor.words()
+
+
+def test_a_message_that_a_turn_ends_without_starts_the_next(treadle, server, start):
+    editor = start("--mode", "auto", "--max-steps", "1")
+    editor.new_session()
+    server.script(shell("echo begun; until [ -e go ]; do sleep 0.05; done"))
+    ids = [editor.begin_prompt("Work.")]
+    editor.until(lambda: editor.updates("tool_call_update"))
+    ids += [editor.begin_prompt("Late."), editor.begin_prompt("Later.")]
+    assert editor.prompt({"type": "audio", "data": "", "mimeType": "a/b"})["code"] == -32602
+    editor.answers = ["No"]
+    treadle.write("go", "")
+    assert [editor.response(id)["stopReason"] for id in ids] == ["max_turn_requests", "end_turn", "end_turn"]
+    assert [json.dumps(server.requests[-1]).count(text) for text in ("Late.", "Later.")] == [1, 1]
 
 
 def test_a_session_outlives_its_process_and_is_listed_loaded_and_resumed(treadle, server, start):

@@ -60,10 +60,10 @@ def host(settings: Settings) -> ProviderName | None:
 
 
 def dialect(settings: Settings) -> ProviderName:
-    """Whose habits to expect of the server."""
+    """The provider whose quirks the server is expected to have."""
     return host(settings) or settings.provider
 
 
 def _netloc(url: str) -> str:
-    """Any text has one: the client says what is wrong with a bad address."""
+    """Never raises, unlike `urlsplit`: the client says what is wrong with a bad address."""
     return url.partition("://")[2].partition("/")[0].lower()

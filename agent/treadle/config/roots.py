@@ -22,7 +22,7 @@ def find_workspace(named: Path | None, start: Path = Path()) -> tuple[Path, Path
     for folder in () if named else _upwards(here):
         dot_git = folder / ".git"
         if dot_git.is_file() or os.path.exists(dot_git / "HEAD"):
-            # As for git, someone else's repository is not a way to have orders taken from their files.
+            # As git does, ignore a repository that another user owns: its files could give the agent orders.
             if {folder.stat().st_uid, dot_git.lstat().st_uid} <= {here.stat().st_uid, os.geteuid()}:
                 return workspace_root(folder), here.relative_to(folder)
             break
@@ -30,7 +30,7 @@ def find_workspace(named: Path | None, start: Path = Path()) -> tuple[Path, Path
 
 
 def find_history(named: Path | None, *, undone: bool = False, idle: bool = False) -> tuple[Path, Path]:
-    """The same, for a command that reads checkpoints. `undone` and `idle` are as for `last_worked`.
+    """Like `find_workspace`, for a command that reads checkpoints. `undone` and `idle` are as for `last_worked`.
 
     A folder can be in several workspaces, as after `-C .`, and the one last worked in is meant.
     """

@@ -13,7 +13,7 @@ from treadle_tools.frozen import frozen
 
 @frozen
 class Rung:
-    """What it leaves out stays as the settings have it."""
+    """A choice of model and effort. Whichever is None stays as the settings have it."""
 
     model: str | None = None
     effort: Effort | None = None

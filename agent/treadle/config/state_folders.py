@@ -16,7 +16,7 @@ _PLACE = "place.json"
 _FORMAT = 1
 _GRACE_SECONDS = 30 * 86_400  # a folder that is gone may be renamed, on another disk, or about to be undone
 _SWEEP_SECONDS = 86_400
-_GET_GENERATION = 0x80087601
+_GET_GENERATION = 0x80087601  # the ioctl FS_IOC_GETVERSION
 
 
 class _Place(NamedTuple):

@@ -7,14 +7,23 @@ therefore left as it is: a fenced block whose fences are written here, at the ma
 
 import re
 
-_JOINER = "\u2060"  # invisible, and needs no parser to be so
+_JOINER = "\u2060"  # invisible in Markdown and in plain text alike
 _IMAGE_OR_TAG = re.compile(r"!(?=\[)|<(?=[A-Za-z/!?])")
 # These load nothing even if their backticks are read as text: `List<T>`, and `vec![1]` as no reference is defined.
 _HARMLESS = re.compile(r"!\[[^\[\]`\\<]*\](?![(\[])|<(?!script|style)/?[A-Za-z][^=>`]*>", re.I)
 
 _OPENING = re.compile(r"([ \t]*)(`{3,}(?=[^`\n]*\n)|~{3,})[ \t]*([\w+#.-]*).*\n")
 _MAYBE_FENCE = re.compile(r"[ \t]{0,200}(?:[`~]{0,2}|(?:```|~~~).{0,500})\Z")
-_DIAGRAMS = ("mermaid", "plantuml", "puml", "dot", "graphviz", "vega", "svg", "math")  # drawn, images and all
+_DIAGRAMS = (
+    "mermaid",
+    "plantuml",
+    "puml",
+    "dot",
+    "graphviz",
+    "vega",
+    "svg",
+    "math",
+)  # editors draw these, images included
 _PROSE = re.compile(
     r"""
       (?P<span>(?P<ticks>`{1,20})(?!`).{1,500}?(?<!`)(?P=ticks)(?=[^`]))
@@ -42,10 +51,10 @@ class InertMarkdown:
 
     def __init__(self) -> None:
         self._held = ""
-        self._last = ""  # the character that was last given out
+        self._last = ""  # the last character that was returned
         self._line_start = True
         self._fence = ""  # of the open code block
-        self._indent = 0  # which that block had
+        self._indent = 0  # of that block, which is taken off its lines
 
     def feed(self, chunk: str) -> str:
         text = self._held + chunk
@@ -63,15 +72,13 @@ class InertMarkdown:
         return "".join(parts)
 
     def end(self) -> str:
-        """The rest. Nothing is left open for a later message to complete, since an editor may join the two."""
+        """Return what was held back, with nothing left open: an editor may join the next message to this one."""
         rest = self.feed("\n") if self._held or (self._fence and not self._line_start) else ""
         if self._fence:
             return f"{rest}{self._fence}\n"
-        return (
-            rest
-            if rest.endswith(("```\n", "~~~\n"))
-            else re.sub(r"[!<\]\\~$]\Z", lambda last: _entity(last[0]), rest[:-1])
-        )
+        if rest.endswith(("```\n", "~~~\n")):
+            return rest
+        return re.sub(r"[!<\]\\~$]\Z", lambda last: _entity(last[0]), rest[:-1])
 
     def _next(self, text: str, start: int) -> tuple[str, int]:
         """What to send for the text from `start` on, and how far that goes."""
@@ -115,5 +122,5 @@ def _in_span(found: re.Match[str]) -> str:
 
 
 def _entity(character: str) -> str:
-    """A backslash would not do: a bare URL before it takes it for its own."""
+    """Escapes a character. A backslash would not work after a bare URL, which would take it in."""
     return f"&#{ord(character)};"

@@ -28,9 +28,13 @@ class Prompt:
     quoted: list[str] = field(default_factory=list)  # selections and unsaved files, which only the editor has
     paths: list[str] = field(default_factory=list)  # to attach, as @PATH does in the terminal
 
+    @property
+    def text(self) -> str:
+        return "\n\n".join([self.typed, *self.quoted])
+
 
 def read_prompt(blocks: Sequence[BaseModel], workspace: Workspace) -> Prompt:
-    """Raises UsageError for a block that can't be taken. Blocks."""
+    """Raises UsageError for a block that can't be taken. Blocking."""
     prompt = Prompt()
     for block in blocks:
         match block:
@@ -56,7 +60,7 @@ def read_prompt(blocks: Sequence[BaseModel], workspace: Workspace) -> Prompt:
 
 
 def _mention(prompt: Prompt, uri: str, text: str | None, workspace: Workspace) -> None:
-    """`text` is the editor's own copy. A secret file goes by its path all the same, so that the guard decides."""
+    """Add a mention. `text` is the editor's copy, which is never used for a secret file."""
     path, lines = _local(uri)
     name = (
         uri if path is None else os.path.relpath(path, workspace.cwd) if workspace.root in path.parents else str(path)
@@ -89,7 +93,7 @@ def _holds(path: Path, text: str) -> bool:
 
 
 def _saved(data: str, media_type: str, scratch: Path) -> str:
-    """As a file, it gets the checks of any other attachment."""
+    """Save pasted data as a file, so that it gets the checks of any other attachment. Returns the path."""
     try:
         content = base64.b64decode(data)
     except ValueError:

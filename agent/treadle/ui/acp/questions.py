@@ -19,7 +19,7 @@ _YES = ("yes", "always", "keep")
 
 
 class Questions:
-    """One session's requests to the editor. The protocol hangs each on a call, so one is made up where none runs."""
+    """One session's requests to the editor. Each must belong to a call, so one is made up where none runs."""
 
     def __init__(self, client: Client, session_id: str, updates: Updates) -> None:
         self._client = client
@@ -38,16 +38,16 @@ class Questions:
         if proposal.syntax == "bash":
             title = fit(f"{title}: {one_line(proposal.detail)}", _MAX_TITLE)
         content = self._in_full(proposal)
-        # A question and a command's output must not take each other's place, and a host is asked about as it runs.
+        # A call shows either a question or its output, so a command that is already running is asked about alone.
         kind = self._updates.kind_of(proposal.call_id)
         if kind and (kind, proposal.grant.kind) != ("execute", "host"):
-            answer = await self._about_call(proposal, title, content, options)
+            answer = await self._ask_about_call(proposal, title, content, options)
         else:
-            answer = await self._apart(title, content, options)
+            answer = await self._ask_alone(title, content, options)
         return Decision(answer in _YES, always=answer in ("always", "keep"), keep=answer == "keep", widen=True)
 
     async def choose(self, question: Question) -> str | None:
-        """With buttons. One of them always refuses, for an editor that answers by a rule."""
+        """Ask with buttons. One of them always refuses, for an editor that answers by a rule."""
         keys = {f"option-{number}": option for number, option in enumerate(question.options)}
         options = [
             schema.PermissionOption(
@@ -59,11 +59,11 @@ class Questions:
             options.append(schema.PermissionOption(option_id="none", name="Skip", kind="reject_once"))
         title = fit(one_line(question.text.strip().partition("\n")[0]), _MAX_TITLE)
         content = [] if title == question.text else text_content(plain(question.text))
-        chosen = keys.get(await self._apart(title, content, options) or "")
+        chosen = keys.get(await self._ask_alone(title, content, options) or "")
         return chosen.key if chosen else None
 
     async def fill_in(self, question: Question) -> str | None:
-        """With a form, in an editor that has them."""
+        """Ask with a form, in an editor that has them."""
         choices = [schema.EnumOption(const=option.key, title=one_line(option.label)) for option in question.options]
         field = schema.ElicitationStringPropertySchema(
             title="Answer", default=question.default or None, one_of=choices or None
@@ -86,7 +86,7 @@ class Questions:
             schema.PermissionOption(option_id="never", name="Never ask about it again", kind="reject_always"),
         ]
         title = one_line(f"{path} wants to set {wants}")
-        return await self._apart(title, text_content(fenced(escape_controls(text))), options)
+        return await self._ask_alone(title, text_content(fenced(escape_controls(text))), options)
 
     def _in_full(self, proposal: Proposal) -> CallContent:
         """All of the proposal, with nothing in it invisible."""
@@ -96,7 +96,7 @@ class Questions:
             content = text_content(proposal.detail and fenced(escape_controls(proposal.detail), proposal.syntax))
         return content + text_content(proposal.warning)
 
-    async def _about_call(
+    async def _ask_about_call(
         self, proposal: Proposal, title: str, content: CallContent, options: Sequence[schema.PermissionOption]
     ) -> str | None:
         call = schema.ToolCallUpdate(
@@ -112,7 +112,9 @@ class Questions:
             self._updates.send(schema.ToolCallProgress(tool_call_id=proposal.call_id, status="in_progress"))
         return answer
 
-    async def _apart(self, title: str, content: CallContent, options: Sequence[schema.PermissionOption]) -> str | None:
+    async def _ask_alone(
+        self, title: str, content: CallContent, options: Sequence[schema.PermissionOption]
+    ) -> str | None:
         id = f"question-{os.urandom(6).hex()}"
         self._updates.end_message()
         self._updates.send(schema.ToolCallStart(tool_call_id=id, title=title, status="pending", content=content))

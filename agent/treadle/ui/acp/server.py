@@ -52,7 +52,7 @@ _CAPABILITIES = schema.AgentCapabilities(
 
 
 async def serve(load_settings: LoadSettings) -> None:
-    """Until the editor hangs up, or a signal comes. Either way every turn ends in good order."""
+    """Serve until the editor hangs up or a signal comes, then stop and save every turn."""
     wire = await Wire.take_stdio()
     server = Server(wire, load_settings)
     connection = AgentSideConnection(cast(Agent, server), wire, listening=False)
@@ -92,7 +92,7 @@ class Server:
 
     async def new_session(self, cwd: str, **given: Any) -> schema.NewSessionResponse:
         thread = await self._open(cwd, None, **given)
-        self._wire.after_naming(thread.id, thread.announce)
+        self._wire.after_response(thread.id, thread.announce)
         return schema.NewSessionResponse(session_id=thread.id, **_menus(thread))
 
     async def load_session(self, cwd: str, session_id: str, **given: Any) -> schema.LoadSessionResponse:

@@ -51,7 +51,7 @@ class Outcome:
 
 
 class Thread(Console):
-    """The front end of one session. It takes one prompt at a time, and keeps the editor's menus and meter true."""
+    """The front end of one session. It runs prompts and commands, and keeps the editor's menus and usage up to date."""
 
     style = Style()
     omitted = ("clear", "resume", "fork", "exit")  # the editor's own list of threads does these
@@ -61,11 +61,13 @@ class Thread(Console):
         self._editor = editor
         self._load_settings = load_settings
         self._untrusted: list[tuple[Path, bytes, str]] = []  # asked about at the first prompt
-        self._held: list[BaseModel] | None = []  # until the editor knows the id
+        self._held: list[BaseModel] | None = []  # updates that wait until the editor knows the id
         self._sent: dict[type, BaseModel] = {}  # the last of each update that replaces the one before
-        self._options: dict[str, str] = {}  # as the editor has them
-        self._chosen: dict[str, object] = {}  # in its menus
+        self._options: dict[str, str] = {}  # the mode, model and effort that the editor shows
+        self._chosen: dict[str, object] = {}  # those that the person chose in its menus
         self._one_prompt = asyncio.Lock()
+        self._in_order = asyncio.Lock()  # keeps prompts in order while they are read
+        self._missed: list[str] | None = None  # None between turns; gets the messages that a turn ended without
         self._cancels = 0
         self._prompt = Prompt()
         self._job: asyncio.Task[None] | None = None
@@ -113,8 +115,13 @@ class Thread(Console):
         self._refresh_options()
 
     async def prompt(self, blocks: list[BaseModel]) -> Outcome:
+        """A message that comes during a turn joins it, and is answered with it. Anything else waits its turn."""
         cancels = self._cancels
+        async with self._in_order:
+            has_joined = await self._steer(blocks)
         async with self._one_prompt:
+            if has_joined and has_joined():
+                return Outcome(self._result, cancels != self._cancels)
             reply = await self._as_reply(self._job, blocks) if self._job else None
             if cancels != self._cancels:
                 return Outcome(cancelled=True)
@@ -129,13 +136,24 @@ class Thread(Console):
             self._refresh()
             return Outcome(self._result, cancels != self._cancels)
 
+    async def _steer(self, blocks: list[BaseModel]) -> Callable[[], bool] | None:
+        """Hand a message to the running turn, if any. The function then tells whether the turn took it."""
+        if self._missed is None:
+            return None
+        prompt = await self._read(blocks)
+        missed = self._missed
+        if missed is None or self._wants_reply.is_set() or commands.name_in(prompt.typed) or not prompt.text.strip():
+            return None
+        self.harness.agent.inbox.message(prompt.text, prompt.paths)
+        return lambda: prompt.text not in missed
+
     async def _as_reply(self, job: asyncio.Task[None], blocks: list[BaseModel]) -> str | None:
-        """The answer to the job's question. A slash command is none, and ends the job."""
+        """The prompt as the answer to the job's question. A slash command is no answer: it cancels the job."""
         prompt = await self._read(blocks)
         if not (commands.name_in(prompt.typed) or job.cancelling() or job.done()):
             if prompt.paths:
                 self.harness.agent.inbox.message("These go with my answer.", prompt.paths)
-            return "\n\n".join([prompt.typed, *prompt.quoted])
+            return prompt.text
         cancel_once(job)
         await asyncio.wait([job])
         return None
@@ -205,7 +223,12 @@ class Thread(Console):
             await options.choose(new, id, value)
 
     async def run_turn(self, text: str) -> None:
-        await self.harness.run_turn("\n\n".join([text, *self._prompt.quoted]), self._prompt.paths)
+        missed = self._missed = []
+        try:
+            await self.harness.run_turn(replace(self._prompt, typed=text).text, self._prompt.paths)
+        finally:
+            self._missed = None
+            missed += self.harness.agent.inbox.take_messages()
 
     def tell(self, *lines: str) -> None:
         self._updates.lines(*lines)

@@ -42,9 +42,9 @@ class Updates:
         self.cwd = cwd
         self.send = send
         self._calls: dict[str, _OpenCall] = {}
-        self._attempts: dict[str, tuple[str, AttemptLine]] = {}  # by id, each with that of the call that shows it
+        self._attempts: dict[str, tuple[str, AttemptLine]] = {}  # by id: the id of the call that shows it, and its line
         self._streamed: set[str] = set()  # the kinds that came as deltas in this step
-        self._last_words = ""  # whose words were sent last, if nothing has come between; an editor joins chunks
+        self._speaker = ""  # the kind of words being sent, or "" after a call; an editor joins chunks of words
         self._markdown = InertMarkdown()  # of those words
 
     def __call__(self, event: events.Event) -> None:
@@ -55,9 +55,9 @@ class Updates:
             case events.Replied():
                 self._replied(event)
             case events.Retrying():
-                void = " The partial reply above is discarded." if self._streamed else ""
+                discarded = " The partial reply above is discarded." if self._streamed else ""
                 self._streamed.clear()
-                self.say(plain(f"{event.reason.rstrip('.')}.{void} Trying again."))
+                self.say(plain(f"{event.reason.rstrip('.')}.{discarded} Trying again."))
             case events.Notice():
                 self.say(plain(event.text))
             case events.Presented():
@@ -109,8 +109,8 @@ class Updates:
     def _words(self, kind: str, text: str) -> None:
         if not text:
             return
-        if kind != self._last_words:
-            gap = "\n\n" if self._last_words and "thinking" not in (kind, self._last_words) else ""
+        if kind != self._speaker:
+            gap = "\n\n" if self._speaker and "thinking" not in (kind, self._speaker) else ""
             self._end_words(kind)
             text = gap + text
         self._send_words(self._markdown.feed(text))
@@ -118,11 +118,11 @@ class Updates:
     def _end_words(self, next_kind: str) -> None:
         self._send_words(self._markdown.end())
         self._markdown = InertMarkdown()
-        self._last_words = next_kind
+        self._speaker = next_kind
 
     def _send_words(self, markdown: str) -> None:
         if markdown:
-            chunk = schema.AgentThoughtChunk if self._last_words == "thinking" else schema.AgentMessageChunk
+            chunk = schema.AgentThoughtChunk if self._speaker == "thinking" else schema.AgentMessageChunk
             self.send(chunk(content=schema.TextContentBlock(text=markdown)))
 
     def _replied(self, reply: events.Replied) -> None:
@@ -132,7 +132,7 @@ class Updates:
             if (kind := block.get("type")) in ("text", "thinking") and kind not in self._streamed:
                 self._words(kind, strip_controls(block.get(kind) or ""))
         self._streamed.clear()
-        if self._last_words == "text" and reply.stop != "cut_off":  # which goes on in mid-sentence
+        if self._speaker == "text" and reply.stop != "cut_off":  # which goes on in mid-sentence
             self._end_words("ended")
 
     def _user_message(self, event: events.TurnStarted | events.Told) -> None:
@@ -249,10 +249,10 @@ class Updates:
         self._attempts.clear()
 
     def _finish_turn(self, result: Result) -> None:
-        """No stop reason tells of a check, a draft or a turn that fell short, so the closing lines do."""
+        """The closing lines are shown where they say more than the protocol's stop reason can."""
         self._fail_open_calls()
         self._streamed.clear()
-        self._end_words(self._last_words and "ended")
+        self._end_words(self._speaker and "ended")
         if result.attempts and isinstance(result.answer, str):  # its words did not stream
             self.say(strip_controls(result.answer))
         if result.status not in ("done", *_IN_THE_RESPONSE) or result.verify or result.draft:

@@ -25,7 +25,7 @@ Message = dict[str, Any]
 
 
 class Wire:
-    """The SDK's transport. It answers every line that is no message, and sends updates without being awaited.
+    """The SDK's transport. It answers a malformed line with an error, and sends updates synchronously.
 
     Events arrive in plain calls, so writing them at once is what keeps them in order with requests and responses.
     """
@@ -50,7 +50,7 @@ class Wire:
         params = {"sessionId": session_id, "update": serialize_params(update)}
         self._write({"jsonrpc": "2.0", "method": "session/update", "params": params})
 
-    def after_naming(self, session_id: str, then: Callable[[], None]) -> None:
+    def after_response(self, session_id: str, then: Callable[[], None]) -> None:
         """Call `then` once a response has given the editor this id. It would drop an update that came sooner."""
         self._awaiting_id[session_id] = then
 

@@ -20,7 +20,7 @@ class Command:
     arguments: str
     summary: str
     run: Callable[[Console, str], Awaitable[None]]
-    at_once: Literal["always", "when ready", "never"] = "never"  # whether it runs without waiting for a turn to end
+    at_once: Literal["always", "when ready", "never"] = "never"  # whether it runs during a turn
     choices: tuple[str, ...] = ()
 
 

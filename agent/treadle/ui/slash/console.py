@@ -38,7 +38,7 @@ class Console(Dialog):
         return self.harness.commands()
 
     def say(self, words: str) -> None:
-        """Answer a command, with a sentence or two."""
+        """Show a sentence or two, wrapped to the window."""
         self.tell(*self.style.wrap(words, ""))
 
     def show_diff(self, diff: str) -> None:

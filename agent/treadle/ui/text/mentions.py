@@ -31,7 +31,7 @@ def _mentioned(text: str, folder: Path) -> Iterator[str | None]:
 
 
 def _longest_path(words: str, folder: Path) -> str | None:
-    """The disk says where a name ends, so punctuation around it and spaces in it need no rule."""
+    """The longest start of `words` that names an existing path, so spaces and punctuation need no rule."""
     words = words.removeprefix('"').removeprefix("'")
     for end in reversed([match.start() for match in islice(_NAME_END.finditer(words), 40)]):
         for name in _spellings(words[:end]):

@@ -1,4 +1,4 @@
-"""A tool call as the trace shows it: one line, then a glimpse of its diff or output."""
+"""A tool call as the trace shows it: one line, then an excerpt of its diff or output."""
 
 import json
 import time
@@ -18,7 +18,7 @@ from treadle_tools.text import counted
 _DIFF_LINES = 24
 _OUTPUT_LINES = 4
 _LAST_LINE_ROWS = 3
-_LEAST_ROOM = 20  # columns for the arguments, below which the outcome may take a row of its own
+_MIN_ROOM = 20  # columns for the arguments, below which the outcome may take a row of its own
 _KEPT_OUTPUT = 4000  # characters of a running command's output
 
 
@@ -50,14 +50,14 @@ def call_lines(call: CallFinished, arguments: dict[str, Any], style: Style, inde
     figures = dotted(fit(one_line(call.summary), 100), took)
     outcome = f" · {figures}" if figures else ""
     room = style.width() - cells(f"{indent}✓ {name} ")
-    if room - cells(outcome) >= _LEAST_ROOM:
+    if room - cells(outcome) >= _MIN_ROOM:
         room -= cells(outcome)
     mark = style.paint("✗", "red") if call.is_error else style.paint("✓", "green")
     words = f"{style.paint(name, 'bold')} {fit(describe(call.kind, arguments), room)}".rstrip()
     return style.wrap(f"{indent}{mark} {words}{style.dim(outcome)}")
 
 
-def glimpse(call: CallFinished, style: Style, *, diff: bool = True) -> list[str]:
+def excerpt(call: CallFinished, style: Style, *, diff: bool = True) -> list[str]:
     """The start of an edit, the end of a command's output, or why the call failed."""
     if call.diff and diff:
         lines = list(islice(diff_lines(call.diff, style), _DIFF_LINES + 1))

@@ -219,8 +219,8 @@ class Narrator:
 
     def _retrying(self, retry: events.Retrying) -> None:
         self._end_stream()
-        void = " The partial reply is discarded." if self._streamed else ""
-        self.warn(f"{retry.reason.rstrip('.')}.{void} Retry {retry.attempt} in {duration(retry.delay)}.")
+        discarded = " The partial reply is discarded." if self._streamed else ""
+        self.warn(f"{retry.reason.rstrip('.')}.{discarded} Retry {retry.attempt} in {duration(retry.delay)}.")
         self.activity = "Retrying"
         self._call_size = 0
         self._streamed.clear()
@@ -245,7 +245,7 @@ class Narrator:
         elif call.outcome == "interrupted":  # its text is advice for the model
             lines += call_view.tail(running.output, self.style, whole=False)
         elif not parent and not (asked and call.outcome == "denied"):  # they know that they said no
-            lines += call_view.glimpse(call, self.style, diff=not asked)
+            lines += call_view.excerpt(call, self.style, diff=not asked)
         self.say(lines)
         for note in () if self._full else call.notes:
             self.warn(note)

@@ -69,7 +69,7 @@ class Canvas(Vt100_Output):
         self._timer = loop.call_later(delay, self._due)
 
     def enable_bracketed_paste(self) -> None:
-        """Distinct key codes go on and off with this, so that an editor or the shell never gets them."""
+        """The extended key codes are switched on and off along with this, so an editor or the shell never gets them."""
         super().enable_bracketed_paste()
         self.write_raw(self._keys_on)
         self._keys_on = self._keys_on.removeprefix(KITTY_QUERY)
@@ -81,7 +81,7 @@ class Canvas(Vt100_Output):
         self._reads_keys = False
 
     def use_kitty_keys(self) -> None:
-        """For a terminal that has said that it has them. Others may take these sequences for a cursor movement."""
+        """Call only once the terminal has offered them: others may take these sequences for a cursor movement."""
         if self._reads_keys:
             self.write_raw(self._keys_off + KITTY_ON)
             self.flush()
@@ -141,7 +141,7 @@ class Stack(HSplit):
         super().write_to_screen(screen, *arguments, **options)
         if self._parked():
             window = self.layout.current_window
-            if cursor := screen.cursor_positions.get(window):  # a drawn one stands in
+            if cursor := screen.cursor_positions.get(window):  # draw a cursor where the real one was
                 row = screen.data_buffer[cursor.y]
                 row[cursor.x] = Char(row[cursor.x].char, "reverse")
             screen.set_cursor_position(window, Point(0, 0))

@@ -10,7 +10,7 @@ from typing import TextIO
 from treadle.core.frontend import Option
 from treadle.ui.terminal.widgets import Owner
 from treadle.ui.terminal.widgets.desktop import run_editor
-from treadle.ui.terminal.widgets.questions import ARMING
+from treadle.ui.terminal.widgets.questions import ANSWER_DELAY
 from treadle.ui.text.escaping import strip_controls
 
 
@@ -57,7 +57,7 @@ class DumbPrompt:
         rows = [f"  {answer.key}  {answer.label}" for answer in answers]
         async with self._one_question:
             self.print(about)
-            await asyncio.sleep(ARMING)
+            await asyncio.sleep(ANSWER_DELAY)
             termios.tcflush(self._input, termios.TCIFLUSH)  # a line that was begun is no answer
             while (key := (await self._ask([question, *rows])).strip().lower()) not in [a.key for a in answers]:
                 pass

@@ -75,7 +75,7 @@ class Prompt:
             erase_when_done=True,
             max_render_postpone_time=0,
             terminal_size_polling_interval=None,
-            before_render=self._gather,
+            before_render=self._update_live_area,
             input=keyboard,
             output=self._canvas,
         )
@@ -145,7 +145,7 @@ class Prompt:
         return edited
 
     def clear_draft(self) -> None:
-        """It stays in the history."""
+        """The text stays in the history."""
         self.menu.close()
         self.draft.reset(append_to_history=True)
         self.app.vi_state.reset()
@@ -233,9 +233,9 @@ class Prompt:
     def _rows(self) -> int:
         return self._canvas.get_size().rows
 
-    def _gather(self, _: Application[None]) -> None:
-        """A live area taller than the window could not be erased, so it keeps to half."""
-        # Asked first: a question that stops waiting in between is then drawn once more, and never left blank.
+    def _update_live_area(self, _: Application[None]) -> None:
+        """Runs before each frame. The area keeps to half the window, since what scrolls off can't be erased."""
+        # Read before drawing, so that a question that stops waiting meanwhile gets one more frame.
         moving = not self.question or self.question.waiting
         if self.question:
             self._above = ["", *self.question.lines()][-max(self._rows() - 4, 1) :]

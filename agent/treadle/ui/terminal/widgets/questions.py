@@ -9,15 +9,15 @@ from treadle.core.frontend import Option
 from treadle.ui.terminal.widgets import menu
 from treadle.ui.text.style import Style, fit, wrap
 
-ARMING = 0.3  # seconds before a new question takes an answer
+ANSWER_DELAY = 0.3  # seconds before a new question takes an answer
 TYPING_PAUSE = 1.0  # the same, for someone in the middle of a message
-_SETTLING = 0.2  # a key that another follows this soon began a word, and is no answer
+_WORD_GAP = 0.2  # a key that another follows this soon began a word, and is no answer
 
 T = TypeVar("T")
 
 
 class OpenQuestion(Generic[T]):
-    """Answered with text, which the screen takes in place of the draft."""
+    """A question on the screen. This base class is answered with text, typed in place of the draft."""
 
     def __init__(self, words: str, style: Style) -> None:
         self.words = words
@@ -48,7 +48,7 @@ class Choice(OpenQuestion[str]):
         self._answers = answers
         self._to_draft = to_draft
         self._typing = typing
-        self._armed_at = time.monotonic() + (TYPING_PAUSE if typing else ARMING)
+        self._armed_at = time.monotonic() + (TYPING_PAUSE if typing else ANSWER_DELAY)
         self._pressed = ""
 
     @property
@@ -64,7 +64,7 @@ class Choice(OpenQuestion[str]):
             self.settle("n")
         else:
             self._pressed = key
-            asyncio.get_running_loop().call_later(_SETTLING, self._confirm)
+            asyncio.get_running_loop().call_later(_WORD_GAP, self._confirm)
 
     def typed(self) -> None:
         """The user is writing a message, so wait for them to pause."""

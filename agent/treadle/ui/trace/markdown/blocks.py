@@ -19,7 +19,7 @@ _HEADING = re.compile(r"(#{1,6}) +(.*)")
 _RULE = re.compile(r"([-*_])(?: *\1){2,} *$|={3,} *$")
 _ALIGNMENT = re.compile(r":?-+:?")
 _CELL_EDGE = re.compile(r"(?<!\\)\|")
-_DEEPEST = 12  # lists and quotes inside each other; deeper marks stay as text
+_MAX_DEPTH = 12  # lists and quotes inside each other; deeper marks stay as text
 _TABLE_ROWS = 60  # a longer table is drawn in parts, so that it neither stalls the keys nor stays unseen
 _SPAN_LINES = 4  # that bold text may run over
 
@@ -57,25 +57,25 @@ class MarkdownStream(LineStream):
         self._gap = False
 
     def close(self) -> list[str]:
-        return super().close() + self._release() + self._close_fence()
+        return super().close() + self._draw_held() + self._close_fence()
 
     def preview(self) -> list[str]:
         if self._alignments:
             return [self.style.dim(fit(row, self.style.width())) for row in self._held[-4:]]
-        return super().preview() or self._twin()._release()
+        return super().preview() or self._copy()._draw_held()
 
-    def sketch(self, line: str) -> list[str]:
-        twin = self._twin()
-        return twin.draw(line) + twin._release()
+    def draw_unfinished(self, line: str) -> list[str]:
+        scratch = self._copy()
+        return scratch.draw(line) + scratch._draw_held()
 
-    def _twin(self) -> "MarkdownStream":
-        twin = copy.copy(self)
-        twin._open = list(self._open)
-        twin._held = list(self._held)
+    def _copy(self) -> "MarkdownStream":
+        scratch = copy.copy(self)
+        scratch._open = list(self._open)
+        scratch._held = list(self._held)
         if self._fence:
-            twin._fence = copy.copy(self._fence)
-            twin._fence.highlighter = copy.copy(self._fence.highlighter)
-        return twin
+            scratch._fence = copy.copy(self._fence)
+            scratch._fence.highlighter = copy.copy(self._fence.highlighter)
+        return scratch
 
     def draw(self, line: str) -> list[str]:
         depth, rest = self._enter(line)
@@ -87,7 +87,7 @@ class MarkdownStream(LineStream):
         drawn = self._close_fence()
         if self._held and depth == len(self._open) and self._joins(rest.strip()):
             return self._hold(rest.strip())
-        drawn += self._release()
+        drawn += self._draw_held()
         del self._open[depth:]
         if not rest.strip():
             self._gap = self._begun
@@ -136,7 +136,7 @@ class MarkdownStream(LineStream):
     def _open_containers(self, line: str) -> tuple[str, str]:
         """Open the quotes and list items that the line starts. Return their marks as drawn, and the rest."""
         margin = self._margin()
-        while len(self._open) < _DEEPEST and not _RULE.match(text := line.lstrip(" \t")):
+        while len(self._open) < _MAX_DEPTH and not _RULE.match(text := line.lstrip(" \t")):
             if quote := _QUOTE.match(text):
                 self._open.append(0)
                 margin = margin + self.style.dim("│ ")
@@ -184,9 +184,9 @@ class MarkdownStream(LineStream):
         drawn = self._table() if len(self._held) >= _TABLE_ROWS else []
         self._held.append(text)
         may_be_header = len(self._held) == 1 and "|" in text
-        return drawn if self._alignments or may_be_header or self._bold_is_open() else self._release()
+        return drawn if self._alignments or may_be_header or self._bold_is_open() else self._draw_held()
 
-    def _release(self) -> list[str]:
+    def _draw_held(self) -> list[str]:
         if self._alignments:
             drawn = self._table()
             self._alignments = []

@@ -32,6 +32,8 @@ _MAX_LENGTH = 500  # characters; some lexers take quadratic time on a long line
 
 
 class Highlighter:
+    """Colours the lines of one code block, in order."""
+
     def __init__(self, language: str, style: Style) -> None:
         self._style = style
         self._lexer = _lexer(language.lower()) if style.colour else None

@@ -7,7 +7,7 @@ _PREVIEW = 2000  # characters of the unfinished line that are worth drawing
 
 
 class LineStream:
-    """The text as it was written, less control sequences."""
+    """A stream of lines that are drawn as they were written, less control sequences."""
 
     def __init__(self, style: Style) -> None:
         self.style = style
@@ -35,18 +35,18 @@ class LineStream:
     def preview(self) -> list[str]:
         """What has arrived and is not yet handed out, as it looks so far."""
         line = strip_controls(self._preview).rpartition("\n")[2]
-        return self.sketch(line) if line else []
+        return self.draw_unfinished(line) if line else []
 
     def draw(self, line: str) -> list[str]:
         return [line]
 
-    def sketch(self, line: str) -> list[str]:
+    def draw_unfinished(self, line: str) -> list[str]:
         """Draw an unfinished line, changing nothing."""
         return self.draw(line)
 
 
 class ThinkingStream(LineStream):
-    """The model's thinking, kept quiet."""
+    """The model's thinking, drawn faintly."""
 
     def draw(self, line: str) -> list[str]:
         if not self.style.styled:
