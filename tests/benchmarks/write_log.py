@@ -1,9 +1,11 @@
-"""What the write log costs real work: python tests/benchmarks/write_log.py [TIER…]
+"""What the write log costs real work: python tests/benchmarks/write_log.py [TIER…] [WORD…]
 
 Each command runs bare, and as a sandboxed, checkpointed step, in turns. The figure is the best of several.
+Words pick the rows that have them.
 """
 
 import asyncio
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -15,29 +17,39 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from support.meanwhile import together
 from support.shells import TIERS, Machine
 
-ROUNDS = 3
+ROUNDS = 5
 SETUP = """git init -q; mkdir src; for i in $(seq 20); do echo "int f$i(void) { return $i; }" > src/$i.c; done
     for i in $(seq 200); do
     printf 'import unittest\\nclass T(unittest.TestCase):\\n def test(self): sum(range(10**5))' \\
-    > src/test_$i.py; done"""
-WORK = {
-    "20 runs of cc": "for f in src/*.c; do cc -O2 -c $f -o $f.o; done",
-    "200 test files": "python3 -m unittest discover -s src 2>&1",
-    "python3 -m venv": "rm -rf .venv; python3 -m venv .venv",
-    "Create 5,000 empty files": "mkdir many; cd many; seq 5000 | xargs touch",
-}
+    > src/test_$i.py; done
+    for i in $(seq 20); do echo "require('node:test')('$i', () => {})" > src/$i.test.js; done
+    for i in $(seq 100); do mkdir -p many/$i; seq $((i * 100000)) $((i * 100000 + 19999)) | split -l 200 - many/$i/
+    done; tar cf many.tar many"""
 CLEAN = "rm -rf many .venv src/*.o src/__pycache__"
+UNPACK = "tar xf many.tar"
+WORK = {  # what comes first, untimed, and the command
+    "20 runs of cc": ("", "for f in src/*.c; do cc -O2 -c $f -o $f.o; done"),
+    "200 test files": ("", "python3 -m unittest discover -s src 2>&1"),
+    "node --test on 20 files": ("", "node --test src/*.test.js > /dev/null"),
+    "python3 -m venv": ("", "python3 -m venv .venv"),
+    "Create 5,000 empty files": ("", "mkdir many; cd many; seq 5000 | xargs touch"),
+    "Unpack 10,000 files": ("", UNPACK),
+    "Delete 10,000 files": (UNPACK, "rm -r many"),
+}
 
 
-async def measure(tier, folder):
+async def measure(tier, folder, words):
     machine = Machine(folder)
     machine.allow = True
 
     def bare(command):
         subprocess.run(["bash", "-ec", command], cwd=machine.root, env=machine.env, capture_output=True, check=True)
 
-    async def timed(pair, command, *, sandboxed):
-        bare(CLEAN)
+    async def timed(pair, first, command, *, sandboxed):
+        await pair.end()
+        pair.begin()
+        bare(f"{CLEAN}; {first}")
+        await asyncio.sleep(0.05)  # files that have only just been written are read twice
         await pair.run("true")
         start = time.perf_counter()
         if sandboxed:
@@ -49,13 +61,15 @@ async def measure(tier, folder):
 
     bare(SETUP)
     async with together(machine, tier) as pair:
-        for name, command in WORK.items():
-            rounds = [[await timed(pair, command, sandboxed=way) for way in (False, True)] for _ in range(ROUNDS)]
+        for name, work in WORK.items():
+            if (words and not any(word in name for word in words)) or ("node" in name and not shutil.which("node")):
+                continue
+            rounds = [[await timed(pair, *work, sandboxed=way) for way in (False, True)] for _ in range(ROUNDS)]
             plain, logged = map(min, zip(*rounds, strict=True))
             print(f"| {tier} | {name} | {plain:,.0f} | {logged:,.0f} | {logged / plain:.2f} |", flush=True)
 
 
 print("| Tier | Command | Bare, ms | As a step, ms | Ratio |\n|---|---|--:|--:|--:|")
-for tier in sys.argv[1:] or TIERS:
+for tier in [word for word in sys.argv[1:] if word in TIERS] or TIERS:
     with tempfile.TemporaryDirectory() as name:
-        asyncio.run(measure(tier, Path(name)))
+        asyncio.run(measure(tier, Path(name), [word for word in sys.argv[1:] if word not in TIERS]))
