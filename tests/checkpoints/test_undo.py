@@ -221,9 +221,9 @@ def test_a_file_tool_claims_only_its_own_paths(bench, tmp_path):
     bench.begin()
     assert bench.step("mkdir -p a/b; echo x > a/b/f; echo mine > other", "a/b/f").paths == ["a/b/f"]
     outside = bench.step("echo x > ../outside", tmp_path / "outside")
-    assert (outside.paths, "\n".join(outside.notes)) == ([], "Undo doesn't cover files outside the workspace.")
+    assert (outside.paths, outside.notes) == (["../outside"], [])
     bench.undo()
-    assert list(bench.picture()) == ["other"]
+    assert (list(bench.picture()), (tmp_path / "outside").exists()) == (["other"], False)
 
 
 def test_rebuildable_trees_are_known_by_evidence(bench):

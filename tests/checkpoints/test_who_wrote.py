@@ -1,8 +1,11 @@
 """On Linux, only what the agent's own processes changed is the agent's."""
 
+import asyncio
 import os
 import sqlite3
+import threading
 from contextlib import closing
+from functools import partial
 
 import pytest
 
@@ -69,6 +72,51 @@ def test_what_the_user_saves_over_a_running_commands_file_stays(tmp_path, tier, 
         assert pair.user("find * -type f | sort").split() == pair.user("grep -rl mine * | sort").split() == kept
 
     play(tmp_path, tier, "echo 0 | tee old gone", scene)
+
+
+@every_tier
+@pytest.mark.parametrize("save", ["echo mine >> new/log", "sed -i '$a mine' new/log"])
+def test_a_save_while_the_command_has_the_file_open_stays(tmp_path, tier, save):
+    async def scene(pair):
+        agent = "mkdir new; exec 3>>new/log; echo agent | tee new/own >&3"
+        await pair.run(agent, pair.meanwhile(save), lambda: asyncio.sleep(0.6))
+        await pair.undo()
+        assert pair.user("grep -r . new") == "new/log:agent\nnew/log:mine\n"
+
+    play(tmp_path, tier, "true", scene)
+
+
+@every_tier
+def test_a_time_that_a_command_sets_later_does_not_look_like_the_user(tmp_path, tier):
+    async def scene(pair):
+        journal = pair.checkpoints._recorder.journal
+        closed = partial(until, lambda: not journal.unsettled())
+        await pair.run(
+            "echo agent | tee old new", closed, python("import os; os.utime('old'); os.utime('new', (1, 1))")
+        )
+        assert ((await pair.undo()).left, pair.user("grep -r .")) == ({}, "old:0\n")
+
+    play(tmp_path, tier, "echo 0 > old", scene)
+
+
+@every_tier
+def test_a_large_step_ends_ahead_of_its_checkpoint_and_spares_a_save_made_then(tmp_path, tier):
+    async def scene(pair):
+        before = picture(pair.root)
+        await pair.run("true")
+        busy = threading.Event()
+        async with pair.checkpoints.track() as effect:
+            await pair.workspace.shell.run("mkdir -p new/in; touch new/in/{1..600} brief; rm -r brief old")
+            pair.checkpoints._submit(busy.wait, 20)
+        assert effect.summary() == "changed 600 files, deleted 2"
+        pair.user("sleep 0.02; echo mine > new/in/7")
+        busy.set()
+        assert await pair.end() == effect.paths
+        assert list((await pair.undo()).left) == ["new/in/7"]
+        pair.user("grep mine new/in/7; rm new/in/7; rmdir new/in new")
+        assert picture(pair.root) == before
+
+    play(tmp_path, tier, "mkdir old; echo 0 | tee old/{a,b}; sleep 0.05", scene)
 
 
 def test_a_folder_that_the_agent_moves_takes_the_users_new_work_back_with_it(tmp_path):
@@ -164,17 +212,32 @@ def test_changes_in_installed_packages_are_undone_and_stay_out_of_a_shared_store
     play(tmp_path, tier, f"{VENV}; {store}", scene)
 
 
-def test_a_reinstall_is_named_and_a_small_tree_comes_back(tmp_path, monkeypatch):
-    monkeypatch.setattr(monitor, "MAX_INSTALLED_CHANGES", 20)
+@pytest.mark.parametrize(
+    "reinstall",
+    [
+        "rm -r node_modules/*; mkdir node_modules/x; echo new | tee node_modules/x/{i.js,{1..30}}",
+        "touch node_modules/x/new{1..30}; echo new > node_modules/x/i.js; rm node_modules/x/{7,link}",
+        "mv node_modules $TMPDIR; mkdir node_modules",
+    ],
+)
+def test_a_reinstall_is_named_and_what_it_replaced_can_be_got_back(tmp_path, monkeypatch, reinstall):
+    monkeypatch.setattr(monitor, "MAX_TREE_CHANGES", 20)
 
     async def scene(pair):
-        said = await pair.run("rm -r .venv; touch node_modules/x/{1..30}")
-        assert "Undo can't bring back what was in node_modules" in said
+        listing = "cd node_modules; grep -R . | sort"
+        before = pair.user(listing)
+        said = await pair.run(f"rm -r .venv; {reinstall}")
+        assert "the earlier node_modules back with `treadle recover 1`" in said
         assert "node_modules" in await pair.end()
-        assert (await pair.undo()).left == {"node_modules": "it wasn't saved, as it can be rebuilt"}
+        assert (await pair.undo()).left == {
+            "node_modules": "it was reinstalled, and `treadle recover` has what it held"
+        }
         assert pair.user("cat .venv/lib/six/a.py") == "0\n"
+        await pair.checkpoints.recover(1, [], tmp_path / "back")
+        assert sh(tmp_path / "back", listing) == before
 
-    play(tmp_path, "bubblewrap", f"{VENV}; echo 0 > .venv/lib/six/a.py", scene)
+    edited = "echo mine | tee node_modules/x/{i.js,{1..30}}; ln -s i.js node_modules/x/link"
+    play(tmp_path, "bubblewrap", f"{VENV}; echo 0 > .venv/lib/six/a.py; {edited}", scene)
 
 
 def test_what_the_user_wrote_in_a_tree_that_the_turn_installed_can_be_got_back(tmp_path):

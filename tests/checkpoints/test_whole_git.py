@@ -7,8 +7,9 @@ import sys
 import pytest
 
 from support.meanwhile import play
-from support.shells import every_tier, lacks_tier
+from support.shells import every_tier, lacks_tier, write
 from support.undo import REPOSITORY, assert_restored, picture
+from treadle_tools.checkpoints import monitor
 from treadle_tools.grants import Grant
 
 ORIGIN = f"{REPOSITORY}; git branch x; mkdir vendor; git clone -q --bare . vendor/o.git; git branch -D x"
@@ -142,13 +143,38 @@ def test_a_granted_project_is_covered_and_its_hooks_stay_guarded(tmp_path, tier)
     async def scene(pair):
         for folder in (pair.root.parent, pair.machine.home / "plain"):
             pair.machine.grants.add(Grant("write", str(folder)))
-        said = await pair.run("echo 1 | tee f ../lib/f ../../plain/f; echo canary > ../.git/hooks/pre-push")
-        assert "Undo doesn't cover what changes in" in said
-        assert await pair.end() == ["../lib/f", "f"]
-        assert (await pair.undo()).remarks() == [f"Not covered: what changed in {pair.machine.home}/plain."]
-        assert pair.user("cat f ../lib/f; test ! -e ../.git/hooks/pre-push") == "0\n0\n"
+        await pair.run("echo 1 | tee f ../lib/f ../../plain/f; echo canary > ../.git/hooks/pre-push")
+        assert await pair.end() == ["../../plain/f", "../lib/f", "f"]
+        assert (await pair.undo()).remarks() == []
+        assert pair.user("cat f ../lib/f; ls ../../plain; test ! -e ../.git/hooks/pre-push") == "0\n0\n"
 
     play(tmp_path, tier, f"mkdir app lib ../plain; echo 0 | tee app/f lib/f; {REPOSITORY}", scene, root="app")
+
+
+@every_tier
+def test_a_granted_folder_outside_any_repository_is_undone_until_too_much_changes(tmp_path, tier, monkeypatch):
+    monkeypatch.setattr(monitor, "MAX_TREE_CHANGES", 20)
+
+    async def scene(pair):
+        plain = pair.machine.home / "plain"
+        pair.machine.grants.add(Grant("write", str(plain)))
+        agent = "cd ../plain; echo 1 | tee -a edited both; rm gone; mv in out; mkdir -p new/deep; touch new/deep/f"
+        await pair.run(agent, pair.meanwhile("echo mine > ../plain/mine"))
+        async with pair.checkpoints.track(plain / "by/tool"):
+            write(plain / "by/tool", "1")
+        await pair.end()
+        pair.user("echo mine > ../plain/both")
+        assert (await pair.undo()).left == {f"{plain}/both": "you changed it since"}
+        assert pair.user("cd ../plain; ls; grep -r . | sort").split() == [
+            *("both", "edited", "gone", "in", "mine"),
+            *("both:mine", "edited:0", "gone:0", "in/f:0", "mine:mine"),
+        ]
+        pair.begin()
+        assert "Undo doesn't cover what changes in" in await pair.run("touch f ../plain/{1..30}")
+        assert await pair.end() == ["f"]
+        assert (await pair.undo()).remarks() == [f"Not covered: what changed in {plain}."]
+
+    play(tmp_path, tier, "mkdir -p ../plain/in; echo 0 | tee ../plain/{edited,both,gone,in/f}", scene)
 
 
 @pytest.mark.parametrize("granted", ["other", "other/lib"])

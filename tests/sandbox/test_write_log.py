@@ -3,6 +3,7 @@
 import asyncio
 import threading
 
+from support.meanwhile import together
 from support.shells import every_tier, python, until, write
 
 
@@ -28,6 +29,41 @@ def test_every_kind_of_write_is_logged_under_its_real_path(machine, tier):
         *("real/target", "real/through-home", "café x"),
     }
     assert done.writes.refused == []
+
+
+@every_tier
+def test_a_folder_is_resolved_anew_once_its_link_has_changed(machine, tier):
+    code = """import os
+for name in "ab":
+    os.mkdir(name); os.symlink(name, "via"); open("via/f", "w"); os.remove("via")
+os.symlink("a", "via"); open("via/g", "w"); os.symlink("b", "next"); os.rename("next", "via"); open("via/g", "w")"""
+    done = machine.run(tier, python(code))
+    assert names(machine, done.writes.paths) == {"a", "b", "via", "next", "a/f", "b/f", "a/g", "b/g"}
+
+
+@every_tier
+def test_openat2_works_and_is_logged_and_reads_no_secret(machine, tier):
+    write(machine.root / "read", "text")
+    write(machine.root / ".env", "API_TOKEN=canary-0123456789abcdef\n")
+    write(machine.root / "jail/in/other", "")
+    (machine.root / "jail/link").symlink_to("/in")
+    (machine.root / "absolute").symlink_to("/.env")
+    code = """import ctypes, os, struct
+def openat2(folder, name, flags=0, rules=0):
+    how = struct.pack("3Q", flags, 0o600 if flags else 0, rules)
+    return ctypes.CDLL(None).syscall(437, os.open(folder, os.O_PATH), name, how, ctypes.c_size_t(24))
+print(os.read(openat2(".", b"read"), 9), openat2(".", b"new", os.O_CREAT) > 0)
+print(openat2("jail", b"/../link/new", os.O_CREAT, 0x10) > 0)
+for found in openat2(".", b".env"), openat2(".", b"../absolute", rules=0x10):
+    print(found > 0 and b"canary" in os.read(found, 99))"""
+
+    async def session():
+        async with together(machine, tier) as pair:
+            done = await pair.workspace.shell.run(python(code))
+        assert done.output.split() == ["b'text'", "True", "True", "False", "False"]
+        assert names(machine, done.writes.paths) == {"new", "jail/in/new"}
+
+    asyncio.run(session())
 
 
 @every_tier

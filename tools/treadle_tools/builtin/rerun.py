@@ -25,7 +25,7 @@ def beyond_undo(workspace: Workspace, done: Completed) -> list[str]:
     folders = [
         granted
         for granted in grants.values("write")
-        if not workspace.checkpoints.covers(Path(granted))
+        if not workspace.checkpoints.covers(Path(granted), logged=writes.complete)
         and (not writes.complete or any(path.is_relative_to(granted) for path in written))
     ]
     effects = {

@@ -5,6 +5,7 @@ Blocking work runs on one worker thread. A step that changed no files skips it.
 
 import asyncio
 import os
+import time
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
@@ -36,6 +37,7 @@ from treadle_tools.secrets.secrets import Secrets
 from treadle_tools.tasks import finish
 
 MAX_STORE_BYTES = 2 * 2**30
+_MANY_PATHS = 500  # a step that wrote more doesn't wait for its checkpoint
 _PROGRESS_SECONDS = 0.5
 _BEATS_PER_LOOK = 4  # at which files the running commands have open
 
@@ -152,10 +154,12 @@ class Checkpoints:
         """The turn's net effect. The model gets the notes that nobody took with the session's next turn."""
         if not self._tracked:
             return Effect()
-        untold = self.take_notes()
-        for note in untold:
-            notices.post(self._store, self.turn.session, note)
-        effect = await finish(self._submit(self._recorder.end_turn, self.turn, self._last_command))
+        try:
+            effect = await finish(self._submit(self._recorder.end_turn, self.turn, self._last_command))
+        finally:
+            untold = self.take_notes()
+            for note in untold:
+                notices.post(self._store, self.turn.session, note)
         effect.notes[:0] = untold
         return effect
 
@@ -185,9 +189,8 @@ class Checkpoints:
         if paths:
             await self._layout()
             written = [key_of(recorder.root, os.path.join(os.path.realpath(path.parent), path.name)) for path in paths]
-            keys = [above for key in written for above in lineage(key) if recorder.tree.covers(above)]
-            if not all(map(recorder.tree.covers, written)):
-                effect.notes.append("Undo doesn't cover files outside the workspace.")
+            lineages = (above for key in written for above in lineage(key) if not recorder.tree.is_own(above))
+            keys = [key for key in lineages if key in written or recorder.tree.covers(key) or not os.path.lexists(key)]
         how: How = "tool" if paths else "approved" if trusted else "command"
         claim = Claim(self.turn, how, keys, self._grants.values("write"), journal=None if paths else recorder.journal)
         try:
@@ -206,15 +209,24 @@ class Checkpoints:
         finally:
             self._awaiting_command = [other for other in self._awaiting_command if other is not claim]
             job = self._job = self._job and self._job_claim()
-            if paths or self._work or recorder.claim_if_settled(after_step(recorder.held(), claim, job), since) is None:
+            routine = None if paths or claim.blind or job or recorder.commands.has_news() else recorder.commands.routine
+            if routine and len(routine) > _MANY_PATHS and self.is_watching and not recorder.commands.running():
+                effect.add_written(recorder.root, routine)
+                self._leave_in_background(claim, since)
+            elif (
+                paths or self._work or recorder.claim_if_settled(after_step(recorder.held(), claim, job), since) is None
+            ):
                 try:
                     await finish(self._submit(recorder.leave, claim, since, effect, job))
                 finally:
                     self._notes += effect.notes
 
-    def covers(self, path: Path) -> bool:
-        """Whether changes there are recorded."""
-        return self._recorder.tree.covers(key_of(self._recorder.root, path))
+    def covers(self, path: Path, *, logged: bool = False) -> bool:
+        """Whether changes in a granted path are recorded, for a command with or without a write log."""
+        recorder = self._recorder
+        return recorder.tree.covers(key_of(recorder.root, path)) or (
+            logged and str(path) not in recorder.commands.too_busy
+        )
 
     async def take_back_step(self, *, dry_run: bool = False) -> bool:
         """Revert the latest tracked step. False if not all of it can be, or a job's changes may be mixed up in it."""
@@ -338,6 +350,16 @@ class Checkpoints:
             if not self._closed:
                 self._submit(recorder.withdraw, claim)
             raise
+
+    def _leave_in_background(self, claim: Claim, since: int) -> None:
+        """The git guard has nothing to check, so the step's checkpoint can be taken while the model replies.
+
+        Whatever needs that checkpoint runs on the same worker, after it.
+        """
+        claim.ended = time.time_ns()
+        effect = Effect()
+        leaving = self._submit(self._recorder.leave, claim, since, effect, None)
+        leaving.add_done_callback(lambda _: self._notes.extend(effect.notes))
 
     async def _layout(self) -> Layout:
         recorder = self._recorder

@@ -31,6 +31,7 @@ class Claim:
     died: int | None = None  # for a killed process, the latest time at which it can have changed anything
     blind: bool = True  # something is at work that keeps no write log
     journal: Journal | None = None
+    ended: int | None = None  # when its step did, if that didn't wait for the checkpoint
 
 
 class Claims:
@@ -113,7 +114,8 @@ def claimant(claims: list[Claim], key: str, changed_at: int | None) -> tuple[Tur
 
 
 def _is_late(claim: Claim, changed_at: int | None) -> bool:
-    return claim.died is not None and changed_at is not None and changed_at > claim.died
+    last = claim.ended or claim.died
+    return last is not None and changed_at is not None and changed_at > last
 
 
 def _unless_late(claim: Claim, changed_at: int | None) -> How:

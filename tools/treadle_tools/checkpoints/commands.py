@@ -3,23 +3,30 @@
 import os
 import time
 from collections.abc import Iterable
-from pathlib import Path
 
 from treadle_tools.checkpoints.journal import Journal
+from treadle_tools.checkpoints.tree import FileTree
 from treadle_tools.disk.open_files import holders, main_file, sandboxed_processes
 from treadle_tools.sandbox.writes import WriteLog
+
+_BUSY_SECONDS = 0.02
+_PATHS_WHILE_BUSY = 100
 
 
 class Commands:
     """The commands that can write, from their start to their end. The write monitor adds what it sees them do."""
 
-    def __init__(self, root: Path, journal: Journal) -> None:
-        self._root = root
+    def __init__(self, tree: FileTree, journal: Journal) -> None:
+        self._tree = tree
+        self._root = tree.root
         self._journal = journal
         self._running: set[WriteLog] = set()
         self.stopped_git: str | None = None  # a path that git had to change, and couldn't
         self.written_by_git: set[str] = set()  # guarded paths that git did change
         self.uncovered: set[str] = set()  # granted paths that were written, where undo doesn't follow
+        self.too_busy: set[str] = set()  # the granted paths in which undo has stopped following
+        # The paths written since the last checkpoint, and whether each existed. None unless all are ordinary ones.
+        self.routine: dict[str, bool] | None = None
 
     def add(self, log: WriteLog) -> None:
         self._running.add(log)
@@ -57,6 +64,10 @@ class Commands:
         """Tell the journal which paths the commands are done with, so that a later change shows as someone else's."""
         now = time.monotonic()
         keys = self._journal.unsettled()
+        if now - self._journal.latest < _BUSY_SECONDS:  # this thread would hold up the one that answers their calls
+            keys = keys[:_PATHS_WHILE_BUSY]
+        else:
+            self._tree.collect_events()
         self._journal.settle(keys, self._held_among(keys), now)
 
     def _held_among(self, keys: Iterable[str]) -> set[str]:

@@ -1,12 +1,12 @@
 """What a step or a turn did to the workspace, in the words that the trace, the result and the model get."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from treadle_tools.checkpoints.changes import Change
-from treadle_tools.checkpoints.keys import split, within
+from treadle_tools.checkpoints.keys import join, split, within
 from treadle_tools.checkpoints.rebuildable import CACHES, is_installed
 from treadle_tools.checkpoints.state import REPLACED, is_dir, is_rebuildable, is_unsaved
 from treadle_tools.checkpoints.store import Store
@@ -40,6 +40,25 @@ class Effect:
         if self.deleted:
             parts.append(f"deleted {len(self.deleted) if self.changed else counted(len(self.deleted), 'file')}")
         return ", ".join(parts)
+
+    def add_written(self, root: Path, existed: Mapping[str, bool]) -> None:
+        """Take in the paths that a command wrote, ahead of the checkpoint that compares their content."""
+        names: dict[str, list[str]] = {}
+        for folder, name in map(split, existed):
+            names.setdefault(folder, []).append(name)
+        for folder, written in names.items():
+            try:
+                present = set(os.listdir(root / folder))
+            except OSError:
+                present = set()
+            prefix = join(os.path.relpath(root / folder, root), "")
+            for name in written:
+                if (
+                    (key := join(folder, name)) not in names
+                    and name not in CACHES
+                    and (name in present or existed[key])
+                ):
+                    (self.changed if name in present else self.deleted).append(prefix + name)
 
     def add(self, store: Store, root: Path, changes: Sequence[Change]) -> None:
         """Take in net changes."""

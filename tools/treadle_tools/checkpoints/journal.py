@@ -1,8 +1,8 @@
 """The paths that the agent's processes have written since the last checkpoint, kept where `kill -9` can't lose them.
 
 The snapshot says what changed, and this says by whom. Each call is also set against the file system's events: more
-events than calls mean that someone else wrote the same path. Where there are no events, as in a new folder or after a
-kill, so does a change to a file after the command has closed it.
+events than calls mean that someone else wrote the same path. Where there are no events, as after a kill, so does
+a change to a file after the command has closed it.
 """
 
 import itertools
@@ -60,6 +60,7 @@ class Journal:
         self.versions: dict[str, list[Version]] = {}
         self.unwatched: set[str] = set()  # paths whose changes raise no event
         self.fresh = False  # whether a call has come since the last checkpoint
+        self.latest = 0.0  # when the last one came
         self._calls: dict[str, _Calls] = {}
         self._folded: dict[str, str] = {}
         self._trees: set[str] = set()  # moved folders, with all that is in them
@@ -118,13 +119,13 @@ class Journal:
         if (calls := self._calls.get(key)) is None:
             calls = self._calls[key] = _Calls()
             self._folded[key.casefold()] = key
-            self._write("path", key)
+            self._append(f'["path", {json.dumps(key)}]')  # several times faster than `_write`
         elif key in self._settled:
             self._write("path", key)
             if self._settled.pop(key) != self._mark(key):
                 self.share([key])
                 self._write("shared", key)
-        calls.latest = time.monotonic()
+        calls.latest = self.latest = time.monotonic()
         self._unsettled[key] = False
         self.fresh = True
         if event:
@@ -179,7 +180,10 @@ class Journal:
         """The copies that only the old list needed are deleted."""
         for copy in {old.copy for old in self.versions.get(key, ())} - {new.copy for new in versions}:
             if copy:
-                (self.folder / copy).unlink(missing_ok=True)
+                try:
+                    os.unlink(self.folder / copy)
+                except OSError:  # it is a tree, or has been moved into the store
+                    shutil.rmtree(self.folder / copy, ignore_errors=True)
         self.versions[key] = versions
         self._write_versions(key)
         if not versions:
@@ -267,10 +271,13 @@ class Journal:
         self._write("versions", key, *rows)
 
     def _write(self, *record: Any) -> None:
+        self._append(json.dumps(record))
+
+    def _append(self, line: str) -> None:
         try:
             if self._file is None:
                 self.folder.mkdir(0o700, parents=True, exist_ok=True)
                 self._file = os.open(self.folder / _LOG, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
-            os.write(self._file, json.dumps(record).encode() + b"\n")
+            os.write(self._file, f"{line}\n".encode())
         except OSError:
             return  # on a full disk it is still known in memory

@@ -1,8 +1,9 @@
-"""Names for tracked paths. A key is relative to the workspace, or absolute in a git folder outside it."""
+"""Names for tracked paths. A key is relative to the workspace, or absolute outside it."""
 
 import os
+import stat
 from collections.abc import Collection, Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 
 from treadle_tools.disk.safe_path import open_parent
@@ -56,3 +57,16 @@ def parent_of(root: Path, key: str, *, create: bool = False) -> AbstractContextM
     if key.startswith("/"):
         return open_parent(Path("/"), key[1:], create=create)
     return open_parent(root, key, create=create)
+
+
+def contents(top: str | Path) -> Iterator[tuple[str, os.stat_result]]:
+    """Everything below a folder, by its path from there."""
+    folders = [""]
+    while folders:
+        folder = folders.pop()
+        with suppress(OSError), os.scandir(f"{top}/{folder}") as entries:
+            for entry in entries:
+                status = entry.stat(follow_symlinks=False)
+                yield join(folder, entry.name), status
+                if stat.S_ISDIR(status.st_mode):
+                    folders.append(join(folder, entry.name))

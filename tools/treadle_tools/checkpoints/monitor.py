@@ -1,7 +1,7 @@
 """Sees each write of a command before it happens, on the thread that answers the call.
 
 It notes the path in the journal, and first saves what no checkpoint holds: a file that is too large, one inside
-`node_modules`, or one that the user saved a moment ago.
+`node_modules` or a granted folder, or one that the user saved a moment ago.
 """
 
 import errno
@@ -9,31 +9,35 @@ import os
 import stat
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
+from typing import Literal
 
 from treadle_tools.checkpoints import notices
-from treadle_tools.checkpoints.git_dirs import git_dir_around, is_object
+from treadle_tools.checkpoints.git_dirs import GIT_DIR_PARTS, git_dir_around, is_object
 from treadle_tools.checkpoints.git_writes import GitWrites
 from treadle_tools.checkpoints.journal import Version
-from treadle_tools.checkpoints.keys import ROOT, join, key_of, lineage, parent_of, split, within
-from treadle_tools.checkpoints.rebuildable import CACHES, is_installed, is_scratch
+from treadle_tools.checkpoints.keys import ROOT, contents, join, key_of, lineage, parent_of, split, within
+from treadle_tools.checkpoints.rebuildable import CACHES, is_installed, is_scratch, may_be_rebuildable
 from treadle_tools.checkpoints.recorder import Recorder
 from treadle_tools.checkpoints.state import REBUILDABLE, REPLACED, How, State, identity, state_of
 from treadle_tools.checkpoints.tree import MAX_FILE_BYTES
 from treadle_tools.checkpoints.watch import Event
-from treadle_tools.disk.copying import copy_file
+from treadle_tools.disk.copying import copy_file, link_or_copy
 from treadle_tools.disk.safe_path import open_in
 from treadle_tools.git import lfs
 from treadle_tools.grants import Grant, Grants
 from treadle_tools.sandbox.writes import Write, WriteLog
 
-MAX_INSTALLED_CHANGES = 2000  # in one tree between two checkpoints; more is a reinstall, which is named and not saved
+MAX_TREE_CHANGES = 2000  # that are followed one by one in an installed tree or a granted folder, in each step
 _CLOCK_SLACK_NS = 20_000_000  # file times lag the clock
+_NOTEWORTHY = frozenset({*lfs.HOOKS, *GIT_DIR_PARTS, ".git"})  # names that git may act on, wherever they are
 _EVENTS: dict[str, Event] = {"open": "written", "move": "arrived", "remove": "removed"}
+
+# What a write right in a folder needs. none: undo doesn't follow it. note: a line in the journal. full: a closer look.
+_Care = Literal["none", "note", "full"]
 
 
 class WriteMonitor:
@@ -51,15 +55,16 @@ class WriteMonitor:
         self._inside = f"{str(recorder.root).rstrip('/')}/"
         self._grants = grants
         self._git = GitWrites(recorder, grants, partial(self._version_now, copy=True), self._tell)
-        self._changes_in: Counter[str] = Counter()  # for each installed tree
+        self._changes_in: Counter[str] = Counter()  # for each installed tree or granted folder
         self._linked: dict[int, set[str]] = {}  # by inode, the names that commands have hard-linked
         self._told: set[str] = set()
-        self._plain: dict[str, bool] = {}  # whether a folder is neither git's, guarded nor rebuildable
+        self._care: dict[str, _Care] = {}  # by folder
         self._layout = recorder.layout
         self._pass = 0
 
     def began(self, log: WriteLog) -> None:
         self._told = set()
+        self._care = {}  # the grants may have changed
         self._recorder.commands.add(log)
         self._began(log)
 
@@ -74,15 +79,20 @@ class WriteMonitor:
             )
         with self._journal.lock:
             self._keep_up()
-            if self._is_simple(write):
-                self._journal.add(write.path[len(self._inside) :], _EVENTS.get(write.kind))
+            if write.kind == "time":  # or the file would look as if the user had saved it
+                if self._journal.has(path := write.path.removeprefix(self._inside)):
+                    self._journal.add(path)
                 return None
-            key = self._key(write.path)
-            source = self._key(write.source) if write.source else None
+            if self._note_if_routine(write):
+                return None
+            key = self._key(write.path, write.found)
+            source = self._key(write.source, write.source_found) if write.source else None
+            if key or source:
+                self._recorder.commands.routine = None
             if (answer := self._git.judge(write, key, source, background=log.background)) is not None:
                 return answer
             if key is None and not write.refused:
-                self._left_the_workspace(write)
+                self._note_uncovered(write.path)
             if write.refused:  # it can get through all the same, if an editor's save has taken a mount away
                 for end in filter(None, (key, source if write.kind == "move" else None)):
                     self._journal.add(end)
@@ -100,34 +110,99 @@ class WriteMonitor:
             self._pass = recorder.passes
             self._changes_in.clear()
             self._linked.clear()
-            self._plain.clear()
+            self._care.clear()
         if self._layout is not recorder.layout:
             self._layout = recorder.layout
-            self._plain.clear()
+            self._care.clear()
 
-    def _is_simple(self, write: Write) -> bool:
-        """Whether it makes a new, ordinary file, or changes one of the command's own. Most calls do, so it is quick."""
+    def _note_if_routine(self, write: Write) -> bool:
+        """Deal with a call for which nothing must be saved or vetted first. Most are such, so it has to be quick."""
+        if write.refused:
+            return False
+        key = write.path.removeprefix(self._inside)
+        care = self._care_for(key, write.found)
+        if write.source is None:
+            if care == "note":
+                self._note(key, write.found, _EVENTS.get(write.kind))
+            return care != "full"
+        source = write.source.removeprefix(self._inside)
+        moves_file = write.kind == "move" and write.source_found and not stat.S_ISDIR(write.source_found.st_mode)
+        if not moves_file or care == "full" or self._care_for(source, write.source_found) != care:
+            return False
+        if care == "note":
+            self._note(key, write.found, "arrived")
+            self._note(source, write.source_found, "removed")
+            self._journal.join(source, key)
+        return True
+
+    def _note(self, key: str, found: os.stat_result | None, event: Event | None) -> None:
+        self._journal.add(key, event)
+        if (routine := self._recorder.commands.routine) is not None:
+            routine.setdefault(key, found is not None)
+
+    def _care_for(self, key: str, found: os.stat_result | None) -> _Care:
         layout = self._layout
-        if write.source or write.refused or not write.path.startswith(self._inside) or layout is None:
-            return False
-        key = write.path[len(self._inside) :]
+        recorder = self._recorder
+        if layout is None or key in layout.pinned or key in layout.secrets or key in recorder.closed:
+            return "full"
         folder, _, name = key.rpartition("/")
-        if (plain := self._plain.get(folder)) is None:
-            special = git_dir_around(folder, layout.git_dirs) or layout.why_sealed(folder)
-            plain = not special and self._tree.covers(folder or ROOT) and not self._rebuildable_around(folder)
-            self._plain[folder] = plain
-        if not plain or name.endswith(lfs.HOOKS) or key in layout.sealed or key in self._recorder.closed:
-            return False
-        found = write.found
-        return found is None or (found.st_nlink == 1 and self._is_open_ended(key))
+        if name in _NOTEWORTHY or key == self._inside[:-1]:
+            return "full"
+        if (care := self._care.get(folder)) is None:
+            care = self._care[folder] = self._care_in(folder or ("/" if key[0] == "/" else ROOT))
+        if found is None or care == "full":
+            return care
+        if found.st_nlink > 1 and not stat.S_ISDIR(found.st_mode):
+            return "full"
+        if care == "none" or self._is_open_ended(key):
+            return care
+        is_saved = (
+            key not in self._journal.versions
+            and (stat.S_ISDIR(found.st_mode) or found.st_ctime_ns <= recorder.synced_at - _CLOCK_SLACK_NS)
+            and found.st_size <= MAX_FILE_BYTES
+            and not within(key, recorder.unsaved)
+        )
+        return "note" if is_saved else "full"
+
+    def _care_in(self, folder: str) -> _Care:
+        """This runs before the first write in a folder, so it is also the time to start watching a new one."""
+        layout = self._layout
+        assert layout
+        if not self._tree.covers(folder):
+            granted = self._grants.values("write")
+            return "full" if any(within(folder, [grant]) or split(grant)[0] == folder for grant in granted) else "none"
+        if git_dir_around(folder, layout.git_dirs) or layout.why_sealed(folder):
+            return "full"
+        if top := self._tree_around(folder):
+            return "none" if self._is_ignored(folder) or is_scratch(f"{folder[len(top) + 1 :]}/") else "full"
+        unlisted = [split(above)[1] for above in lineage(folder) if not self._tree.knows(above)]
+        if not CACHES.isdisjoint(unlisted):
+            return "none"
+        if any(map(may_be_rebuildable, unlisted)):
+            self._recorder.commands.routine = None
+        elif unlisted:
+            self._tree.count_events_in(folder)
+        return "note"
 
     def _real(self, log: WriteLog, path: str) -> str:
         """A private copy is shown to its commands at the path of the original."""
         return str(self._root) + path.removeprefix(log.root) if f"{path}/".startswith(f"{log.root}/") else path
 
-    def _key(self, path: str) -> str | None:
+    def _key(self, path: str, found: os.stat_result | None) -> str | None:
+        """None if undo doesn't follow the path."""
         key = path[len(self._inside) :] if path.startswith(self._inside) else key_of(self._root, path)
-        return key if self._tree.covers(key) else None
+        if self._tree.covers(key):
+            return key
+        grant = self._grant_around(path)
+        if not grant or grant in self._recorder.commands.too_busy or self._tree.is_own(key):
+            return None
+        with suppress(OSError):  # the sandbox may show something else there, such as its own home
+            return key if found is None or os.path.samestat(found, os.lstat(path)) else None
+        return None
+
+    def _grant_around(self, path: str) -> str | None:
+        granted = self._grants.values("write")
+        return next((above for above in (*lineage(path), "/") if above in granted), None)
 
     def _prepare(self, write: Write, key: str | None, source: str | None) -> int | None:
         found = write.found
@@ -156,7 +231,8 @@ class WriteMonitor:
         elif key:
             self._touch(key, write.found, "arrived")
         if source in self._recorder.closed and source:
-            self._replace_tree(source)
+            if self._changes_in[source] <= MAX_TREE_CHANGES:
+                self._replace_tree(source)
         elif source:
             self._touch(source, write.source_found, "removed", stays=True)
         if key and source and not exact:
@@ -166,8 +242,10 @@ class WriteMonitor:
 
     def _move_contents(self, folder: str, key: str | None, source: str | None) -> None:
         ends = [end for end in (key, source) if end]
+        self._tree.stop_counting_events()  # they would come under the old names
+        self._care.clear()
         if source not in self._recorder.closed and not all(map(self._is_ignored, ends)):
-            for inner, status in _contents(folder):
+            for inner, status in contents(folder):
                 if source:
                     self._touch(join(source, inner), status, None, stays=True)
                 if key:
@@ -189,7 +267,7 @@ class WriteMonitor:
         """Note a call on a path. If it `stays`, the file lives on under another name."""
         journal = self._journal
         recorder = self._recorder
-        top = self._rebuildable_around(key)
+        top = self._tree_around(key)
         if top and not self._follows(top, key, event):
             return
         first = not journal.has(key)
@@ -214,42 +292,87 @@ class WriteMonitor:
         if newer and found and found.st_ctime_ns > recorder.synced_at:
             journal.forgive(key)
 
-    def _rebuildable_around(self, key: str) -> str | None:
+    def _tree_around(self, key: str) -> str | None:
+        """The rebuildable tree or granted folder that a path is in. No snapshot looks in those."""
+        if key[0] == "/" and not self._tree.covers(key):
+            return self._grant_around(key)
         closed = self._recorder.closed
         return next((above for above in lineage(key) if above in closed), None) if closed else None
 
     def _is_ignored(self, key: str) -> bool:
-        top = self._rebuildable_around(key)
-        return top is not None and (not is_installed(top) or self._changes_in[top] > MAX_INSTALLED_CHANGES)
+        top = self._tree_around(key)
+        is_output = top is not None and top in self._recorder.closed and not is_installed(top)
+        return is_output or (top is not None and self._changes_in[top] > MAX_TREE_CHANGES)
 
     def _follows(self, top: str, key: str, event: Event | None) -> bool:
-        """Whether a write in a rebuildable tree is saved like any other: not build output, caches or a reinstall."""
-        if key == top:
+        """Whether a write in such a tree is saved like any other: not build output, caches or a reinstall."""
+        rebuildable = top in self._recorder.closed
+        if key == top and rebuildable:
             if event == "removed" and self._changes_in[top] and not self._is_ignored(top):
                 return True  # all that it held has been saved
             self._journal.add(key, event)
             return False
-        if self._is_ignored(key) or is_scratch(key[len(top) + 1 :]):
+        inner = key[len(top) + 1 :]
+        if self._is_ignored(key) or (
+            is_scratch(inner) if rebuildable else not CACHES.isdisjoint(inner.split("/")[:-1])
+        ):
             return False
         if split(key)[1] in CACHES:
             return True
         if not self._journal.has(key):
             self._changes_in[top] += 1
-        if self._changes_in[top] > MAX_INSTALLED_CHANGES:
+        if self._changes_in[top] <= MAX_TREE_CHANGES:
+            return True
+        if rebuildable:
             self._replace_tree(top)
-            return False
-        return True
+        else:
+            self._stop_following(top)
+            self._recorder.commands.too_busy.add(top)
+            self._note_uncovered(top)
+        return False
 
     def _replace_tree(self, top: str) -> None:
+        """Treat a rebuildable tree as one path from here on. An installed one may hold edits, so it is kept whole."""
+        kept = self._link_tree(top) if is_installed(top) else None
+        self._stop_following(top)
+        with suppress(OSError):
+            mode = os.lstat(self._root / top).st_mode
+            self._journal.set_versions(top, [Version(State(mode, REPLACED), copy=kept)])
+            self._journal.add(top)
+
+    def _stop_following(self, top: str) -> None:
         journal = self._journal
-        self._changes_in[top] = MAX_INSTALLED_CHANGES + 1
+        self._changes_in[top] = MAX_TREE_CHANGES + 1
+        self._care.clear()
         for key in [key for key in journal.versions if key.startswith(f"{top}/")]:
             journal.set_versions(key, [])
             journal.unwatched.discard(key)
-        with suppress(OSError):
-            mode = os.lstat(self._root / top).st_mode
-            journal.set_versions(top, [Version(State(mode, REPLACED))])
-            journal.add(top)
+
+    def _link_tree(self, top: str) -> str | None:
+        """Hard-link the tree's files, as the step found them, into the journal. Returns the name of that folder."""
+        journal = self._journal
+        found = {key: versions[0] for key, versions in journal.versions.items() if key.startswith(f"{top}/")}
+        files = {
+            inner: f"{self._root / top}/{inner}"
+            for inner, status in contents(self._root / top)
+            if not stat.S_ISDIR(status.st_mode) and not is_scratch(inner) and f"{top}/{inner}" not in found
+        }
+        files |= {key[len(top) + 1 :]: f"{journal.folder}/{first.copy}" for key, first in found.items() if first.copy}
+        try:
+            target = journal.new_copy()
+            for folder in {inner.rpartition("/")[0] for inner in files}:
+                os.makedirs(target / folder, exist_ok=True)
+        except OSError:
+            return None
+        for inner, path in files.items():
+            with suppress(OSError):
+                link_or_copy(None, path, f"{target}/{inner}")
+        for key, first in found.items():
+            if first.state and stat.S_ISLNK(first.state.mode):
+                with suppress(OSError):
+                    (link := target / key[len(top) + 1 :]).parent.mkdir(parents=True, exist_ok=True)
+                    os.symlink(first.state.ref, link)
+        return target.name if files else None
 
     def _is_traced(self, key: str) -> bool:
         """Whether it is one of git's own files, and no command has written it in any other way."""
@@ -338,10 +461,11 @@ class WriteMonitor:
             self._journal.add(key, "arrived")
         return True
 
-    def _left_the_workspace(self, write: Write) -> None:
-        if granted := [grant for grant in self._grants.values("write") if Path(write.path).is_relative_to(grant)]:
-            self._recorder.commands.uncovered.add(granted[0])
-            self._tell(notices.uncovered(granted[0]))
+    def _note_uncovered(self, path: str) -> None:
+        commands = self._recorder.commands
+        if (grant := self._grant_around(path)) and grant in commands.too_busy:
+            commands.uncovered.add(grant)
+            self._tell(notices.uncovered(grant))
 
     def _tell(self, note: str) -> None:
         if note not in self._told:
@@ -354,16 +478,3 @@ class _CannotSave(Exception):
 
     def __init__(self, key: str) -> None:
         self.key = key
-
-
-def _contents(top: str) -> Iterator[tuple[str, os.stat_result]]:
-    """Everything below a folder, by its path from there."""
-    folders = [""]
-    while folders:
-        folder = folders.pop()
-        with suppress(OSError), os.scandir(f"{top}/{folder}") as entries:
-            for entry in entries:
-                status = entry.stat(follow_symlinks=False)
-                yield join(folder, entry.name), status
-                if stat.S_ISDIR(status.st_mode):
-                    folders.append(join(folder, entry.name))

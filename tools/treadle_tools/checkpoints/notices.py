@@ -58,7 +58,11 @@ def unsaved_refused(key: str, path: str) -> str:
 
 
 def uncovered(path: str) -> str:
-    return f"Undo doesn't cover what changes in {escape_newlines(path)}. With --add-dir, it would."
+    return f"Undo doesn't cover what changes in {escape_newlines(path)}, as so much does. With --add-dir, it would."
+
+
+def tree_kept(path: str, recovery: int) -> str:
+    return f"The user can get the earlier {escape_newlines(path)} back with `treadle recover {recovery}`."
 
 
 def config_refused(config: str) -> str:

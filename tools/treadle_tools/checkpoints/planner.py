@@ -9,8 +9,9 @@ from treadle_tools.checkpoints.effect import is_cache, is_lost
 from treadle_tools.checkpoints.git_planner import GitPlanner, repositories
 from treadle_tools.checkpoints.keys import join, lineage, parents_first, split, within
 from treadle_tools.checkpoints.plan import UndoPlan, is_chosen
+from treadle_tools.checkpoints.rebuildable import is_installed
 from treadle_tools.checkpoints.snapshot import Snapshot
-from treadle_tools.checkpoints.state import CHUNKS, is_dir, is_file, is_rebuildable, unpack
+from treadle_tools.checkpoints.state import CHUNKS, REPLACED, is_dir, is_file, is_rebuildable, unpack
 from treadle_tools.checkpoints.store import Store
 from treadle_tools.checkpoints.units import Unit, read_units
 from treadle_tools.disk.open_files import holders, is_locked, main_file
@@ -132,6 +133,8 @@ class _Planner:
     def _obstacle(self, change: Change) -> str | None:
         target = change.before
         now = change.after
+        if target and target.ref == REPLACED and is_installed(change.path):
+            return "it was reinstalled, and `treadle recover` has what it held"
         if is_lost(self._store, change):
             return "it wasn't saved, as it can be rebuilt" if is_rebuildable(target) else "it couldn't be saved"
         if target and is_file(target) and not (now and now.ref == target.ref) and not self._store.has(target):

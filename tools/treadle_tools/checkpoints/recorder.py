@@ -57,7 +57,7 @@ class Recorder:
         self.tree = FileTree(root, [*skip, folder], self.stop, secrets)
         self._name = os.urandom(12).hex()  # of this process's claims and journal
         self.journal = Journal(folder / "journals" / self._name, root)
-        self.commands = Commands(root, self.journal)
+        self.commands = Commands(self.tree, self.journal)
         self.closed: frozenset[str] = frozenset()  # the rebuildable trees
         self.synced_at = 0  # when the store was last known to be up to date
         self.passes = 0  # how often it has been brought up to date
@@ -255,6 +255,7 @@ class Recorder:
         started = time.time_ns()
         began = time.monotonic()
         running = self.commands.running()
+        self.commands.routine = None if running else {}
         mine = [*self.claims.mine, *extra]
         claims = [*mine, *self.claims.others()]
         traces = self._traces(claims)
@@ -346,6 +347,7 @@ class Recorder:
             self.update = Update(self.store, self.tree, self._git_dirs, closed, self.stop)
             with self.store.transaction():
                 self.update.run(pending, claims, traces, max_bytes)
+            self.notes.waiting += (notices.tree_kept(*kept) for kept in self.update.kept_trees.items())
             if self.store.others_wrote() or self.update.met_unsaved:
                 self.unsaved = self.update.unsaved()
 
@@ -388,7 +390,8 @@ class Recorder:
     def _guard(self, claim: Claim, layout: Layout) -> None:
         earlier = self.settled or layout
         entries = self.log.entries("key = ?", claim.turn.key)
-        changes = net(c for c in self.log.of(entries, self._judged + 1) if c.how not in ("tool", "approved", "late"))
+        unchecked = (c for c in self.log.of(entries, self._judged + 1) if c.how not in ("tool", "approved", "late"))
+        changes = net(c for c in unchecked if c.path[0] != "/" or self.tree.covers(c.path))
         steps = GitGuard(self.store, earlier, layout, changes).repairs(claim.granted)
         notes = []
         if not claim.died and not claim.blind:

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from treadle_tools.checkpoints.changes import Change
-from treadle_tools.checkpoints.keys import within
+from treadle_tools.checkpoints.keys import contents, within
 from treadle_tools.checkpoints.restore import copy_out, is_set_aside
-from treadle_tools.checkpoints.state import is_dir, pack, unpack
+from treadle_tools.checkpoints.state import State, is_dir, pack, unpack
 from treadle_tools.checkpoints.store import Store
 
 
@@ -33,6 +33,28 @@ def keep_overwritten(store: Store, title: str, steps: Iterable[Change]) -> int |
     recovery = store.db.execute("INSERT INTO recoveries VALUES (NULL, ?, ?)", values).lastrowid
     store.db.executemany("INSERT INTO overwritten VALUES (?, ?, ?)", ((recovery, *row) for row in rows))
     return recovery
+
+
+def keep_tree(store: Store, key: str, state: State, files: Path) -> int | None:
+    """Take in the `files` that an installed tree held before a reinstall. Returns the recovery's id."""
+    if not files.is_dir():
+        return None
+    _limit_trees(store)
+    recovery = keep_overwritten(store, f"Reinstall of {key}", [Change(key, None, state, None)])
+    (target := trees_folder(store, recovery) / key.lstrip("/")).parent.mkdir(parents=True, exist_ok=True)
+    shutil.rmtree(target, ignore_errors=True)  # from a pass that was rolled back
+    files.rename(target)
+    return recovery
+
+
+def _limit_trees(store: Store) -> None:
+    """Drop the oldest while they take over a quarter of the disk's room."""
+    trees = sorted((store.folder / "kept").glob("trees-*"), key=os.path.getmtime)
+    sizes = [sum(status.st_blocks * 512 for _, status in contents(tree) if status.st_nlink == 1) for tree in trees]
+    limit = (shutil.disk_usage(store.folder).free + sum(sizes)) // 4
+    for position, tree in enumerate(trees):
+        if sum(sizes[position:]) > limit:
+            shutil.rmtree(tree, ignore_errors=True)
 
 
 def recoveries(store: Store) -> list[Recovery]:

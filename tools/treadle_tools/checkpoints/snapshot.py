@@ -17,6 +17,7 @@ from treadle_tools.checkpoints.keys import ROOT, join, lineage, parent_of, paren
 from treadle_tools.checkpoints.layout import SETTINGS
 from treadle_tools.checkpoints.prune import make_room
 from treadle_tools.checkpoints.rebuildable import CACHES
+from treadle_tools.checkpoints.recovery import keep_tree
 from treadle_tools.checkpoints.state import (
     CHUNKS,
     REBUILDABLE,
@@ -90,6 +91,7 @@ class Update(Snapshot):
         super().__init__(store)
         self.files_seen = 0
         self.met_unsaved = False
+        self.kept_trees: dict[str, int] = {}  # the reinstalled ones, with the recovery that has what each held
         self._store, self._log, self._tree, self._stop = store, ChangeLog(store), tree, stop
         self._git_dirs = git_dirs
         self._closed = closed
@@ -129,6 +131,10 @@ class Update(Snapshot):
             after = version.state
             if after and after.ref == REPLACED:  # no row says so: the next look at the folder ends this state
                 self._log_change(key, after, replace(after, ref=REBUILDABLE), (claim.turn, "logged"))
+                if version.copy and (
+                    recovery := keep_tree(self._store, key, after, claim.journal.folder / version.copy)
+                ):
+                    self.kept_trees[key] = recovery
                 return
             if after and is_file(after):
                 after = self._take_in(key, after, state, version.copy and str(claim.journal.folder / version.copy))
@@ -326,7 +332,7 @@ class Update(Snapshot):
                 self._add(inner, state, None, None)
         if before and (after is None or is_dir(before)):
             self._forget(key, before)
-        if before is None and key.startswith("/") and not self._tree.covers(split(key)[0]):
+        if before is None and key.startswith("/") and self._tree.covers(key) and not self._tree.covers(split(key)[0]):
             self._adopted.add(key)
         self._add(key, before, after, changed_at)
         if before and after and is_dir(before) and is_dir(after) and before.ref != after.ref:

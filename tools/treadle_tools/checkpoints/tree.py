@@ -141,6 +141,21 @@ class FileTree:
         """The files that had this inode and other names too, when last seen. Needs no lock."""
         return [key for key, other in list(self._shared.items()) if other == inode]
 
+    def count_events_in(self, folder: str) -> None:
+        """For a folder that no listing has shown yet. Needs no lock."""
+        if self._watch:
+            self._watch.count_in(folder, self._path(folder))
+
+    def stop_counting_events(self) -> None:
+        """Needs no lock."""
+        if self._watch:
+            self._watch.stop_counting()
+
+    def collect_events(self) -> None:
+        with self.lock:
+            if self._watch:
+                self._watch.collect()
+
     def take_events(self) -> Counter[tuple[str, Event]]:
         if self._watch is None:
             return Counter()
@@ -148,7 +163,11 @@ class FileTree:
         return events
 
     def covers(self, key: str) -> bool:
-        return within(key, self._tops) and not within(key, self._skip)
+        return within(key, self._tops) and not self.is_own(key)
+
+    def is_own(self, key: str) -> bool:
+        """Whether it is in one of Treadle's own folders."""
+        return within(key, self._skip)
 
     def skips(self, key: str) -> bool:
         return key in self._skip

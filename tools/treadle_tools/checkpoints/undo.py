@@ -65,7 +65,7 @@ class UndoHistory:
 
     def apply(self, preview: UndoPlan) -> UndoPlan:
         recorder = self._recorder
-        recorder.tree.distrust()
+        recorder.recheck(preview.steps)  # a write through a memory map or another link raises no event
         with self._up_to_date():
             log = recorder.log
             entries = [standing for entry in preview.entries for standing in log.entries("id = ?", entry.id)]
@@ -201,8 +201,11 @@ class UndoHistory:
         recorder = self._recorder
         with recorder.tree.lock:
             closed = set(recorder.tree.closed)
-        # Nothing else looks inside a rebuildable tree.
-        if closed and (unwatched := {c.path for c in recorder.log.of(plan.entries) if within(c.path, closed)}):
+        # Nothing else looks inside a rebuildable tree, or outside the workspace.
+        paths = {change.path for change in recorder.log.of(plan.entries)}
+        if unwatched := {
+            key for key in paths if within(key, closed) or (key[0] == "/" and not recorder.tree.covers(key))
+        }:
             recorder.recheck(unwatched)
             recorder.sync(at_any_cost=True)
         return recorder.plan(plan)

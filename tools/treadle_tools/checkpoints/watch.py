@@ -5,13 +5,16 @@ import select
 import sys
 import threading
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from treadle_tools.checkpoints.keys import join
 
 Event = Literal["written", "arrived", "removed"]  # closed after writing; renamed to; deleted or renamed from
 
+_MAX_UNREAD = 50_000
+_MAX_COUNTED = 1000  # so that a large archive doesn't use up the watches
 # A change made at the other end of one of these raises no event here.
 _REMOTE = ("nfs", "cifs", "smb", "9p", "fuse", "virtiofs", "vboxsf", "ceph", "lustre", "gpfs", "afs", "fakeowner")
 
@@ -24,6 +27,9 @@ class Watch:
         self.events: Counter[tuple[str, Event]] = Counter()  # by key, until someone takes them
         self._folders: dict[int, str] = {}
         self._watches: dict[str, int] = {}
+        self._unread: list[Any] = []  # events taken from the kernel, for `changes`
+        self._counted: dict[int, str] = {}  # new folders, whose events are only counted
+        self._counting: list[int] = []  # those of them that are still watched
         if sys.platform == "linux":
             from inotify_simple import INotify, flags
 
@@ -39,6 +45,9 @@ class Watch:
                 flags.MOVED_FROM: "removed",
                 flags.DELETE: "removed",
             }
+            self._count_mask = int(
+                sum(self._kinds) | flags.ONLYDIR | flags.DONT_FOLLOW | flags.MASK_ADD | flags.EXCL_UNLINK
+            )
             self._lost = int(flags.Q_OVERFLOW | flags.UNMOUNT)
             try:
                 self._remote = _remote_devices()
@@ -74,21 +83,45 @@ class Watch:
             except OSError:
                 return  # it went with its folder
 
+    def count_in(self, key: str, path: str) -> None:
+        """Count a new folder's events until the next `changes`. Any thread may call this."""
+        if self.active and len(self._counted) < _MAX_COUNTED:
+            with suppress(OSError, ValueError):
+                watch = self._inotify.add_watch(path, self._count_mask)
+                self._counted[watch] = key
+                self._counting.append(watch)
+
+    def stop_counting(self) -> None:
+        """Any thread may call this."""
+        watches, self._counting = self._counting, []
+        for watch in watches:
+            if self.active and watch not in self._folders:
+                with suppress(OSError, ValueError):
+                    self._inotify.rm_watch(watch)
+
     def quiet(self) -> bool:
-        return self.active and not self._poll.poll(0)
+        return self.active and not self._unread and not self._poll.poll(0)
+
+    def collect(self) -> None:
+        """The kernel merges an event with the one before it if that is the same, and still in its queue."""
+        if self.active and len(self._unread) < _MAX_UNREAD:
+            self._unread += self._inotify.read(timeout=0)
 
     def changes(self) -> dict[str, set[str]] | None:
         """The changed names in each folder, with "" for the folder itself. None if anything may have changed."""
         if not self.active:
             return None
         changed: dict[str, set[str]] = {}
-        for event in self._inotify.read(timeout=0):
+        self.stop_counting()
+        counted, self._counted = self._counted, {}
+        events, self._unread = self._unread + self._inotify.read(timeout=0), []
+        for event in events:
             if event.mask & self._lost:
                 return None
             if (folder := self._folders.get(event.wd)) is not None:
                 changed.setdefault(folder, set()).add(event.name)
-                if kind := self._kinds.get(event.mask):
-                    self.events[join(folder, event.name), kind] += 1
+            if (folder := folder or counted.get(event.wd)) and (kind := self._kinds.get(event.mask)):
+                self.events[join(folder, event.name), kind] += 1
         return changed
 
     def close(self) -> None:

@@ -16,8 +16,8 @@ from treadle_tools.sandbox.policy import TMP, Policy
 DISCARD = -1  # an answer to an open: it succeeds, and what is written goes nowhere
 MAX_PATHS = 10_000  # kept for each command. An observer hears of them all.
 
-# open: for writing, which may create it. make: a folder, link or pipe. alter: its mode or length.
-WriteKind = Literal["open", "make", "remove", "move", "alter"]
+# open: for writing, which may create it. make: a folder, link or pipe. alter: its mode or length. time: its times.
+WriteKind = Literal["open", "make", "remove", "move", "alter", "time"]
 
 
 @dataclass(slots=True)
@@ -100,22 +100,31 @@ class WriteLog:
 
     def add(self, write: Write) -> int | None:
         """Note a call, and say how to answer it, as `WriteObserver.before` does."""
-        changed = [write.path, write.source] if write.kind == "move" and write.source else [write.path]
-        forbidden = [path for path in changed if not self._allows(path)]
-        write.refused = bool(forbidden)
+        if write.kind == "time":  # which matters only to an observer
+            return self.observer.before(self, write) if self.observer else None
+        changed = (write.path, write.source) if write.kind == "move" and write.source else (write.path,)
+        forbidden = []
+        for path in changed:
+            if len(self._paths) < MAX_PATHS:
+                self._paths[path] = None
+            if not self._allows(path):
+                forbidden.append(path)
+                write.refused = True
         answer = self.observer.before(self, write) if self.observer else None
-        if answer is None and any(f"{path}/".startswith(self._reserved) for path in forbidden):
-            answer = errno.EROFS
-        if len(self._paths) < MAX_PATHS:
-            self._paths.update(dict.fromkeys(changed))
-        if answer not in (0, DISCARD) and len(self._refused) < MAX_PATHS:
-            self._refused.update(dict.fromkeys(forbidden or (changed if answer else ())))
+        if forbidden or answer:
+            if answer is None and any(f"{path}/".startswith(self._reserved) for path in forbidden):
+                answer = errno.EROFS
+            if answer not in (0, DISCARD) and len(self._refused) < MAX_PATHS:
+                self._refused.update(dict.fromkeys(forbidden or changed))
         return answer
 
     def _allows(self, path: str) -> bool:
-        while path not in self._writable:
+        writable = self._writable
+        if path not in writable:
             path = path.rpartition("/")[0]
-        return self._writable[path]
+            if path not in writable:
+                writable[path] = self._allows(path)
+        return writable[path]
 
     @cached_property
     def _writable(self) -> dict[str, bool]:

@@ -1,5 +1,6 @@
 """Treadle's end of a seccomp filter: a thread that takes each call that the filter passes up, and answers it."""
 
+import ctypes
 import errno
 import fcntl
 import os
@@ -24,26 +25,55 @@ _SET_FLAGS = 0x40082104
 _SYNC_WAKE_UP = 1
 _SEND = 2
 _NOTIFICATION = struct.Struct("QI4xi12x6Q")
+_RESPONSE = struct.Struct("QqiI")
+_BLANK = bytes(_NOTIFICATION.size)
+_PATH_MAX = 4096
+_USUAL_PATH = 256
+
+
+class Memory:
+    """Reads the memory of other processes, into one buffer. Each thread needs its own."""
+
+    def __init__(self) -> None:
+        self._read = ctypes.CDLL(None, use_errno=True).process_vm_readv
+        self._buffer = ctypes.create_string_buffer(_PATH_MAX)
+        self._view = memoryview(self._buffer)
+        self._here = (ctypes.c_ulong * 2)(ctypes.addressof(self._buffer), _PATH_MAX)
+        self._there = (ctypes.c_ulong * 2)()
+
+    def read(self, pid: int, address: int, size: int) -> bytes:
+        """Fewer bytes come back if the mapping ends first."""
+        self._there[0] = address
+        self._there[1] = size
+        if (count := self._read(pid, self._here, 1, self._there, 1, 0)) < 0:
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+        return self._view[:count].tobytes()
 
 
 class Syscall:
     """A system call that waits for its answer."""
 
-    def __init__(self, listener: int) -> None:
+    __slots__ = ("_memory", "arguments", "id", "listener", "name", "number", "pid", "real_path")
+
+    def __init__(self, listener: int, memory: Memory) -> None:
         self.listener = listener
-        message = fcntl.ioctl(listener, _RECEIVE, bytes(80))
-        self.id, self.pid, self.number, *self.arguments = _NOTIFICATION.unpack(message)
+        self._memory = memory
+        self.real_path: bytes | None = None  # stands in for the path in the caller's memory
+        self.id, self.pid, self.number, *self.arguments = _NOTIFICATION.unpack(fcntl.ioctl(listener, _RECEIVE, _BLANK))
         self.name = seccomp.names()[self.number]
 
     def integer(self, position: int) -> int:
         return int((self.arguments[position] + 2**31) % 2**32 - 2**31)
 
     def memory(self, position: int, size: int) -> bytes:
-        memory = os.open(f"/proc/{self.pid}/mem", os.O_RDONLY)
-        try:
-            return os.pread(memory, size, self.arguments[position])
-        finally:
-            os.close(memory)
+        return self._memory.read(self.pid, self.arguments[position], size)
+
+    def given_path(self, position: int) -> bytes:
+        """The path that an argument points to, as it was given."""
+        if self.real_path is not None:
+            return self.real_path
+        name, ended, _ = self._memory.read(self.pid, self.arguments[position], _USUAL_PATH).partition(b"\0")
+        return name if ended else self.memory(position, _PATH_MAX).partition(b"\0")[0]
 
     def path(self, name: bytes, folder: int = AT_FDCWD) -> str:
         """The path as the caller would resolve it."""
@@ -65,8 +95,10 @@ class Syscall:
             return kernel.call("pidfd_getfd", process, self.integer(position))
 
     def answer(self, error: int = 0, *, proceed: bool = False) -> None:
-        with suppress(OSError):  # it was killed meanwhile
-            fcntl.ioctl(self.listener, _REPLY, struct.pack("QqiI", self.id, 0, -error, proceed))
+        try:
+            fcntl.ioctl(self.listener, _REPLY, _RESPONSE.pack(self.id, 0, -error, proceed))
+        except OSError:
+            return  # it was killed meanwhile
 
     def answer_with(self, descriptor: int, flags: int, number: int = 0) -> None:
         """Give the caller a copy of this descriptor, with the lowest free number unless one is given."""
@@ -123,10 +155,11 @@ def _serve(listener: int | None, handle: Handler) -> None:
     poller.register(listener, select.POLLIN)
     # From Linux 6.11 the wait for a call ends with the last caller, so it needs no poll before it.
     polls_first = _kernel() < (6, 11)
+    memory = Memory()
     try:
         while not polls_first or poller.poll()[0][1] & select.POLLIN:
             try:
-                attempt(handle, Syscall(listener))
+                attempt(handle, Syscall(listener, memory))
             except (FileNotFoundError, InterruptedError):  # the caller was interrupted first, or has gone
                 if not poller.poll()[0][1] & select.POLLIN:
                     return

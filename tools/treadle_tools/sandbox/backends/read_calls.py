@@ -102,7 +102,7 @@ def _stat_as_original(call: Syscall, served: dict[str, os.stat_result]) -> None:
 
 
 def _target(call: Syscall, folder: int, position: int) -> tuple[str, os.stat_result]:
-    name = call.memory(position, 4096).partition(b"\0")[0]
+    name = call.given_path(position)
     if name.startswith(b"/proc/self/") or not name.startswith(b"/"):
         named = call.path(name, folder)
     else:

@@ -87,6 +87,7 @@ _TIOCGPTPEER = 0x5441
 AT_FDCWD = -100
 OPENS = {"open": 1, "openat": 2}  # with the position of their flags. The path comes just before
 TWIN_DESCRIPTORS = range(960, 1024)  # a twin is opened with one of these numbers, so that a filter can tell
+UTIMENSAT_BY_NAME = "utimensat by name"  # among the calls to pass up: not those on a descriptor
 WRITING_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 
 Test = tuple[int, int, int]  # an argument's position, a mask, and the value that it must then have
@@ -114,8 +115,7 @@ def build(*, brokered: bool, datagrams: bool = True, watched: tuple[str, ...] = 
     With `reads`, it also answers those that open a file only to read it.
     """
     # io_uring would carry calls past this filter, the keyrings hold credentials, and vsock leads to a VM's host.
-    # A filter can't read openat2's flags, so each call would wait for Treadle. Programs fall back on openat.
-    absent = ("io_uring_setup", "add_key", "keyctl", "request_key", "openat2")
+    absent = ("io_uring_setup", "add_key", "keyctl", "request_key")
     rules: list[FilterRule] = [(name, [], _ABSENT) for name in absent]
     rules.append(("socket", [(0, _ALL, _AF_VSOCK)], _DENY))
     rules += [("ioctl", [(1, _ALL, request)], _DENY) for request in (_TIOCSTI, _TIOCLINUX)]
@@ -153,7 +153,9 @@ def _passing_up(names: tuple[str, ...], reads: bool) -> list[FilterRule]:
     reading: list[FilterRule] = [
         (name, [(at, WRITING_FLAGS | unwatched, unwatched)], _ALLOW) for name, at in OPENS.items()
     ]
-    return [*reading, *((name, [], _NOTIFY) for name in dict.fromkeys(names))]
+    by_name: list[FilterRule] = [("utimensat", [(1, _ALL, 0)], _ALLOW), ("utimensat", [], _NOTIFY)]
+    passed: list[FilterRule] = [(name, [], _NOTIFY) for name in dict.fromkeys(names)]
+    return [*reading, *passed, *(by_name if UTIMENSAT_BY_NAME in names else ())]
 
 
 def _assemble(rules: Iterable[FilterRule]) -> bytes:
