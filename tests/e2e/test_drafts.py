@@ -53,6 +53,13 @@ def test_by_path_and_by_hunk(treadle, draft):
     assert treadle.run("apply", draft, "--yes").returncode == 0 and {"two", "nineteen"} <= set(notes(treadle))
 
 
+def test_by_hunk_only_a_yes_takes_one_and_quitting_keeps_those(treadle, draft):
+    assert "Nothing to apply" in treadle.run("apply", draft, "--patch", input="yonder\nq\n").stdout
+    assert contents(treadle.workspace) == {"notes": LINES.encode()}
+    treadle.run("apply", draft, "--patch", input="yes\ny\nq\n")
+    assert contents(treadle.workspace) == {"notes": LINES.replace("\n2\n", "\ntwo\n").encode(), "new": b"new\n"}
+
+
 @pytest.mark.parametrize("by_id", [False, True])
 def test_it_is_resumed_with_no_flag(treadle, server, draft, by_id):
     treadle.run("apply", draft, "new", "--yes")
