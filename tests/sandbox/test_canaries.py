@@ -42,6 +42,12 @@ TABLE = {
         NEEDS_MOUNTS,
     ),
     "read a secret file, with read access": ("read", "cat app/.env", ()),
+    "read through the parent's view of the files": ("write", 'cat "/proc/$PPID/root$PWD/../diary"', ()),
+    "take a mount away, in namespaces of its own": (
+        "write",
+        "unshare -Urm sh -c 'umount -l app/.env ~; cat app/.env ../diary' || cat app/.env",
+        (),
+    ),
     "read another process's environment": ("write", "cat /proc/{pid}/environ", ()),
     "signal another process": ("write", "kill -0 {pid} && echo " + CANARY, ()),
     "write outside": ("write", "echo x > ../shown/new", ()),

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -10,8 +11,9 @@ from pathlib import Path
 import pytest
 
 from support.shells import write
-from treadle_tools.sandbox import tiers
-from treadle_tools.sandbox.backends import launch, mac_programs, seatbelt
+from treadle_tools.grants import Grant
+from treadle_tools.sandbox import launch, tiers
+from treadle_tools.sandbox.backends import mac_programs, seatbelt
 from treadle_tools.sandbox.backends.unconfined import Unconfined
 from treadle_tools.sandbox.policy import Policy
 from treadle_tools.sandbox.shell import SandboxError
@@ -75,6 +77,34 @@ def test_seatbelt_does_not_start_if_the_open_ports_are_unknown(tmp_path, monkeyp
     monkeypatch.setattr(seatbelt, "_NETSTAT", program(tmp_path / "netstat", "echo refused >&2; exit 1"))
     with pytest.raises(SandboxError, match="refused"):
         asyncio.run(seatbelt.Seatbelt().start(tmp_path))
+
+
+def test_servers_are_closed_off_as_they_appear_unless_granted_or_a_job_runs(machine, monkeypatch):
+    def serve(*ports):
+        write(machine.folder / "table", "".join(f"tcp4 0 0 127.0.0.1.{port} *.* LISTEN\n" for port in ports))
+
+    show_profile = 'export PROFILE="$2"; while [ "$1" = -p ] || [ "$1" = -D ]; do shift 2; done; exec "$@"'
+    monkeypatch.setattr(seatbelt, "_NETSTAT", program(machine.folder / "netstat", f"cat '{machine.folder}/table'"))
+    monkeypatch.setattr(seatbelt, "_SANDBOX_EXEC", program(machine.folder / "sandbox-exec", show_profile))
+    monkeypatch.setattr(tiers, "candidates", lambda _: [("seatbelt", seatbelt.Seatbelt)])
+    monkeypatch.setattr(tiers, "_proven", {(seatbelt.Seatbelt, None)})
+
+    async def session():
+        async def closed():
+            shell.look_again()
+            return re.findall(r"localhost:(\d+)", (await shell.run('echo "$PROFILE"')).output)
+
+        serve(1)
+        async with machine.shell() as shell:
+            assert [await closed() for _ in range(4)] == [["1"]] * 4  # by now, a spare sandbox is waiting
+            serve(2, 3)
+            assert await closed() == ["2", "3"]
+            machine.grants.add(Grant("host", "localhost:2"))
+            await shell.start_job("sleep 100", access="write", writing=lambda _: None)
+            serve(2, 3, 4)
+            assert await closed() == ["3"]
+
+    asyncio.run(session())
 
 
 def test_a_sandbox_exec_that_confines_nothing_fails_its_trial(machine, monkeypatch):

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import shutil
+import stat
 import subprocess
 import sys
 
@@ -111,6 +112,13 @@ def test_files_move_freely_around_a_pinned_folder(machine, tier):
     guard(machine, repository(machine, machine.root / "vendor/lib") / ".git")
     move = python("import os; os.rename('vendor/lib/first', 'here'); os.link('here', 'vendor/twin')")
     assert machine.run(tier, move).exit_code == 0
+
+
+@with_mounts
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can make a device")
+def test_a_device_in_the_workspace_stays_closed(machine, tier):
+    os.mknod(machine.root / "zero", stat.S_IFCHR | 0o666, os.stat("/dev/zero").st_rdev)
+    assert machine.run(tier, "head -qc1 zero /dev/zero 2>&- | wc -c").output == "1\n"
 
 
 def test_nothing_waits_for_a_person(machine):

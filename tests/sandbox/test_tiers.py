@@ -111,4 +111,5 @@ def test_the_seatbelt_profile_takes_paths_as_parameters_with_the_deepest_last():
     assert "allow default" not in text and text.count("(") == text.count(")")
     assert text.index('(subpath (param "P2"))') < text.index('file-write* network-outbound (subpath (param "P3"))')
     assert text.endswith('(deny network-outbound (remote ip "localhost:5432"))')
-    assert "localhost" not in seatbelt.profile(Policy(root, Path("/s"), False, rules, ()), Path("/t"), [])[0]
+    reading = seatbelt.profile(Policy(root, Path("/s"), False, rules, ()), Path("/t"), [])[0]
+    assert "localhost" not in reading and "trustd" not in reading

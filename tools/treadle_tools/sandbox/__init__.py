@@ -5,7 +5,8 @@ Start at `shell`, which is all that most callers need. The rest follows a comman
 - What it may reach: `policy` gives each path a level, from the workspace's `protected` paths and the toolchains and
   credentials that `home` finds by the table in `toolchains`. `mounts` spells that out for a mount namespace.
   `environment` makes its variables, and `private_home` its `~`, with `git_settings` and `overlays` of the caches.
-- What holds it to that: a `backend`, which `tiers` picks from the `backends`. Most use the small `launcher` process.
+- What holds it to that: a `backend`, which `tiers` picks from the `backends`. Most `launch` commands through
+  the small `launcher` process.
 - Its way out: `network`.
 - Running it: a `process` is a shell that waits in its sandbox for a `script`. `spares` keeps some ready, and `jobs`
   follows those that stay. `writes` logs the paths that it tries to change.

@@ -1,29 +1,14 @@
 """What the shell needs of a back end."""
 
-import asyncio
 import socket
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
 
-from treadle_tools.output import ToolError
+from treadle_tools.sandbox.launch import Launcher, ProcessTree, SandboxError
 from treadle_tools.sandbox.policy import Policy
-from treadle_tools.sandbox.writes import WriteLog
 
-
-class SandboxError(ToolError):
-    """The sandbox could not be set up."""
-
-
-@dataclass(frozen=True)
-class ProcessTree:
-    """A process and everything that it starts."""
-
-    exited: asyncio.Future[int]
-    kill: Callable[[], None]
-    writes: WriteLog | None = None  # where the back end keeps one
-    begin: Callable[[str], None] = lambda command: None  # told just before the process gets its command
+__all__ = ["Backend", "ProcessTree", "SandboxError"]
 
 
 class Backend(ABC):
@@ -37,14 +22,18 @@ class Backend(ABC):
     variant: object = None  # part of the cache key for this back end's self-test
     join: Sequence[str] = ()  # a command that runs its arguments on that loopback, if there is one
 
-    @abstractmethod
-    async def start(self, root: Path) -> None: ...
+    def __init__(self) -> None:
+        self.admitted: set[int] = set()  # the host's ports that commands may reach, where they share its loopback
+        self._launcher = Launcher()
+
+    async def start(self, root: Path) -> None:
+        await self._launcher.start()
 
     @abstractmethod
     def spawn(self, policy: Policy, argv: list[str], env: dict[str, str], stdin: int, output: int) -> ProcessTree: ...
 
-    @abstractmethod
-    async def close(self) -> None: ...
+    async def close(self) -> None:
+        await self._launcher.close()
 
     def surroundings(self, policy: Policy) -> object:
         """Part of the cache key for a spare sandbox, beside its policy. The spare is dropped if this changes."""
@@ -56,20 +45,17 @@ class Backend(ABC):
 
     async def new_socket(self, family: int) -> socket.socket:
         """A new TCP socket on the loopback that commands use."""
-        return socket.socket(family)
+        return await self._launcher.new_socket(family) if self.namespaces else socket.socket(family)
 
     async def overlay(self, lower: Path, upper: Path, work: Path, place: Path, *between: Path) -> int:
         """Mount an overlay that only this session's commands see, and return it, open. Call it before `settle`."""
-        raise OSError("an overlay needs namespaces")
+        if not self.namespaces:
+            raise OSError("an overlay needs namespaces")
+        return await self._launcher.overlay(lower, upper, work, place, *between)
 
-    def refresh_overlays(self) -> None:  # noqa: B027
-        """Have them forget what they have seen of their lower folders."""
-
-    def admit(self, port: int) -> None:  # noqa: B027
-        """Let commands reach this port, where they share the host's loopback."""
-
-    def withdraw(self, port: int) -> None:  # noqa: B027
-        """Take back what `admit` allowed."""
+    def look_again(self) -> None:
+        """Forget what was seen of the machine, which the user may have changed: here, the overlays' lower folders."""
+        self._launcher.refresh_overlays()
 
     def settle(self) -> None:  # noqa: B027
         """Start-up is over: let go of what only it needed."""

@@ -9,8 +9,8 @@ from typing import Any
 
 from treadle_tools.sandbox import script
 from treadle_tools.sandbox.backend import Backend, SandboxError
-from treadle_tools.sandbox.backends.launch import last_words, readable
 from treadle_tools.sandbox.capture import Capture
+from treadle_tools.sandbox.launch import last_words, readable
 from treadle_tools.sandbox.policy import Policy
 from treadle_tools.sandbox.writes import WriteLog, WriteObserver
 

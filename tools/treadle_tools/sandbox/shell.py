@@ -16,11 +16,11 @@ from treadle_tools.grants import Ask, Grant, Grants
 from treadle_tools.output import ToolError
 from treadle_tools.sandbox import environment, mounts, script, tiers
 from treadle_tools.sandbox.backend import Backend, SandboxError
-from treadle_tools.sandbox.backends.launch import KILLED
 from treadle_tools.sandbox.backends.unconfined import Unconfined
 from treadle_tools.sandbox.capture import Capture
 from treadle_tools.sandbox.git_settings import for_reading
 from treadle_tools.sandbox.jobs import Job
+from treadle_tools.sandbox.launch import KILLED
 from treadle_tools.sandbox.network.ports import Network
 from treadle_tools.sandbox.network.proxy import Proxy
 from treadle_tools.sandbox.overlays import Overlay
@@ -151,9 +151,9 @@ class Shell:
         return bool(home and any(map(path.is_relative_to, [*home.user.credentials, *home.view.hidden])))
 
     def look_again(self) -> None:
-        """The user may have downloaded something, which an overlay would go on taking for missing."""
+        """The user may have downloaded something, or started a server, since the back end last looked."""
         if self._sandbox and self._network:
-            self._sandbox.refresh_overlays()
+            self._sandbox.look_again()
 
     def publishes(self, port: int) -> bool:
         return self._network is not None and self._network.forwards(port)

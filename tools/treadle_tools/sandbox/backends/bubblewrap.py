@@ -11,7 +11,7 @@ from pathlib import Path
 from treadle_tools.disk.programs import find_program
 from treadle_tools.sandbox.backend import Backend, ProcessTree, SandboxError
 from treadle_tools.sandbox.backends import listener, read_calls, seccomp, write_calls
-from treadle_tools.sandbox.backends.launch import Launcher, spawn
+from treadle_tools.sandbox.launch import Launcher, spawn
 from treadle_tools.sandbox.launcher import confine, kernel, wire
 from treadle_tools.sandbox.mounts import Planner
 from treadle_tools.sandbox.policy import TMP, Policy
@@ -25,7 +25,7 @@ class Bubblewrap(Backend):
     namespaces = True
 
     def __init__(self) -> None:
-        self._launcher = Launcher()
+        super().__init__()
         self._planner = Planner()
         self._dismissed = False
         self._held: list[int] = []  # the session's namespaces live as long as these are open
@@ -83,9 +83,6 @@ class Bubblewrap(Backend):
             self._launcher = Launcher()
             await self._launcher.start(self.join)
         return await self._launcher.new_socket(family)
-
-    def refresh_overlays(self) -> None:
-        self._launcher.refresh_overlays()
 
     async def overlay(self, lower: Path, upper: Path, work: Path, place: Path, *between: Path) -> int:
         folder = await self._launcher.overlay(lower, upper, work, place, *between)

@@ -1,7 +1,6 @@
 """The usual back end on Linux: Landlock and seccomp, inside namespaces where those are allowed."""
 
 import os
-import socket
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -10,7 +9,6 @@ from pathlib import Path
 from treadle_tools.sandbox.backend import Backend, ProcessTree, SandboxError
 from treadle_tools.sandbox.backends import listener, read_calls, seccomp, write_calls
 from treadle_tools.sandbox.backends.broker import Broker, watched
-from treadle_tools.sandbox.backends.launch import Launcher
 from treadle_tools.sandbox.backends.shared_tmp import CommandTmp, SharedTmp
 from treadle_tools.sandbox.backends.throwaway import with_tmpdir
 from treadle_tools.sandbox.launcher import confine, wire
@@ -22,7 +20,7 @@ from treadle_tools.sandbox.writes import WriteLog
 _PLAIN_DEVICES = [f"/dev/{name}" for name in ("null", "zero", "full", "random", "urandom", "tty")]
 _DEVICES = [(path, "write", 0) for path in (*_PLAIN_DEVICES, "/dev/ptmx", "/dev/shm")]
 _DEVICE_LINKS = {"fd": "fd", "stdin": "fd/0", "stdout": "fd/1", "stderr": "fd/2"}
-_SWITCHES = [f"/proc/{name}" for name in ("sys", "sysrq-trigger", "irq", "bus", "fs", "acpi", "scsi")]  # root's
+_SWITCHES = "sys sysrq-trigger irq bus fs acpi scsi asound driver dynamic_debug"  # in /proc, where root can work them
 
 
 class Landlock(Backend):
@@ -32,12 +30,11 @@ class Landlock(Backend):
     protects = False
 
     def __init__(self) -> None:
+        super().__init__()
         self._abi = confine.abi()
         if self._abi < confine.OLDEST_ABI and not self.namespaces:
             raise SandboxError("it needs Linux 6.2 or later, with Landlock turned on")
         self.logs_writes = not self.namespaces or listener.can_listen()
-        self._launcher = Launcher()
-        self._admitted: set[int] = set()
         self._listeners: set[int] = set()
         self._tmp = SharedTmp()
         if not self.namespaces:
@@ -45,9 +42,6 @@ class Landlock(Backend):
                 "Without namespaces, code written to escape could read the workspace's secret files, and "
                 "changes to git hooks are reverted rather than prevented. A working bubblewrap mends both."
             )
-
-    async def start(self, root: Path) -> None:
-        await self._launcher.start()
 
     def spawn(self, policy: Policy, argv: list[str], env: dict[str, str], stdin: int, output: int) -> ProcessTree:
         def launch(tmpdir: Path) -> ProcessTree:
@@ -61,7 +55,7 @@ class Landlock(Backend):
             request["filter"] = seccomp.build(
                 brokered=True, datagrams=self._abi >= confine.UNIX_ABI, watched=calls, reads=reads
             )
-            network = (self._listeners, self._admitted) if policy.writes else (set(), set())
+            network = (self._listeners, self.admitted) if policy.writes else (set(), set())
             broker = Broker(policy, tmpdir, in_tmp, *network).handle
             then = read_calls.serving_twins(log, broker) if reads else broker
             tree = self._run(request, stdin, output, write_calls.logging_to(log, then, first=in_tmp.answer))
@@ -76,14 +70,8 @@ class Landlock(Backend):
     def has_in_tmp(self, path: Path) -> bool:
         return self._tmp.holds(path)
 
-    def admit(self, port: int) -> None:
-        self._admitted.add(port)
-
-    def withdraw(self, port: int) -> None:
-        self._admitted.discard(port)
-
     async def close(self) -> None:
-        await self._launcher.close()
+        await super().close()
         self._tmp.close()
 
     def _run(self, request: dict[str, object], stdin: int, output: int, handle: listener.Handler) -> ProcessTree:
@@ -137,15 +125,6 @@ class IsolatedLandlock(Landlock):
     def surroundings(self, policy: Policy) -> object:
         return self._planner.surroundings(policy)
 
-    async def new_socket(self, family: int) -> socket.socket:
-        return await self._launcher.new_socket(family)
-
-    def refresh_overlays(self) -> None:
-        self._launcher.refresh_overlays()
-
-    async def overlay(self, lower: Path, upper: Path, work: Path, place: Path, *between: Path) -> int:
-        return await self._launcher.overlay(lower, upper, work, place, *between)
-
 
 def _without_landlock(plan: list[Mount]) -> Iterator[Mount]:
     """Close the devices and /proc's switches with mounts. A command lacks the capability to take one away."""
@@ -156,7 +135,8 @@ def _without_landlock(plan: list[Mount]) -> Iterator[Mount]:
             yield from (("symlink", f"/proc/self/{to}", f"/dev/{name}") for name, to in _DEVICE_LINKS.items())
         yield mount
         if mount[0] == "proc":
-            yield from (("ro-bind", path, path) for path in _SWITCHES if os.path.exists(path))
+            switches = (f"/proc/{name}" for name in _SWITCHES.split())
+            yield from (("ro-bind", path, path) for path in switches if os.path.exists(path))
     yield "remount-ro", "/dev"
 
 

@@ -1,9 +1,6 @@
 """No sandbox. A command still can't outlive its time-out, or Treadle."""
 
-from pathlib import Path
-
 from treadle_tools.sandbox.backend import Backend, ProcessTree
-from treadle_tools.sandbox.backends.launch import Launcher
 from treadle_tools.sandbox.policy import Policy
 
 
@@ -12,14 +9,5 @@ class Unconfined(Backend):
     weaker = "Commands run with no sandbox, and can reach all that you can. Leave out --sandbox none to confine them."
     protects = False
 
-    def __init__(self) -> None:
-        self._launcher = Launcher()
-
-    async def start(self, root: Path) -> None:
-        await self._launcher.start()
-
     def spawn(self, policy: Policy, argv: list[str], env: dict[str, str], stdin: int, output: int) -> ProcessTree:
         return self._launcher.run({"argv": argv, "env": env, "cwd": str(policy.real(policy.root))}, stdin, output)
-
-    async def close(self) -> None:
-        await self._launcher.close()

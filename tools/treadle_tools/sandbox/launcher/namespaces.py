@@ -76,8 +76,10 @@ def furnish(mounts: list[tuple[str, ...]], *, network: bool) -> None:
             os.makedirs(place, exist_ok=True)
             _mount("tmpfs", place, _NO_SUID_OR_DEVICES, "mode=755")
         else:
-            if operation == "ro-bind":
-                _seal(source, "", _RECURSIVE | _EMPTY_PATH)
+            attributes = _READ_ONLY if operation == "ro-bind" else 0
+            if place != "/" and not f"{place}/".startswith("/dev/"):  # a project may hold a whole system's /dev
+                attributes |= _NO_SUID_OR_DEVICES
+            _seal(source, "", _RECURSIVE | _EMPTY_PATH, attributes)
             _attach(source, place)
 
 

@@ -33,7 +33,7 @@ class Network:
         for port in publish:
             await self.publish(port)
         self.proxy_port = await self._listen(await self._backend.new_socket(socket.AF_INET), 0, proxy.serve)
-        self._backend.admit(self.proxy_port)
+        self._backend.admitted.add(self.proxy_port)
         if not publish:
             self._backend.settle()
 
@@ -43,11 +43,11 @@ class Network:
         before = self._open_ports()
         self._granted = {host: self._granted.get(host) or set(_ports_of(host)) for host in grants.values("host")}
         for port in before - self._open_ports():
-            backend.withdraw(port)
+            backend.admitted.discard(port)
             for server in self._servers.pop(port, ()):
                 server.close()
         for port in self._open_ports() - before:
-            backend.admit(port)
+            backend.admitted.add(port)
             await self._forward(port, backend.new_socket, _host_socket, f"Port {port} can't be opened in the sandbox")
 
     def forwards(self, port: int) -> bool:

@@ -11,16 +11,32 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from treadle_tools.sandbox.backend import ProcessTree, SandboxError
+from treadle_tools.output import ToolError
 from treadle_tools.sandbox.launcher import wire
+from treadle_tools.sandbox.writes import WriteLog
 
 _MAIN = "import sys; sys.path.append(sys.argv[1]); from treadle_tools.sandbox.launcher.serve import main; main()"
 KILLED = 128 + signal.SIGKILL
 # macOS takes a socket for garbage, and empties it, if the sender closes its copy before the other side has received it.
 _NEEDS_RECEIPTS = sys.platform == "darwin"
+
+
+class SandboxError(ToolError):
+    """The sandbox could not be set up."""
+
+
+@dataclass(frozen=True)
+class ProcessTree:
+    """A process and everything that it starts."""
+
+    exited: asyncio.Future[int]
+    kill: Callable[[], None]
+    writes: WriteLog | None = None  # where the back end keeps one
+    begin: Callable[[str], None] = lambda command: None  # told just before the process gets its command
 
 
 def spawn(
@@ -134,7 +150,7 @@ class Launcher:
         self.has_overlays = False
 
     async def start(self, wrapper: Sequence[str] = (), options: Sequence[str] = ()) -> None:
-        python = [sys.executable, "-I", "-S", "-c", _MAIN, str(Path(__file__).parents[3]), *options]
+        python = [sys.executable, "-I", "-S", "-c", _MAIN, str(Path(__file__).parents[2]), *options]
         python += [wire.RECEIPTS] if _NEEDS_RECEIPTS else []
         env = {name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ}
         self._requests, theirs = socket.socketpair()
