@@ -23,7 +23,7 @@ def pytest_collect_directory(path: Path, parent: pytest.Collector) -> pytest.Col
 
 
 class TaskFolder(pytest.Directory):
-    """The Python files in it are the task's own, and are not collected."""
+    """A task's folder. The Python files in it are the task's own, and are not collected."""
 
     def collect(self) -> Iterator[pytest.Item]:
         try:
@@ -39,6 +39,8 @@ class TaskFolder(pytest.Directory):
 
 
 class TaskItem(pytest.Item):
+    """One trial of a task, as a test."""
+
     task: Task
     trial: Trial
 

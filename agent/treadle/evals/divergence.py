@@ -25,6 +25,8 @@ _COMMIT = re.compile(r"\b(?:[0-9a-f]{7,12}|[0-9a-f]{40})\b")  # a new commit's i
 
 @dataclass(frozen=True)
 class Divergence:
+    """The first line of a tool's result that differs from the recording."""
+
     step: int
     tool: str
     line: int

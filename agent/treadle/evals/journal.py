@@ -1,4 +1,4 @@
-"""Each finished trial and its trace, on disk at once: this is what resumes a suite, and keeps its memory flat."""
+"""Writes each trial and its trace to disk as it finishes, so that a suite can resume and its memory stays flat."""
 
 from __future__ import annotations
 
@@ -69,9 +69,11 @@ class Journal:
 
     def _open(self, path: Path) -> None:
         try:
-            self._path, self._log, self._file = path, LogFile(path), path.open("rb")
+            self._log = LogFile(path)
         except UsageError:
             raise UsageError("that run is still going on, in another Treadle") from None
+        self._path = path
+        self._file = path.open("rb")
 
     def _read(self, wanted: set[TrialId]) -> None:
         """A trial that ended in an error, or whose task has changed since, is run again."""

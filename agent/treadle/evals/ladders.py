@@ -40,10 +40,12 @@ class Ladder:
 
 @dataclass(frozen=True)
 class Ranking:
+    """Every ladder, the best of them, and how sure that choice is."""
+
     ladders: list[Ladder]  # the highest pass rate first
     best: Ladder | None  # None if nothing was solved
     best_alone: Ladder | None  # of the single rungs, whose figures are measured and assume no check
-    certainty: float  # the share of resampled suites in which it is still as good as any
+    certainty: float  # the share of resampled suites in which the best is still as good as any
     enough_trials: bool
     tasks: int  # that every rung has a verdict on; the rest are left out
     fewest_trials: int  # of any one rung, on those tasks

@@ -115,12 +115,12 @@ class Thread(Console):
         self._refresh_options()
 
     async def prompt(self, blocks: list[BaseModel]) -> Outcome:
-        """A message that comes during a turn joins it, and is answered with it. Anything else waits its turn."""
+        """A message that comes during a turn joins it, and is answered with it. Anything else waits for its end."""
         cancels = self._cancels
         async with self._in_order:
-            has_joined = await self._steer(blocks)
+            was_taken = await self._steer(blocks)
         async with self._one_prompt:
-            if has_joined and has_joined():
+            if was_taken and was_taken():
                 return Outcome(self._result, cancels != self._cancels)
             reply = await self._as_reply(self._job, blocks) if self._job else None
             if cancels != self._cancels:

@@ -103,7 +103,8 @@ class Canvas(Vt100_Output):
         return Size(rows or 24, columns or 80)
 
     def _due(self) -> None:
-        self._timer, self._drawn_at = None, time.monotonic()
+        self._timer = None
+        self._drawn_at = time.monotonic()
         if self._app:
             self._app.invalidate()
 

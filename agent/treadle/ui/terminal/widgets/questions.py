@@ -68,7 +68,8 @@ class Choice(OpenQuestion[str]):
 
     def typed(self) -> None:
         """The user is writing a message, so wait for them to pause."""
-        self._typing, self._armed_at = True, time.monotonic() + TYPING_PAUSE
+        self._typing = True
+        self._armed_at = time.monotonic() + TYPING_PAUSE
         pressed, self._pressed = self._pressed, ""
         if pressed:
             self._to_draft(pressed)

@@ -130,7 +130,8 @@ class MarkdownStream(LineStream):
         if heading := _HEADING.match(text):
             attrs = "bold cyan" if len(heading[1]) < 3 else "bold"
             return self._prose.paragraph(heading[2], margin, self._margin(), attrs)
-        self._in_paragraph, self._held_margins = True, (margin, self._margin())
+        self._in_paragraph = True
+        self._held_margins = (margin, self._margin())
         return self._hold(line.rstrip() if in_paragraph and not self._open else text)
 
     def _open_containers(self, line: str) -> tuple[str, str]:
