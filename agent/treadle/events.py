@@ -196,6 +196,15 @@ class Compacted:
 
 
 @frozen
+class Pruned:
+    """The results of these calls were taken out of the transcript, and all thinking with them. `recall` has both."""
+
+    ids: list[str]
+    tokens: int
+    type: Literal["pruned"] = "pruned"
+
+
+@frozen
 class Framed:
     """The system prompt and tools from here on. They change only when the transcript is rewritten anyway."""
 
@@ -278,6 +287,7 @@ Event = (
     | StepFinished
     | Checked
     | Compacted
+    | Pruned
     | Framed
     | Repaired
     | Rewound

@@ -25,6 +25,7 @@ from treadle.features.keep_warm import KeepWarm
 from treadle.features.memory import Memory, Notes
 from treadle.features.mode_notes import ModeNotes
 from treadle.features.plan import Plan
+from treadle.features.pruning import Pruning
 from treadle.features.review import Review
 from treadle.features.submit import AnswerSchema, Submit
 from treadle.features.surroundings import Surroundings
@@ -62,6 +63,7 @@ def default_hooks(settings: Settings, dirs: StateDirs) -> list[Hook]:
         GiveUp(),
         WebSearch(),
         *([] if settings.let_cache_expire else [KeepWarm()]),
+        *([] if settings.keep_old_results else [Pruning()]),
         Submit(AnswerSchema.from_file(settings.schema) if settings.schema else None),
         Plan(dirs.copies),
         Verify(settings.verify, allow_test_changes=settings.allow_test_changes),

@@ -3,9 +3,11 @@
 import asyncio
 import json
 import os
+import re
 import sys
 import tempfile
 import time
+from itertools import cycle, islice
 from pathlib import Path
 from unittest.mock import patch
 
@@ -15,12 +17,13 @@ sys.path.insert(0, str(TESTS))
 from support.cache import Cache, tokens_in  # noqa: E402
 from support.command import Treadle  # noqa: E402
 from support.scripted import Person  # noqa: E402
-from support.server import Reply, Server, shell, text  # noqa: E402
+from support.server import Reply, Server, call, shell, text  # noqa: E402
 from treadle.config.settings import Settings  # noqa: E402
 from treadle.core.frontend import Decision  # noqa: E402
 from treadle.wiring import build_harness  # noqa: E402
 
 PAUSES = (6, 10, 14, 20)  # minutes, between five turns
+MAX_TURNS = 10
 STEPS = 12  # in a turn; the last is its answer
 STEP_SECONDS = 10
 RESULT_LINES = 104  # of each command, which brings the context to 150,000 tokens
@@ -31,7 +34,7 @@ PROMPT = "Go through the next parts, and tell me what you find."
 
 def prepare(workspace, folder):
     """Writes the files that the script reads. Returns the path of the MCP server's configuration."""
-    for part in range(STEPS * (len(PAUSES) + 1)):
+    for part in range(STEPS * MAX_TURNS):
         lines = (
             f"Part {part:02}, line {line:03}: the quick brown fox jumps over the dog.\n" for line in range(RESULT_LINES)
         )
@@ -82,7 +85,10 @@ class Clock:
 class Script:
     """Answers each request with the next step, and with the usage that the cache's rules give."""
 
-    def __init__(self, run=shell):
+    def __init__(self, run=shell, recall_every=0):
+        """With `recall_every`, it takes an extra step to ask for each so-manyth result that has been pruned."""
+        self._recall_every = recall_every
+        self._recalled = set()
         self.steps = 0
         self.context = 0  # tokens in the latest request
         self._run = run
@@ -93,10 +99,19 @@ class Script:
         self.context = sum(usage.values())
         if body["max_tokens"] == 1:
             return Reply([text("I")], "max_tokens", usage | {"output_tokens": 1})
-        calls = [self._run(f"cat part-{self.steps}.txt")] if (self.steps + 1) % STEPS else []
-        self.steps += 1
+        if id := self._to_recall(body):
+            calls = [call("recall", query=id)]
+        else:
+            calls = [self._run(f"cat part-{self.steps}.txt")] if (self.steps + 1) % STEPS else []
+            self.steps += 1
         content = [text(REMARK), *calls]
         return Reply(content, usage=usage | {"output_tokens": tokens_in(content)}, piece=1000)
+
+    def _to_recall(self, body):
+        pruned = re.findall(r"call recall with the query \W+(\w+)", json.dumps(body)) if self._recall_every else []
+        id = next((id for id in pruned[:: self._recall_every or 1] if id not in self._recalled), None)
+        self._recalled.add(id)
+        return id
 
 
 async def hour(settings, clock, pauses):
@@ -111,11 +126,12 @@ async def hour(settings, clock, pauses):
         return harness.session
 
 
-def measure(name, pauses, **options):
+def measure(name, pauses, recall_every=0, **options):
     clock = Clock()
+    options["max_seconds"] = 10**6  # a budget starts by the real clock, and would count all that was skipped
     with tempfile.TemporaryDirectory() as folder, Server(keep=1) as server, clock.running():
         treadle = Treadle(Path(folder), server)
-        server.otherwise = script = Script()
+        server.otherwise = script = Script(recall_every=recall_every)
         settings = Settings(
             treadle.workspace, mode="auto", mcp_config=prepare(treadle.workspace, Path(folder)), **options
         )
@@ -130,5 +146,11 @@ def measure(name, pauses, **options):
 if __name__ == "__main__":
     print("| | Dollars | Of which in pauses | Last context | Cache writes | Cache reads |\n|---|--:|--:|--:|--:|--:|")
     measure("Treadle", (*PAUSES, 0))
+    measure("If the model recalls every fifth pruned result", (*PAUSES, 0), recall_every=5)
+    measure("With `--keep-old-results`", (*PAUSES, 0), keep_old_results=True)
     measure("With `--let-cache-expire`", (*PAUSES, 0), let_cache_expire=True)
     measure("Left open for an hour afterwards", (*PAUSES, 60))
+    for turns in (4, MAX_TURNS):
+        pauses = (*islice(cycle(PAUSES), turns - 1), 0)
+        measure(f"{turns} turns", pauses)
+        measure(f"{turns} turns, with `--keep-old-results`", pauses, keep_old_results=True)

@@ -15,7 +15,7 @@ from support.server import Failure, Reply, call, shell, text, thinking
 from treadle.config.providers import SERVICES, Service
 from treadle.errors import UsageError
 from treadle.events import CallFinished, Compacted, Delta, Repaired, Retrying
-from treadle.model.provider import Transient
+from treadle.model.provider import ReplyStream, Transient
 from treadle.model.providers.failures import Failure as Said
 from treadle.model.providers.openai.chat_stream import ChatReader
 from treadle.model.providers.openai.responses_stream import ResponsesReader
@@ -144,7 +144,7 @@ def test_odd_ids_and_arguments_are_mended_or_explained(session, openai, api):
 )
 @pytest.mark.parametrize("index", [{}, {"index": 0}])
 def test_calls_are_told_apart_with_no_index_or_id_to_go_by(pieces, index):
-    reader = ChatReader(lambda _: None, "m")
+    reader = ChatReader(ReplyStream(lambda _: None), "m")
     for piece in pieces:
         reader.add({"choices": [{"delta": {"tool_calls": [{**index, "id": piece.get("id"), "function": piece}]}}]})
     reader.add({"choices": [{"finish_reason": "stop"}]})
@@ -344,7 +344,7 @@ def test_a_mangled_stream_gives_a_reply_that_can_be_sent_back_or_an_error_of_the
         while isinstance(inner := holder[key], dict | list) and inner and rng.random() < 0.9:
             holder, key = inner, rng.choice(list(inner) if isinstance(inner, dict) else range(len(inner)))
         holder[key] = copy.deepcopy(rng.choice(junk))
-        reader = (ResponsesReader if path == "/responses" else ChatReader)(lambda _: None, "m")
+        reader = (ResponsesReader if path == "/responses" else ChatReader)(ReplyStream(lambda _: None), "m")
         try:
             for event in stream:
                 reader.add(event)

@@ -5,13 +5,13 @@ import random
 import pytest
 
 from support.server import Reply, call, events, text, thinking
-from treadle.model.provider import Transient
+from treadle.model.provider import ReplyStream, Transient
 from treadle.model.providers.anthropic.stream import MessagesReader
 from treadle.result import Usage
 
 
 def accumulate(stream):
-    accumulator = MessagesReader(lambda _: None)
+    accumulator = MessagesReader(ReplyStream(lambda _: None))
     for event in stream:
         accumulator.add(event)
     return accumulator.reply()

@@ -43,7 +43,7 @@ class Rules:
 
     def check(self, body):
         """Raise Invalid, or return the hash of the conversation, which new thinking is signed over."""
-        encoded = json.dumps(body)
+        encoded = json.dumps(body, default=vars)  # a scripted provider passes a whole Request
         if self.window and len(encoded) // 4 > self.window:
             raise Invalid(f"prompt is too long: {len(encoded) // 4} tokens > {self.window} maximum", too_long=True)
         _require(not {"temperature", "top_p", "top_k"} & body.keys(), "sampling parameters are not supported")

@@ -59,6 +59,7 @@ class Settings:
     max_attempts: int = _option(7, "model", "N", "tries of one request before giving up")
     idle_timeout: float = _option(180, "model", "SECONDS", "silence after which a request is tried again")
     let_cache_expire: bool = _switch("model", "send nothing in a pause to keep Claude's cache warm", loosens=False)
+    keep_old_results: bool = _switch("model", "never prune earlier turns' results to save money", loosens=False)
 
     max_steps: int = _option(200, "budgets for a turn", "N", "model calls")
     max_tokens: int = _option(50_000_000, "budgets for a turn", "N", "tokens, cached ones included")

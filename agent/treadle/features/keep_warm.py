@@ -73,7 +73,7 @@ def _reads_that_pay(info: ModelInfo, usage: Usage) -> int:
         return 0
     cached = usage.cache_read_input_tokens + usage.cache_creation_input_tokens
     read = info.price.of(Usage(usage.input_tokens, cache_read_input_tokens=cached))
-    at_stake = info.price.of(Usage(usage.input_tokens, cache_creation_input_tokens=cached)) - read
+    at_stake = info.price.of_a_miss(cached)
     if at_stake < WORTH_KEEPING:
         return 0
     return sum(count * read <= at_stake * MAX_SHARE for count in range(1, MAX_READS + 1))

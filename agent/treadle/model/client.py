@@ -13,6 +13,7 @@ from treadle.config.settings import Effort, Settings
 from treadle.errors import UsageError
 from treadle.events import BROKEN, Emit, Notice, Replied, Retrying
 from treadle.model import names
+from treadle.model.cache_sharing import CacheSharing
 from treadle.model.catalog import PRICES, ModelInfo, claude_id, look_up
 from treadle.model.images import Shrinker
 from treadle.model.price_table import SEARCH_PRICE
@@ -45,6 +46,7 @@ class Model:
         self._connections = Connections(provider)
         self._owns_connections = True
         self._shrinker = Shrinker()
+        self._sharing = CacheSharing()
         self._choose(with_model(settings, settings.model))
         self._first = copy(self)  # which a list always offers
 
@@ -135,11 +137,14 @@ class Model:
         provider = await self.open()
         started = time.monotonic()
         stream = ReplyStream(emit)
+        choice = self._choice(request)
         try:
-            reply = await provider.send(request, self._choice(request), stream)
+            async with self._sharing.turn_to_send(request, choice, stream):
+                reply = await provider.send(request, choice, stream)
         except (ModelError, asyncio.CancelledError):
-            if stream.usage.total_tokens:  # the reply is lost, but it may still be billed
-                emit(self.replied(Reply([], BROKEN, stream.usage, cost=self.cost(stream.usage)), started))
+            if stream.usage.total_tokens or stream.chars:  # the reply is lost, but it may still be billed
+                usage = self._usage_so_far(request, stream)
+                emit(self.replied(Reply([], BROKEN, usage, cost=self.cost(usage)), started))
             raise
         if self._ask_ollama:
             await self._learn_ollamas_window(emit)
@@ -149,6 +154,11 @@ class Model:
         if reply.cost is None and reply.metered and (cost := self.cost(reply.usage)) is not None:
             return replace(reply, cost=cost + reply.searches * SEARCH_PRICE)
         return reply
+
+    def _usage_so_far(self, request: Request, stream: ReplyStream) -> Usage:
+        """Every API counts a reply's output only at its end, and OpenAI's count its prompt only then too."""
+        usage = stream.usage if stream.usage.prompt_tokens else request.expected
+        return replace(usage, output_tokens=max(usage.output_tokens, int(stream.chars / self.info.chars_per_token)))
 
     def _choice(self, request: Request) -> ModelChoice:
         most = 1 if request.purpose == "keep_warm" else request.max_output or self.info.max_output

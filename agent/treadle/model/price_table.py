@@ -35,6 +35,10 @@ class Price:
         )
         return dollars / 1e6
 
+    def of_a_miss(self, tokens: int) -> float:
+        """What writing so many tokens to the cache costs beyond reading them."""
+        return self.of(Usage(cache_creation_input_tokens=tokens)) - self.of(Usage(cache_read_input_tokens=tokens))
+
     def times(self, factor: float) -> Price:
         tiers = tuple((size, price.times(factor)) for size, price in self.tiers)
         return Price(

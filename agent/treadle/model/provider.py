@@ -1,5 +1,6 @@
 """What a provider must do: take a request, stream a reply, and sort its failures into a few kinds."""
 
+import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
@@ -29,6 +30,7 @@ class Request:
     call_id: str = ""  # of the call that is asking: one that started a sub-agent, or a search
     session: str = ""  # lets the server route a session's requests to one cache
     max_output: int | None = None  # tokens, where the budget allows fewer than the model does
+    expected: Usage = Usage()  # an estimate of its prompt's tokens, if the request before is still in the cache
 
     @property
     def has_images(self) -> bool:
@@ -51,10 +53,12 @@ class ModelChoice:
 
 @dataclass
 class ReplyStream:
-    """Where a provider reports a reply as it arrives. `usage` is billed even if the reply then breaks off."""
+    """Where a provider reports a reply as it arrives. It may be billed even if it then breaks off."""
 
     emit: Callable[[Delta], None]
     usage: Usage = Usage()
+    chars: int = 0  # of the reply so far
+    begun: asyncio.Event = field(default_factory=asyncio.Event)  # set at the server's first event
 
 
 @frozen

@@ -141,6 +141,8 @@ def _remark(event: events.Event) -> Remark | None:
             return Remark(f"Retry {event.attempt}", event.reason)
         case events.Repaired():
             return Remark("Repaired the history", event.reason)
+        case events.Pruned():
+            return Remark("Pruned", f"{len(event.ids)} old results, of {event.tokens:,} tokens")
         case events.Compacted():
             return Remark(f"Compacted from {event.tokens_before:,} to {event.tokens_after:,} tokens", event.summary)
     return None

@@ -3,21 +3,36 @@
 import json
 import re
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 from treadle import events
 from treadle.events import Block, CallFinished, Event
 from treadle.model.catalog import CHARS_PER_TOKEN
 from treadle.model.provider import NATIVE, THINKING, Message, Request
+from treadle.result import Result, Usage
+from treadle_tools.frozen import frozen
 from treadle_tools.output import Image
 
 INTERRUPTED = "Interrupted: this call may have partly run. Check its effects before you repeat it."
 NOT_RUN = "Not run: the turn was interrupted first."
 REMOVED = "[Removed, because the API rejected it.]"
+PRUNED = '[Pruned to save tokens. To see this result again, call recall with the query "{}".]'
+EARLIER_THINKING = "earlier thinking"
+THINKING_PRUNED = f'Your earlier thinking was pruned to save tokens. recall has it, under "{EARLIER_THINKING}".'
 
 IMAGE_CHARS = 8000  # a screenshot takes about as many tokens as this much text
 BLOCK_CHARS = 30  # for what wraps each block
 _PARTS = {"tool_use": "tool calls", "tool_result": "tool results", "thinking": "thinking", "image": "attached images"}
+
+
+@frozen
+class OldResult:
+    id: str
+    tool: str
+    text: str
+    tokens: int
+    times_sent: int
 
 
 class Transcript:
@@ -29,11 +44,14 @@ class Transcript:
         self.messages: list[Message] = []
         self.words: list[str] = []  # all that the user has said, which compaction carries over
         self.summary = ""  # the model's latest
+        self.pruned: dict[str, str] = {}  # what was taken out, by the query that recalls it
+        self.ended_at = 0.0  # the time at which the last turn ended, or else began
         self._sent = 0  # this many messages have been in a request, and never change again
         self._calls: dict[str, Block] = {}  # of the last reply, until all are answered
         self._started: set[str] = set()
         self._results: dict[str, Block] = {}
         self._ids: set[str] = set()
+        self._old_ids: set[str] = set()  # of the calls before the last turn
         self.chars_per_token = CHARS_PER_TOKEN  # of the model that it is sent to
         self._size = 0  # in characters
         self._counted = (0, 0)  # the API's last count, and the size that it was of
@@ -61,9 +79,27 @@ class Transcript:
         return {name: size * self.tokens // parts.total() for name, size in parts.items() if size}
 
     def request(self, call_id: str = "", session: str = "") -> Request:
-        return Request(self.system, self.tools, list(self.messages), call_id=call_id, session=session)
+        cached = min(self._counted[0], self.tokens)
+        expected = Usage(self.tokens - cached, cache_read_input_tokens=cached)
+        messages = list(self.messages)
+        return Request(self.system, self.tools, messages, call_id=call_id, session=session, expected=expected)
+
+    def old_results(self) -> Iterator[OldResult]:
+        """Those that came before the last turn, and have no image."""
+        tools = {}
+        later_replies = sum(message["role"] == "assistant" for message in self.messages)
+        for message in self.messages:
+            later_replies -= message["role"] == "assistant"
+            for block in message["content"]:
+                if block["type"] == "tool_use" and block["id"] in self._old_ids:
+                    tools[block["id"]] = block["name"]
+                elif (id := block.get("tool_use_id", "")) in tools and isinstance(text := block["content"], str):
+                    yield OldResult(id, tools[id], text, self.estimate(text), later_replies)
 
     def apply(self, event: Event) -> None:
+        if isinstance(event, events.TurnStarted):
+            self._old_ids = set(self._ids)
+            self.ended_at = event.time
         match event:
             case events.TurnStarted() | events.Told(by="user"):
                 self.words.append(event.text)
@@ -90,6 +126,12 @@ class Transcript:
                 self.summary = event.summary or self.summary
                 self._counted = (0, 0)
                 self._rewrite([{"role": "user", "content": [text_block(event.opening)]}, *kept])
+                still_named = {block.get("tool_use_id") for block in self._blocks()}
+                self.pruned = {id: text for id, text in self.pruned.items() if id in still_named}
+            case events.Pruned():
+                self._prune(set(event.ids))
+            case Result():
+                self.ended_at += event.seconds
             case events.Repaired():
                 self._rewrite(_without(self.messages, event.removed), unbound_too=True)
 
@@ -122,6 +164,22 @@ class Transcript:
                 block = block | {"id": id}
             blocks.append(block)
         return blocks
+
+    def _blocks(self) -> Iterator[Block]:
+        return (block for message in self.messages for block in message["content"])
+
+    def _prune(self, ids: set[str]) -> None:
+        def shortened(block: Block) -> Block:
+            if (id := block.get("tool_use_id", "")) not in ids:
+                return block
+            self.pruned[id] = block["content"]
+            return block | {"content": PRUNED.format(id)}
+
+        thoughts = [block["thinking"] for block in self._blocks() if block.get("thinking")]
+        self._rewrite([message | {"content": [*map(shortened, message["content"])]} for message in self.messages])
+        if thoughts:
+            self.pruned[EARLIER_THINKING] = "\n\n".join([self.pruned.get(EARLIER_THINKING, ""), *thoughts]).strip()
+            self._add("user", [text_block(_as_note(THINKING_PRUNED))])
 
     def _answer(self, event: CallFinished) -> None:
         content = [text_block(event.text), *map(image_block, event.images)] if event.images else event.text

@@ -2,15 +2,13 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Literal
 
 from pydantic_core import from_json
 
 from treadle.events import Block, Delta
-from treadle.model.provider import THINKING, Reply, Transient
-from treadle.result import Usage
+from treadle.model.provider import THINKING, Reply, ReplyStream, Transient
 from treadle_tools.text import replace_surrogates
 
 _MALFORMED = (LookupError, TypeError, AttributeError, ValueError, OverflowError)
@@ -20,20 +18,20 @@ CUT_SHORT = "the stream ended before the reply did"
 class Reader(ABC):
     """One reply in the making, in time linear in its length. Give it each event with `add`, then take the `reply`."""
 
-    def __init__(self, emit: Callable[[Delta], None]) -> None:
-        self.usage = Usage()
+    def __init__(self, stream: ReplyStream) -> None:
         self.whole = False  # the reply has ended, and nothing that follows can undo it
-        self._emit = emit
+        self._stream = stream
         self._shown: list[Delta] = []
         self._faults: list[str] = []  # for each call, what is wrong with its arguments
 
     def add(self, event: Any) -> None:
+        self._stream.begun.set()
         try:
             self._add(event)
         except _MALFORMED as error:
             raise Transient(f"the server sent a malformed event ({error!r})") from None
         while self._shown:  # out here, so that a fault in a front end is not taken for the server's
-            self._emit(self._shown.pop(0))
+            self._stream.emit(self._shown.pop(0))
 
     def reply(self) -> Reply:
         try:
@@ -46,7 +44,7 @@ class Reader(ABC):
         if all(block["type"] in THINKING for block in content):
             content = []
         malformed = {index: fault for index, fault in enumerate(self._faults) if fault}
-        return replace(reply, content=content, usage=self.usage, malformed=malformed)
+        return replace(reply, content=content, usage=self._stream.usage, malformed=malformed)
 
     @abstractmethod
     def _add(self, event: Any) -> None: ...
@@ -57,6 +55,7 @@ class Reader(ABC):
 
     def _show(self, kind: Literal["text", "thinking", "call"], text: object, tool: str = "") -> str:
         piece = string(text)
+        self._stream.chars += len(piece)
         self._shown.append(Delta(kind, replace_surrogates(piece), replace_surrogates(tool)))
         return piece
 

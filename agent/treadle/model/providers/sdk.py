@@ -61,8 +61,6 @@ class SdkProvider(ABC):
             # Anthropic's SDK has dropped an expired token by now, and the next request fetches a new one.
             renews_token = getattr(self._client, "credentials", None) is not None
             raise sort(failure, request, optional, renews_token=renews_token) from None
-        finally:
-            stream.usage = reader.usage
         optional.refusals.confirm()
         return reply
 

@@ -90,6 +90,9 @@ class Narrator:
                 sizes = f"{tokens(event.tokens_before)} → {tokens(event.tokens_after)} tokens"
                 summary = strip_controls(event.summary).strip().splitlines()
                 self.section([self.style.paint(f"Compacted: {sizes}", "bold"), *map(self.style.dim, summary)])
+            case events.Pruned():
+                words = f"Pruned {tokens(event.tokens)} tokens of old results. The model can recall them."
+                self.section([self.style.dim(words)])
             case events.Repaired():
                 self.warn(f"Repaired the history: {event.reason}")
             case events.Rewound():

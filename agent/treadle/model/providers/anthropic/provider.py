@@ -37,4 +37,4 @@ class AnthropicProvider(SdkProvider):
         return request_body(request, model, self._settings.provider, optional)
 
     def _reader(self, stream: ReplyStream, model: ModelChoice) -> MessagesReader:
-        return MessagesReader(stream.emit)
+        return MessagesReader(stream)

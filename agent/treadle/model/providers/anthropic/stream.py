@@ -2,12 +2,11 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import fields, replace
 from typing import Any
 
-from treadle.events import Block, Delta
-from treadle.model.provider import Reply, Transient
+from treadle.events import Block
+from treadle.model.provider import Reply, ReplyStream, Transient
 from treadle.model.providers.reader import CUT_SHORT, Reader, parse_arguments, string
 from treadle.result import Usage
 
@@ -24,8 +23,8 @@ _PIECES = {
 class MessagesReader(Reader):
     """Keeps each block as it came, since the API wants it back unchanged."""
 
-    def __init__(self, emit: Callable[[Delta], None]) -> None:
-        super().__init__(emit)
+    def __init__(self, stream: ReplyStream) -> None:
+        super().__init__(stream)
         self._blocks: dict[int, Block] = {}  # by index, since some servers interleave blocks
         self._pieces: dict[int, dict[str, list[str]]] = {}
         self._stop: dict[str, Any] = {}
@@ -93,7 +92,9 @@ class MessagesReader(Reader):
     def _count(self, usage: dict[str, Any]) -> None:
         # These are running totals, so each replaces the last.
         names = [field.name for field in fields(Usage)]
-        self.usage = replace(self.usage, **{name: int(usage[name]) for name in names if usage.get(name) is not None})
+        self._stream.usage = replace(
+            self._stream.usage, **{name: int(usage[name]) for name in names if usage.get(name) is not None}
+        )
         self._searches = int((usage.get("server_tool_use") or {}).get("web_search_requests") or self._searches)
 
     def _details(self) -> str:

@@ -2,12 +2,11 @@
 
 import json
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from treadle.events import Block, Delta
-from treadle.model.provider import Reply, Transient
+from treadle.events import Block
+from treadle.model.provider import Reply, ReplyStream, Transient
 from treadle.model.providers.openai import blocks
 from treadle.model.providers.openai.chat_request import API
 from treadle.model.providers.reader import CUT_SHORT, Reader, parse_arguments, string
@@ -35,8 +34,8 @@ class _Call:
 class ChatReader(Reader):
     """Joins the deltas of the text, the reasoning and each call."""
 
-    def __init__(self, emit: Callable[[Delta], None], model: str) -> None:
-        super().__init__(emit)
+    def __init__(self, stream: ReplyStream, model: str) -> None:
+        super().__init__(stream)
         self._model = model
         self._text: list[str] = []
         self._refusal: list[str] = []
@@ -103,7 +102,7 @@ class ChatReader(Reader):
         prompt = usage.get("prompt_tokens") or 0
         # Gemini counts its thinking in the total alone.
         output = max(usage.get("completion_tokens") or 0, (usage.get("total_tokens") or 0) - prompt)
-        self.usage = blocks.usage_of(prompt, output, details)
+        self._stream.usage = blocks.usage_of(prompt, output, details)
         self._metered = True
         cost = usage.get("cost")
         if isinstance(cost, int | float) and 0 <= cost < math.inf and not usage.get("is_byok"):

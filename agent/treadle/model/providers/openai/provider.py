@@ -38,7 +38,7 @@ class OpenAIProvider(SdkProvider):
         return responses_request.request_body(request, model, optional)
 
     def _reader(self, stream: ReplyStream, model: ModelChoice) -> Reader:
-        return (ChatReader if self._chat else ResponsesReader)(stream.emit, model.name)
+        return (ChatReader if self._chat else ResponsesReader)(stream, model.name)
 
 
 def _sdk_client(settings: Settings, tls: Future[SSLContext]) -> openai.AsyncOpenAI:

@@ -1,12 +1,11 @@
 """Builds a reply from the events of a Responses stream."""
 
 import json
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from treadle.events import Block, Delta
-from treadle.model.provider import Reply, Transient
+from treadle.events import Block
+from treadle.model.provider import Reply, ReplyStream, Transient
 from treadle.model.providers.failures import Failure
 from treadle.model.providers.openai import blocks
 from treadle.model.providers.openai.responses_request import API, Item
@@ -18,8 +17,8 @@ _INCOMPLETE = {"max_output_tokens": "max_tokens", "content_filter": "refusal"}
 class ResponsesReader(Reader):
     """Shows the deltas, and builds the reply from the finished items alone."""
 
-    def __init__(self, emit: Callable[[Delta], None], model: str) -> None:
-        super().__init__(emit)
+    def __init__(self, stream: ReplyStream, model: str) -> None:
+        super().__init__(stream)
         self._model = model
         self._begun: dict[int, Item] = {}  # by output index
         self._done: dict[int, Item] = {}
@@ -51,7 +50,7 @@ class ResponsesReader(Reader):
 
     def _end(self, ending: str, response: dict[str, Any]) -> None:
         if usage := response.get("usage"):
-            self.usage = blocks.usage_of(
+            self._stream.usage = blocks.usage_of(
                 usage["input_tokens"], usage["output_tokens"], usage.get("input_tokens_details")
             )
         if ending == "failed":
