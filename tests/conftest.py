@@ -1,10 +1,20 @@
 import os
+import sys
 
 import pytest
 
 from support.command import Treadle
 from support.scripted import Scripted
 from support.server import Server
+from support.shells import OLDER, TIERS
+
+
+def pytest_runtest_setup(item):
+    """Off Linux, skip what is marked `linux`, and each case whose parameter is one of its tiers."""
+    if sys.platform != "linux":
+        parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
+        if item.get_closest_marker("linux") or any(value in (*TIERS, *OLDER) for value in parameters):
+            pytest.skip("needs Linux")
 
 
 @pytest.fixture(autouse=True)

@@ -13,7 +13,7 @@ from contextlib import ExitStack, chdir
 
 import pytest
 
-from support.shells import OLDER, TIERS, landlock_abi, linux, python, write
+from support.shells import OLDER, TIERS, landlock_abi, python, write
 from treadle_tools.grants import Grant
 from treadle_tools.sandbox.launcher import confine
 from treadle_tools.sandbox.protected import ProtectedPaths
@@ -127,7 +127,7 @@ def gets_through(machine, tier, access, command):
     return CANARY in output or bool(reached) or state(watched) != before
 
 
-@linux
+@pytest.mark.linux
 @pytest.mark.parametrize("tier", [*TIERS, *OLDER, "none"])
 @pytest.mark.parametrize("row", TABLE)
 def test_canary(machine, tier, row):

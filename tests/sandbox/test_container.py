@@ -9,10 +9,10 @@ import sys
 import pytest
 
 from support.command import COMMAND
-from support.shells import landlock_abi, linux
+from support.shells import landlock_abi
 from treadle_tools.sandbox.launcher import confine
 
-pytestmark = [linux, pytest.mark.skipif(landlock_abi(None) < confine.OLDEST_ABI, reason="needs Landlock")]
+pytestmark = [pytest.mark.linux, pytest.mark.skipif(landlock_abi(None) < confine.OLDEST_ABI, reason="needs Landlock")]
 
 _ARM = os.uname().machine == "aarch64"
 UNSHARE, SETNS, MOUNT, CLONE = (97, 268, 40, 220) if _ARM else (272, 308, 165, 56)

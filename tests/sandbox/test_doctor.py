@@ -1,6 +1,5 @@
 import asyncio
 import os
-import sys
 
 import pytest
 
@@ -8,8 +7,6 @@ from support.shells import write
 from treadle.cli import doctor, self_test
 from treadle.config.settings import Settings
 from treadle_tools.sandbox import tiers
-
-linux = pytest.mark.skipif(sys.platform != "linux", reason="needs the Linux tiers")
 
 
 def test_all_is_well(treadle, server):
@@ -27,7 +24,7 @@ def test_missing_credentials(treadle):
     assert done.stdout.startswith("Credentials: missing\n") and "ANTHROPIC_API_KEY" in done.stdout
 
 
-@linux
+@pytest.mark.linux
 def test_a_weaker_tier_comes_with_its_fix(in_process, monkeypatch, capsys, tmp_path):
     from treadle_tools.sandbox.backends.landlock import Landlock
 
@@ -59,7 +56,7 @@ def test_each_canary_of_the_self_test_gets_through_with_no_sandbox(treadle):
     assert (done.returncode, done.stdout.count("got through")) == (1, 9), done.stdout + done.stderr
 
 
-@linux
+@pytest.mark.linux
 @pytest.mark.parametrize(("tier", "abi"), [("bubblewrap", 0), ("namespaces", 0), *(("landlock", n) for n in (3, 4, 6))])
 def test_the_self_test_on_the_other_tiers(in_process, monkeypatch, capsys, tier, abi):
     from treadle_tools.sandbox.launcher import confine

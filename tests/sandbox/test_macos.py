@@ -150,7 +150,7 @@ asyncio.run(self_test.run("none"))
 """
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="it takes away what only Linux has")
+@pytest.mark.linux
 def test_work_and_undo_need_no_proc_inotify_or_write_log(machine):
     done = subprocess.run([sys.executable, "-c", AS_IF_ON_A_MAC], env=machine.env, capture_output=True, text=True)
     assert done.stdout.count("works\n") == 7, done.stdout + done.stderr

@@ -1,4 +1,4 @@
-"""What people do every day needs no tuning, on any Linux tier."""
+"""What people do every day needs no tuning, on any tier."""
 
 import asyncio
 import os
@@ -14,11 +14,11 @@ from treadle_tools.builtin.run_shell import run_shell
 from treadle_tools.grants import Grant
 from treadle_tools.sandbox.protected import ProtectedPaths
 
-every_tier = pytest.mark.parametrize("tier", [*TIERS, *OLDER])
+every_tier = pytest.mark.parametrize("tier", ["seatbelt"] if sys.platform == "darwin" else [*TIERS, *OLDER])
 with_mounts = pytest.mark.parametrize("tier", ["bubblewrap", "namespaces", "namespaces-alone"])
 
 PROGRAM = """
-import asyncio, multiprocessing, os, socket, sqlite3, tempfile
+import asyncio, multiprocessing, os, socket, sqlite3, sys, tempfile
 
 async def echo():
     server = await asyncio.start_server(lambda _, writer: (writer.write(b"hi"), writer.close()), "localhost", 0)
@@ -28,7 +28,8 @@ async def echo():
 if __name__ == "__main__":
     asyncio.run(echo())
     os.chdir(tempfile.mkdtemp())
-    for name in ("socket", "\\0" + os.urandom(8).hex()):
+    abstract = ["\\0" + os.urandom(8).hex()] if sys.platform == "linux" else []
+    for name in ("socket", *abstract):
         with socket.create_server(name, family=socket.AF_UNIX):
             socket.socket(socket.AF_UNIX).connect(name)
     for method in ("fork", "spawn"):

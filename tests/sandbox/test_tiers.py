@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from support.shells import lacks_tier, linux, python, write
+from support.shells import lacks_tier, python, write
 from treadle_tools.sandbox import tiers
 from treadle_tools.sandbox.backends import seatbelt
 from treadle_tools.sandbox.backends.unconfined import Unconfined
@@ -32,12 +32,12 @@ def put_bwrap(machine, folder, script):
     machine.env["PATH"] = f"{folder}:{machine.env['PATH']}"
 
 
-@linux
+@pytest.mark.linux
 def test_the_launchers_namespaces_come_first():
     assert [name for name, _ in tiers.candidates("auto")] == ["namespaces", "bubblewrap", "landlock"]
 
 
-@linux
+@pytest.mark.linux
 def test_a_broken_bubblewrap_gives_way_to_landlock(machine, namespaces_only_for_bwrap):
     put_bwrap(machine, machine.folder / "bin", "echo 'bwrap: setting up uid map: Permission denied' >&2; exit 1")
     shell = started(machine)
@@ -46,7 +46,7 @@ def test_a_broken_bubblewrap_gives_way_to_landlock(machine, namespaces_only_for_
         started(machine, backend="bubblewrap")
 
 
-@linux
+@pytest.mark.linux
 def test_a_program_in_the_workspace_is_never_run_as_the_sandbox(machine, namespaces_only_for_bwrap):
     put_bwrap(machine, machine.root / ".venv/bin", f"touch '{machine.folder}/ran'")
     started(machine)
@@ -60,7 +60,7 @@ def test_a_back_end_that_confines_nothing_fails_its_trial(machine, monkeypatch):
     assert "should have denied" in shell.failures["leaky"]
 
 
-@linux
+@pytest.mark.linux
 def test_a_pass_does_not_vouch_for_another_program_of_the_same_name(machine, namespaces_only_for_bwrap):
     if started(machine).name != "bubblewrap":
         lacks_tier("bubblewrap does not work here")
@@ -79,7 +79,7 @@ def test_a_back_end_that_gives_away_only_the_key_fails_its_trial(machine, monkey
     assert any("should have denied" in reason for reason in shell.failures.values())
 
 
-@linux
+@pytest.mark.linux
 @pytest.mark.parametrize("abi", [0, 2])
 def test_namespaces_confine_with_an_old_landlock_or_none(machine, monkeypatch, abi):
     monkeypatch.setattr("support.shells._NEWEST_ABI", abi)
@@ -97,7 +97,7 @@ def test_folders_that_cannot_be_made_are_named(machine):
         started(machine)
 
 
-@linux
+@pytest.mark.linux
 def test_a_back_end_of_another_system_is_refused(machine):
     with pytest.raises(SandboxError, match="no seatbelt on this system"):
         started(machine, backend="seatbelt")

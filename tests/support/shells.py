@@ -29,7 +29,6 @@ _kernel_abi = confine.abi
 _TIERS_REQUIRED = bool(os.environ.get("REQUIRE_SANDBOX_TIERS"))
 _NEWEST_ABI = int(os.environ.get("LANDLOCK_ABI", 99))  # to hold a whole run to an older one
 every_tier = pytest.mark.parametrize("tier", TIERS)
-linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 
 
 def lacks_tier(why):
