@@ -1,14 +1,16 @@
 """What the shell needs of a back end."""
 
+import shutil
 import socket
+import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from treadle_tools.sandbox.launch import Launcher, ProcessTree, SandboxError
 from treadle_tools.sandbox.policy import Policy
 
-__all__ = ["Backend", "ProcessTree", "SandboxError"]
+__all__ = ["Backend", "ProcessTree", "SandboxError", "with_tmpdir"]
 
 
 class Backend(ABC):
@@ -59,3 +61,15 @@ class Backend(ABC):
 
     def settle(self) -> None:  # noqa: B027
         """Start-up is over: let go of what only it needed."""
+
+
+def with_tmpdir(policy: Policy, launch: Callable[[Path], ProcessTree]) -> ProcessTree:
+    """For a tier with no mounts: launch with the session's temporary folder, or a throwaway one if it only reads."""
+    if policy.writes:
+        return launch(policy.scratch / "tmp")
+    folder = Path(tempfile.mkdtemp(prefix="tmp", dir=policy.scratch))
+    for name in policy.session_files():
+        (folder / name).symlink_to(policy.scratch / "tmp" / name)
+    tree = launch(folder)
+    tree.exited.add_done_callback(lambda _: shutil.rmtree(folder, ignore_errors=True))
+    return tree

@@ -1,4 +1,4 @@
-"""Treadle's end of the launcher, and the watch over a child of its own."""
+"""Starts commands: through the launcher process, or as children of Treadle."""
 
 import asyncio
 import marshal
@@ -45,90 +45,51 @@ def spawn(
     stdin: int,
     output: int,
     keep: Sequence[int] = (),
-    prepare: Callable[[], None] | None = None,
+    prepare: Callable[[], None] = lambda: None,
     *,
     reads_wait: bool = False,
 ) -> ProcessTree:
     """Start a program in a session of its own, where it has no terminal and gets none of the terminal's signals.
 
-    With `prepare`, it is started by a new thread that first calls that, and inherits what that puts on the thread.
-    `reads_wait` says that this is a filter under which every open waits for Treadle.
+    A new thread starts it and waits for it. That first calls `prepare`, and the program inherits any filter which that
+    puts on the thread. `reads_wait` says that under this filter every open waits for Treadle.
     """
     # Naming a user rules out vfork, during which an early Python 3.11 lets no other thread run, and so none answer.
     user = os.geteuid() if reads_wait else None
-
-    def start() -> subprocess.Popen[bytes]:
-        return subprocess.Popen(
-            argv,
-            env=env,
-            cwd="/",
-            stdin=stdin,
-            stdout=output,
-            stderr=output,
-            pass_fds=keep,
-            start_new_session=True,
-            user=user,
-        )
-
     loop = asyncio.get_running_loop()
-    child = _start_from_thread(prepare, start) if prepare else start()
+    started: Future[subprocess.Popen[bytes]] = Future()
     exited = loop.create_future()
 
-    def finish() -> None:
+    def parent() -> None:
+        try:
+            prepare()
+            child = subprocess.Popen(
+                argv,
+                env=env,
+                cwd="/",
+                stdin=stdin,
+                stdout=output,
+                stderr=output,
+                pass_fds=keep,
+                start_new_session=True,
+                user=user,
+            )
+        except BaseException as error:
+            started.set_exception(error)
+            return
+        started.set_result(child)
         code = child.wait()
-        exited.set_result(code if code >= 0 else 128 - code)
+        with suppress(RuntimeError):  # the loop has closed
+            loop.call_soon_threadsafe(exited.set_result, code if code >= 0 else 128 - code)
 
     def kill() -> None:
         if child.returncode is None:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(child.pid, signal.SIGKILL)
 
-    def on_exit() -> None:
-        loop.remove_reader(handle)
-        os.close(handle)
-        kill()  # what is left of its group, while its number can't yet go to another
-        finish()
-
-    def wait_in_thread() -> None:
-        child.wait()
-        with suppress(RuntimeError):
-            loop.call_soon_threadsafe(finish)
-
-    try:
-        handle = _watch(child.pid)
-        loop.add_reader(handle, on_exit)
-    except OSError:
-        threading.Thread(target=wait_in_thread, daemon=True).start()
-    return ProcessTree(exited, kill)
-
-
-def _start_from_thread(
-    prepare: Callable[[], None], start: "Callable[[], subprocess.Popen[bytes]]"
-) -> "subprocess.Popen[bytes]":
-    started: Future[subprocess.Popen[bytes]] = Future()
-
-    def parent() -> None:
-        try:
-            prepare()
-            child = start()
-        except BaseException as error:
-            started.set_exception(error)
-            return
-        started.set_result(child)
-        with suppress(ChildProcessError):  # a child that dies with its parent would die with this thread
-            os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)
-
     threading.Thread(target=parent, name="sandbox", daemon=True).start()
-    return started.result()
-
-
-def _watch(pid: int) -> int:
-    """A descriptor that is readable once the process ends. Some builds of Python leave out `os.pidfd_open`."""
-    if sys.platform != "linux":
-        raise OSError("only Linux has one")
-    from treadle_tools.sandbox.launcher import kernel
-
-    return kernel.call("pidfd_open", pid)
+    child = started.result()
+    return ProcessTree(exited, kill)
 
 
 async def readable(channel: socket.socket) -> None:

@@ -5,21 +5,12 @@ import re
 import stat
 from pathlib import Path
 
-from treadle_tools.sandbox.policy import COVER, TMP, Policy
-from treadle_tools.secrets.names import STAND_IN
+from treadle_tools.sandbox.policy import TMP, Policy
 
 # An operation and its arguments, named as bubblewrap's options are: ("ro-bind", source, place), ("tmpfs", place).
 Mount = tuple[str, ...]
 
 _BOUND_SOCKET = re.compile(rb" (\d+ /(?!run/|dev/).*)")  # its number, and its path
-
-
-def write_cover(scratch: Path) -> None:
-    (scratch / COVER).write_text(STAND_IN)
-
-
-def cover(policy: Policy) -> Path:
-    return policy.scratch / COVER
 
 
 class Planner:
@@ -72,10 +63,9 @@ def _plan(policy: Policy, sockets: list[str]) -> list[Mount]:
     # so, out of sight, leaves the workspace on one mount, within which files can be moved and linked.
     mounts: list[Mount] = [("ro-bind", "/", "/")]
     mounts += [("tmpfs", str(path)) for path in policy.pinned if stat.S_ISDIR(_mode(path))]
-    mounts += ([("bind", "/", "/")] if policy.rules[Path("/")] == "write" else []) + [
-        ("dev", "/dev"),
-        ("proc", "/proc"),
-    ]
+    if policy.rules[Path("/")] == "write":
+        mounts.append(("bind", "/", "/"))
+    mounts += [("dev", "/dev"), ("proc", "/proc")]
     fresh = policy.fresh_folders
     emptied = []
     for path, level in policy.mount_points.items():
@@ -99,10 +89,10 @@ def _plan(policy: Policy, sockets: list[str]) -> list[Mount]:
             mounts.append(("tmpfs", place))
             emptied.append(place)
         else:
-            mounts.append(("ro-bind", str(policy.twins.get(path, cover(policy))), place))
+            mounts.append(("ro-bind", str(policy.twins.get(path, policy.cover)), place))
     for place in emptied:
         mounts += [("symlink", target, path) for path, target in policy.links_under.get(place, ())]
-    mounts += [("ro-bind", str(cover(policy)), path) for path in sockets]
+    mounts += [("ro-bind", str(policy.cover), path) for path in sockets]
     return mounts + [("remount-ro", place) for place in emptied]
 
 

@@ -56,6 +56,10 @@ class Policy:
     def lasting(self) -> bool:
         return self.late_twin is not None
 
+    @property
+    def cover(self) -> Path:
+        return self.scratch / COVER
+
     def level(self, path: Path) -> Level:
         """Of the user's own file at this path."""
         return _level(self.rules, path)

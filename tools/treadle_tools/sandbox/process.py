@@ -110,13 +110,7 @@ class Process:
         self._release()
 
     def _on_exit(self, exited: asyncio.Future[int]) -> None:
-        if self._finished.done():
-            return
-        if exited.cancelled():
-            self._finished.cancel()
-        elif error := exited.exception():
-            self._finished.set_exception(error)
-        else:
+        if not self._finished.done():
             self._finished.set_result(exited.result())
 
     def _hear_exit_code(self, capture: Capture, drained: asyncio.Future[None]) -> None:

@@ -14,7 +14,7 @@ from typing import Literal
 
 from treadle_tools.grants import Ask, Grant, Grants
 from treadle_tools.output import ToolError
-from treadle_tools.sandbox import environment, mounts, script, tiers
+from treadle_tools.sandbox import environment, script, tiers
 from treadle_tools.sandbox.backend import Backend, SandboxError
 from treadle_tools.sandbox.backends.unconfined import Unconfined
 from treadle_tools.sandbox.capture import Capture
@@ -24,13 +24,14 @@ from treadle_tools.sandbox.launch import KILLED
 from treadle_tools.sandbox.network.ports import Network
 from treadle_tools.sandbox.network.proxy import Proxy
 from treadle_tools.sandbox.overlays import Overlay
-from treadle_tools.sandbox.policy import Policies, Policy
+from treadle_tools.sandbox.policy import COVER, Policies, Policy
 from treadle_tools.sandbox.private_home import PrivateHome
 from treadle_tools.sandbox.process import Process
 from treadle_tools.sandbox.protected import ProtectedPaths
 from treadle_tools.sandbox.spares import Spares
 from treadle_tools.sandbox.toolchains import TOOLCHAINS
 from treadle_tools.sandbox.writes import WriteLog, WriteObserver
+from treadle_tools.secrets.names import STAND_IN
 from treadle_tools.secrets.secrets import Secrets
 
 __all__ = ["KILLED", "Completed", "Job", "SandboxError", "Shell", "ShellAccess"]
@@ -317,7 +318,7 @@ class Shell:
     def _make_folders(self) -> None:
         for folder in (self._scratch / "output", self._scratch / "tmp", self._scratch / "home", self._cache):
             folder.mkdir(0o700, parents=True, exist_ok=True)
-        mounts.write_cover(self._scratch)
+        (self._scratch / COVER).write_text(STAND_IN)
         self._home = PrivateHome(self.root, self._scratch, self._cache)
         self._policies = Policies(
             self.root,

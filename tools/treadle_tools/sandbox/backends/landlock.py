@@ -6,11 +6,10 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from treadle_tools.sandbox.backend import Backend, ProcessTree, SandboxError
+from treadle_tools.sandbox.backend import Backend, ProcessTree, SandboxError, with_tmpdir
 from treadle_tools.sandbox.backends import listener, read_calls, seccomp, write_calls
 from treadle_tools.sandbox.backends.broker import Broker, watched
 from treadle_tools.sandbox.backends.shared_tmp import CommandTmp, SharedTmp
-from treadle_tools.sandbox.backends.throwaway import with_tmpdir
 from treadle_tools.sandbox.launcher import confine, wire
 from treadle_tools.sandbox.launcher.confine import PathRule
 from treadle_tools.sandbox.mounts import Mount, Planner
@@ -31,6 +30,7 @@ class Landlock(Backend):
 
     def __init__(self) -> None:
         super().__init__()
+        seccomp.numbers()  # on another processor, stop before any call is made by its number
         self._abi = confine.abi()
         if self._abi < confine.OLDEST_ABI and not self.namespaces:
             raise SandboxError("it needs Linux 6.2 or later, with Landlock turned on")

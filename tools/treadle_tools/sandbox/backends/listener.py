@@ -60,7 +60,7 @@ class Syscall:
         self._memory = memory
         self.real_path: bytes | None = None  # stands in for the path in the caller's memory
         self.id, self.pid, self.number, *self.arguments = _NOTIFICATION.unpack(fcntl.ioctl(listener, _RECEIVE, _BLANK))
-        self.name = seccomp.names()[self.number]
+        self.name = seccomp.NAMES[self.number]
 
     def integer(self, position: int) -> int:
         return int((self.arguments[position] + 2**31) % 2**32 - 2**31)

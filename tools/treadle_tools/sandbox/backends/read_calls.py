@@ -12,7 +12,6 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from treadle_tools.sandbox import mounts
 from treadle_tools.sandbox.backends import seccomp
 from treadle_tools.sandbox.backends.listener import AT_FDCWD, Handler, Syscall
 from treadle_tools.sandbox.backends.write_calls import proceed
@@ -21,7 +20,7 @@ from treadle_tools.sandbox.policy import Policy
 from treadle_tools.sandbox.writes import WriteLog
 
 _STATS = {"fstat": 1, "newfstatat": 2}  # with the position of the result
-_STAT_BYTES = 128 if os.uname().machine == "aarch64" else 144
+_STAT_BYTES = 128 if kernel.MACHINE == "aarch64" else 144
 _CLOCK_SLACK_NS = 2 * 10**9  # some disks keep coarse times
 
 
@@ -42,7 +41,7 @@ def serving_twins(log: WriteLog, then: Handler) -> Handler:
     began = time.time_ns() - _CLOCK_SLACK_NS
     served: dict[str, os.stat_result] = {}  # for each twin, the file that it last stood for
     secret = {path for path, level in policy.rules.items() if level == "secret"} | policy.twins.keys()
-    by_path = {str(path): str(policy.twins.get(path, mounts.cover(policy))) for path in secret}
+    by_path = {str(path): str(policy.twins.get(path, policy.cover)) for path in secret}
     folders = tuple(f"{path}/" for path in secret if os.path.isdir(policy.real(path)))
     by_inode = {}  # for one that has since been moved or linked
     for path in secret:

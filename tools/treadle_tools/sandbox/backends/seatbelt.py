@@ -8,9 +8,8 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from treadle_tools.sandbox.backend import Backend, ProcessTree, SandboxError
+from treadle_tools.sandbox.backend import Backend, ProcessTree, SandboxError, with_tmpdir
 from treadle_tools.sandbox.backends import mac_programs
-from treadle_tools.sandbox.backends.throwaway import with_tmpdir
 from treadle_tools.sandbox.policy import Policy
 
 # Among rules for one operation, the last that matches decides. A rule that names an operation beats any with a `*`.

@@ -8,65 +8,10 @@ from collections.abc import Iterable
 from functools import cache
 
 from treadle_tools.sandbox.backend import SandboxError
+from treadle_tools.sandbox.launcher.kernel import MACHINE, NUMBERS
 
 _MACHINES = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7}
-_NUMBERS: dict[str, tuple[int, int | None]] = {  # on x86-64, and on arm64
-    "add_key": (248, 217),
-    "chmod": (90, None),
-    "chown": (92, None),
-    "connect": (42, 203),
-    "creat": (85, None),
-    "execve": (59, 221),
-    "execveat": (322, 281),
-    "fchmod": (91, 52),
-    "fchmodat": (268, 53),
-    "fchmodat2": (452, 452),
-    "fchown": (93, 55),
-    "fchownat": (260, 54),
-    "fremovexattr": (199, 16),
-    "fsetxattr": (190, 7),
-    "fstat": (5, 80),
-    "futimesat": (261, None),
-    "io_uring_setup": (425, 425),
-    "ioctl": (16, 29),
-    "keyctl": (250, 219),
-    "lchown": (94, None),
-    "link": (86, None),
-    "linkat": (265, 37),
-    "listen": (50, 201),
-    "lremovexattr": (198, 15),
-    "lsetxattr": (189, 6),
-    "mkdir": (83, None),
-    "mkdirat": (258, 34),
-    "mknod": (133, None),
-    "mknodat": (259, 33),
-    "newfstatat": (262, 79),
-    "open": (2, None),
-    "openat": (257, 56),
-    "openat2": (437, 437),
-    "removexattr": (197, 14),
-    "removexattrat": (466, 466),
-    "rename": (82, None),
-    "renameat": (264, 38),
-    "renameat2": (316, 276),
-    "request_key": (249, 218),
-    "rmdir": (84, None),
-    "sendmmsg": (307, 269),
-    "sendmsg": (46, 211),
-    "sendto": (44, 206),
-    "setxattr": (188, 5),
-    "setxattrat": (463, 463),
-    "socket": (41, 198),
-    "socketpair": (53, 199),
-    "symlink": (88, None),
-    "symlinkat": (266, 36),
-    "truncate": (76, 45),
-    "unlink": (87, None),
-    "unlinkat": (263, 35),
-    "utime": (132, None),
-    "utimensat": (280, 88),
-    "utimes": (235, None),
-}
+NAMES = {number: name for name, number in NUMBERS.items()}
 _LOAD = 0x20
 _AND = 0x54
 _IF_EQUAL = 0x15
@@ -94,18 +39,10 @@ Test = tuple[int, int, int]  # an argument's position, a mask, and the value tha
 FilterRule = tuple[str, list[Test], int]  # the first that matches decides
 
 
-@cache
 def numbers() -> dict[str, int]:
-    machine = os.uname().machine
-    if machine not in _MACHINES:
-        raise SandboxError(f"there is no system call filter for {machine} processors")
-    column = list(_MACHINES).index(machine)
-    return {name: number for name, row in _NUMBERS.items() if (number := row[column]) is not None}
-
-
-@cache
-def names() -> dict[int, str]:
-    return {number: name for name, number in numbers().items()}
+    if MACHINE not in _MACHINES:
+        raise SandboxError(f"there is no system call filter for {MACHINE} processors")
+    return NUMBERS
 
 
 @cache
@@ -161,7 +98,7 @@ def _passing_up(names: tuple[str, ...], reads: bool) -> list[FilterRule]:
 def _assemble(rules: Iterable[FilterRule]) -> bytes:
     known = numbers()
     # Another instruction set (i386, x32) numbers its calls differently, so it gets none.
-    code = [(_LOAD, 0, 0, 4), (_IF_EQUAL, 0, 2, _MACHINES[os.uname().machine]), (_LOAD, 0, 0, 0)]
+    code = [(_LOAD, 0, 0, 4), (_IF_EQUAL, 0, 2, _MACHINES[MACHINE]), (_LOAD, 0, 0, 0)]
     code += [(_IF_AT_LEAST, 0, 1, 0x40000000), (_RETURN, 0, 0, _ABSENT)]
     for name, tests, action in rules:
         if name in known:
