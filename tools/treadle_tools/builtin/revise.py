@@ -18,7 +18,7 @@ from treadle_tools.grants import Grant, Proposal, Risk
 from treadle_tools.output import Output, Skipped, ToolError
 from treadle_tools.secrets.redactor import MARKER
 from treadle_tools.tasks import finish_in_thread
-from treadle_tools.text import counted, replace_surrogates
+from treadle_tools.text import clip, counted, replace_surrogates
 
 Transform = Callable[[bytes | None], bytes]  # from the file's content, or None if there is no file, to its new content
 _MAX_SHOWN = 8000  # characters of a diff that the model is shown
@@ -201,7 +201,7 @@ class _Revision:
             text += " The user edited your version before it was written. Their changes to it:\n"
             text += self._shown(diff.unified(name, rewrite.after, final.after))
         shown = self.context.files.secrets.redact(final.diff)
-        return Output(text, summary=summary, diff=shown, edits=diff.edits(name, shown))
+        return Output(text, summary=summary, diff=clip(shown, diff.MAX_SHOWN), edits=diff.edits(name, shown))
 
     def _shown(self, text: str) -> str:
         text = self.context.files.secrets.redact(text)

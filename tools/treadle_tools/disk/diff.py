@@ -11,6 +11,7 @@ from treadle_tools.disk.encoding import as_utf8, is_binary
 from treadle_tools.output import Edit
 from treadle_tools.text import escape_newlines
 
+MAX_SHOWN = 500_000  # characters of a diff that are worth handing to a front end
 _CONTEXT = 3
 _HUNK = re.compile(r"@@ -(\d{1,9})(?:,(\d{1,9}))? \+(\d{1,9})(?:,(\d{1,9}))? @@")
 Lines = Sequence[Hashable]
@@ -97,7 +98,9 @@ def rows(diff: str) -> Iterator[Row]:
 
 
 def edits(path: str, diff: str) -> tuple[Edit, ...]:
-    """The old and new text of each hunk in one file's diff."""
+    """The old and new text of each hunk in one file's diff. None, for a diff that is too long to show."""
+    if len(diff) > MAX_SHOWN:
+        return ()
     hunks: list[tuple[int, list[Row]]] = []
     for row in rows(diff):
         if row.kind == "hunk":

@@ -94,7 +94,7 @@ class Found:
 
 def by_format(text: str) -> Iterator[Found]:
     """What is a secret wherever it stands."""
-    if not re.search(r"\w{12}|://[^\s/]*@", text):
+    if not (re.search(r"\b\w{12}", text) or re.search(r"://[^\s/]*@", text)):
         return
     for token in re.finditer(_TOKEN, text):
         if not text[token.start() - 1 : token.start()].isalnum() and looks_random(token[0]):

@@ -1,8 +1,11 @@
 """What reading a stream is like in every API: events go in, and a reply that can be sent back comes out."""
 
 import json
+import time
 from abc import ABC, abstractmethod
 from dataclasses import replace
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, Literal
 
 from pydantic_core import from_json
@@ -11,6 +14,8 @@ from treadle.events import Block, Delta
 from treadle.model.provider import THINKING, Reply, ReplyStream, Transient
 from treadle_tools.text import replace_surrogates
 
+_Kind = Literal["text", "thinking", "call"]
+_HOLD_SECONDS = 0.02  # nobody reads a call's arguments as they stream, so a burst of pieces is passed on as one
 _MALFORMED = (LookupError, TypeError, AttributeError, ValueError, OverflowError)
 CUT_SHORT = "the stream ended before the reply did"
 
@@ -21,17 +26,21 @@ class Reader(ABC):
     def __init__(self, stream: ReplyStream) -> None:
         self.whole = False  # the reply has ended, and nothing that follows can undo it
         self._stream = stream
-        self._shown: list[Delta] = []
+        self._shown: list[tuple[_Kind, str, str]] = []  # pieces to pass on: each one's kind, tool and text
+        self._hold_until = 0.0
         self._faults: list[str] = []  # for each call, what is wrong with its arguments
 
     def add(self, event: Any) -> None:
         self._stream.begun.set()
+        held = len(self._shown)
         try:
             self._add(event)
         except _MALFORMED as error:
             raise Transient(f"the server sent a malformed event ({error!r})") from None
-        while self._shown:  # out here, so that a fault in a front end is not taken for the server's
-            self._stream.emit(self._shown.pop(0))
+        new = self._shown[held:]
+        is_more_arguments = new and all(kind == "call" and text for kind, _, text in new)
+        if self.whole or not is_more_arguments or time.monotonic() > self._hold_until:
+            self._pass_on()  # out here, so that a fault in a front end is not taken for the server's
 
     def reply(self) -> Reply:
         try:
@@ -53,10 +62,17 @@ class Reader(ABC):
     def _reply(self) -> Reply:
         """Raises Transient if the stream broke off."""
 
-    def _show(self, kind: Literal["text", "thinking", "call"], text: object, tool: str = "") -> str:
+    def _pass_on(self) -> None:
+        shown, self._shown = self._shown, []
+        for (kind, tool), pieces in groupby(shown, itemgetter(0, 1)):
+            text = "".join(piece[2] for piece in pieces)
+            self._stream.emit(Delta(kind, replace_surrogates(text), replace_surrogates(tool)))
+        self._hold_until = time.monotonic() + _HOLD_SECONDS
+
+    def _show(self, kind: _Kind, text: object, tool: str = "") -> str:
         piece = string(text)
         self._stream.chars += len(piece)
-        self._shown.append(Delta(kind, replace_surrogates(piece), replace_surrogates(tool)))
+        self._shown.append((kind, tool, piece))
         return piece
 
     def _call(self, id: object, name: object, arguments: str) -> Block:
