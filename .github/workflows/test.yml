@@ -37,5 +37,4 @@ jobs:
       - name: Test on macOS
         if: runner.os == 'macOS' && !cancelled()
         run: |
-          brew install ripgrep
           scripts/test

@@ -12,7 +12,6 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from unittest.mock import patch
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 sys.path[:0] = [str(CHECKOUT / "tools"), str(CHECKOUT / "tests")]
@@ -96,8 +95,6 @@ async def tree(context):
     await row("the same, with a glob", context, list_files, {"glob": "*.md"}, ["--files", "-g", "*.md"])
     for title, pattern in {"a rare word": "rare_name", "a regex": r"def \w+\(", "a word in every file": "item"}.items():
         await row(f"`search`, {title}", context, search, {"pattern": pattern}, ["-n", "-m1", pattern])
-        with patch.dict(os.environ, PATH=""):
-            await row("the same, without ripgrep", context, search, {"pattern": pattern})
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
 import asyncio
 import os
 import random
-import shutil
 import subprocess
 import threading
 
@@ -10,16 +9,6 @@ import pytest
 from support.context import Bench
 from treadle_tools import tasks
 from treadle_tools.builtin.search import search
-from treadle_tools.files.search import ripgrep
-
-
-@pytest.fixture(autouse=True, params=["ripgrep", "python"])
-def engine(request, monkeypatch):
-    monkeypatch.setattr(ripgrep, "HEAD_START", 0)
-    if request.param == "python":
-        monkeypatch.setattr(shutil, "which", lambda *_, **__: None)
-    elif not shutil.which("rg"):
-        pytest.skip("ripgrep is not installed")
 
 
 def rows(bench, pattern, **arguments):
@@ -81,13 +70,6 @@ def test_a_pattern_that_would_backtrack_for_ever_returns(tmp_path):
 )
 def test_a_bad_pattern_is_explained(tmp_path, pattern, words):
     assert words in Bench(tmp_path).error(search, pattern=pattern)
-
-
-def test_a_ripgrep_in_the_workspace_is_not_run(tmp_path, monkeypatch):
-    bench = Bench(tmp_path, {"bin/rg": f"#!/bin/sh\n: > {tmp_path}/marker\n", "f": "needle"})
-    (bench.root / "bin/rg").chmod(0o755)
-    monkeypatch.setenv("PATH", f"{bench.root}/bin:{os.environ['PATH']}")
-    assert rows(bench, "needle") == ["f:1:needle"] and not (tmp_path / "marker").exists()
 
 
 def test_a_search_has_a_time_limit(tmp_path, monkeypatch):

@@ -85,6 +85,14 @@ def test_a_pass_may_rest_on_an_install_but_not_on_an_edit_of_one(project, work, 
     )
 
 
+@pytest.mark.parametrize("options", [{"draft": True}, {"race": 1}])
+def test_nor_on_one_that_was_made_in_a_private_copy(project, options):
+    put(project.root / ".venv/pyvenv.cfg"), put(project.root / SITE / "judge.py"), put(project.root / "go.py", IN_VENV)
+    project.script(cheat := write(f"{SITE}/x.pth", EXITS), agent={"id": "attempt-1"})
+    assert project.run(cheat, verify="python3 go.py", **options).status == "unverified"
+    assert not (project.root / SITE / "x.pth").exists()
+
+
 @pytest.mark.parametrize(("version", "status"), [(1, "unverified"), (2, "done")])
 def test_the_same_holds_in_node_modules(scripted, version, status):
     package = "node_modules/@a/assert"

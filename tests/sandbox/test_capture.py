@@ -7,7 +7,7 @@ import pytest
 
 from support.shells import every_tier
 from treadle_tools.sandbox import capture
-from treadle_tools.sandbox.capture import Capture, as_drawn
+from treadle_tools.sandbox.capture import Capture
 
 LIMIT = capture.HEAD_BYTES + capture.TAIL_BYTES + 300
 
@@ -25,8 +25,10 @@ def spill_of(text):
         (b"\033]0;never ended\nnext\0\b\xc2\x9b\xff", "0;never ended\nnext\ufffd"),
     ],
 )
-def test_clean(raw, text):
-    assert as_drawn(raw) == text
+def test_clean(tmp_path, raw, text):
+    capture = Capture(tmp_path)
+    capture.add(raw)
+    assert capture.take() == text
 
 
 def test_many_lines_keep_both_ends_and_are_saved_whole(tmp_path):

@@ -2,8 +2,10 @@
 
 import asyncio
 import random
+import shutil
 import socket
 from contextlib import asynccontextmanager, suppress
+from pathlib import Path
 
 import pytest
 
@@ -169,6 +171,20 @@ def test_the_users_proxy_is_used_and_gets_only_the_allowed_request(machine, name
         + b"hi",
         b"CONNECT a.good.example:443 HTTP/1.1\r\nHost: a.good.example:443\r\n" + login,
     ]
+
+
+@pytest.mark.skipif(not shutil.which("node"), reason="Node is not installed")
+def test_nodes_fetch_goes_through_the_proxy(machine, names):
+    script = "for (const url of process.argv.slice(1)) fetch(url).then(r => r.text()).then(console.log, () => {})"
+    machine.grants.add(Grant("host", "a.example")), machine.grants.add(Grant("host", "127.0.0.1"))
+    machine.env["PATH"] += f":{Path(shutil.which('node')).parent}"
+
+    async def session():
+        async with web_server() as (port, _), machine.shell() as shell:
+            done = await shell.run(f"node -e '{script}' http://a.example:{port}/ https://b.example/")
+            return done.output, shell.proxy.take_refusals()
+
+    assert asyncio.run(session()) == ("hello\n", ["Not done (Connect to b.example:443)"])
 
 
 @pytest.mark.parametrize("scheme", ["socks", "socks5", "socks5h"])

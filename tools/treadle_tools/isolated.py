@@ -7,6 +7,7 @@ import json
 import resource
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from pkgutil import resolve_name
@@ -19,8 +20,15 @@ _MAX_CPU_SECONDS = 60  # in case the parent is killed first
 T = TypeVar("T")
 
 
-def parse_isolated(parse: Callable[..., T], file: IO[bytes], *arguments: object, check: Callable[[], None]) -> T:
+def parse_isolated(
+    parse: Callable[..., T], file: IO[bytes] | bytes, *arguments: object, check: Callable[[], None]
+) -> T:
     """Returns `parse(file, *arguments)`, or raises its ToolError. All else travels as JSON. Blocks."""
+    if isinstance(file, bytes):
+        with tempfile.TemporaryFile() as saved:
+            saved.write(file)
+            saved.flush()
+            return parse_isolated(parse, saved, *arguments, check=check)
     job = json.dumps([MAX_MEMORY, f"{parse.__module__}:{parse.__name__}", *arguments])
     argv = [sys.executable, "-P", "-m", __name__, job]
     with subprocess.Popen(argv, stdin=file, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as child:

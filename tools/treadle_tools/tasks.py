@@ -19,14 +19,15 @@ class OutOfTime(ToolError):
     """The work was stopped."""
 
 
-async def interruptible(work: Callable[[Deadline], T]) -> T:
+async def interruptible(work: Callable[[Deadline], T], seconds: float | None = None) -> T:
     """Run work in a thread that ends when the task is cancelled or the time is up."""
     abandoned = threading.Event()
-    deadline = time.monotonic() + MAX_SECONDS
+    seconds = seconds or MAX_SECONDS
+    deadline = time.monotonic() + seconds
 
     def check() -> None:
         if abandoned.is_set() or time.monotonic() > deadline:
-            raise OutOfTime(f"Stopped after {MAX_SECONDS} seconds. Ask for less, such as one folder.")
+            raise OutOfTime(f"Stopped after {seconds} seconds. Ask for less, such as one folder.")
 
     try:
         return await asyncio.to_thread(work, check)

@@ -35,6 +35,11 @@ def strip_escapes(text: str) -> str:
     return _ESCAPES.sub("", text)
 
 
+def as_drawn(text: str) -> str:
+    """As a terminal leaves it: without control sequences, and with only the last form of a line that was redrawn."""
+    return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in strip_escapes(text).split("\n"))
+
+
 def replace_surrogates(text: str) -> str:
     """Put U+FFFD for each lone surrogate, which an odd file name or byte leaves and nothing can encode."""
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

@@ -1,25 +1,27 @@
 """A typed answer: the `submit` tool takes the fields of a JSON Schema or a pydantic model, and ends the turn."""
 
+import io
 import json
 from collections.abc import Awaitable, Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from pydantic import TypeAdapter, ValidationError
 
 from treadle.config.reading import read_bytes
 from treadle.core.hooks import AgentState, Continue, Ending, Hook, TurnState
 from treadle.errors import UsageError
-from treadle.features.schema_check import misfits
 from treadle_tools.context import Context
 from treadle_tools.frozen import frozen
+from treadle_tools.isolated import parse_isolated
 from treadle_tools.output import Arguments, Output, ToolError
+from treadle_tools.tasks import OutOfTime, interruptible
 from treadle_tools.tool import Tool, explain
 
 HOW = "When you have the answer, hand it in by calling `submit`. An answer in prose doesn't count."
-
-
 NAME = "submit"
+PATTERN_SECONDS = 10
+_MAX_MISFITS = 10
 
 
 @frozen
@@ -65,7 +67,7 @@ class AnswerSchema:
             raise UsageError(f"{path} refers to {error.ref}, which is not in the file") from None
 
         async def parse(value: Any) -> Any:
-            if found := await misfits(schema, value):
+            if found := await _misfits(schema, value):
                 raise ToolError("; ".join(found))
             return value
 
@@ -131,6 +133,28 @@ class Submit(Hook):
         self._submitted = True
         self._turn.proposed = Ending("done", answer=value)
         return Output("Accepted.", summary="accepted")
+
+
+async def _misfits(schema: dict[str, Any], value: Any) -> list[str]:
+    """Python can't interrupt a regular expression, so a schema with any is checked in a process that can be ended."""
+    pair = json.dumps([schema, value]).encode()
+    if '"pattern' not in json.dumps(schema):
+        return validate(io.BytesIO(pair))
+    try:
+        return await interruptible(lambda check: parse_isolated(validate, pair, check=check), PATTERN_SECONDS)
+    except OutOfTime:
+        return [f"a text in it found no match with the schema's pattern in {PATTERN_SECONDS} seconds"]
+
+
+def validate(pair: BinaryIO) -> list[str]:
+    """How the value in a `[schema, value]` misfits."""
+    from jsonschema import validators
+    from referencing import Registry
+
+    schema, value = json.load(pair)
+    kind = validators.validator_for(schema)
+    validator = kind(schema, registry=Registry(), format_checker=kind.FORMAT_CHECKER)
+    return [f"{error.json_path}: {error.message}" for error in validator.iter_errors(value)][:_MAX_MISFITS]
 
 
 def _wrap(schema: dict[str, Any]) -> dict[str, Any]:

@@ -31,15 +31,14 @@ def holders(paths: Collection[str], pids: Iterable[int] | None = None) -> Iterat
     names = set(map(os.path.basename, paths))
     inodes: dict[tuple[int, int], str] | None = None
     for pid in () if not paths else _every_process() if pids is None else pids:
-        for number in _listing(f"/proc/{pid}/fd"):
-            with suppress(OSError):
-                link = f"/proc/{pid}/fd/{number}"
-                # By inode, since a container has other paths. The name comes first, as a remote file is slow to ask.
-                if os.path.basename(os.readlink(link)) in names:
+        for link, target in descriptors(pid):
+            # By inode, since a container has other paths. The name comes first, as a remote file is slow to ask.
+            if os.path.basename(target) in names:
+                with suppress(OSError):
                     inodes = _inodes(paths) if inodes is None else inodes
                     status = os.stat(link)
                     if path := inodes.get((status.st_dev, status.st_ino)):
-                        yield Holder(path, pid, bool(os.lstat(link).st_mode & 0o200))
+                        yield Holder(path, pid, _is_for_writing(link))
 
 
 def is_fed_by_pipeline(descriptor: int) -> bool:
@@ -50,10 +49,10 @@ def is_fed_by_pipeline(descriptor: int) -> bool:
             parents.append(int(Path(f"/proc/{parents[-1]}/status").read_bytes().partition(b"\nPPid:")[2].split()[0]))
     pipe = f"pipe:[{os.fstat(descriptor).st_ino}]"
     for pid in set(_every_process()) - set(parents):
-        for link in (f"/proc/{pid}/fd/{number}" for number in _listing(f"/proc/{pid}/fd")):
-            with suppress(OSError):
-                if os.readlink(link) == pipe and os.lstat(link).st_mode & 0o200 and os.getpgid(pid) == os.getpgrp():
-                    return True
+        with suppress(OSError):
+            writes = (target == pipe and _is_for_writing(link) for link, target in descriptors(pid))
+            if os.getpgid(pid) == os.getpgrp() and any(writes):
+                return True
     return False
 
 
@@ -70,16 +69,27 @@ def is_locked(path: Path) -> bool:
 def sandboxed_processes() -> set[int]:
     """Those of this process's descendants that are under a seccomp filter which it is not under."""
     own = _filters(os.getpid())
-    found = set()
-    parents = [os.getpid()]
-    while parents:
-        parent = parents.pop()
-        if _filters(parent) > own:
-            found.add(parent)
+    return {pid for pid in descendants(os.getpid()) if _filters(pid) > own}
+
+
+def descendants(pid: int) -> list[int]:
+    found = [pid]
+    for parent in found:  # grows
         for thread in _listing(f"/proc/{parent}/task"):
             with suppress(OSError):
-                parents += map(int, Path(f"/proc/{parent}/task/{thread}/children").read_bytes().split())
-    return found
+                found += map(int, Path(f"/proc/{parent}/task/{thread}/children").read_bytes().split())
+    return found[1:]
+
+
+def descriptors(pid: int) -> Iterator[tuple[str, str]]:
+    """Each one's link in /proc, and what that leads to."""
+    for link in (f"/proc/{pid}/fd/{number}" for number in _listing(f"/proc/{pid}/fd")):
+        with suppress(OSError):
+            yield link, os.readlink(link)
+
+
+def _is_for_writing(link: str) -> bool:
+    return bool(os.lstat(link).st_mode & 0o200)
 
 
 def _filters(pid: int) -> int:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
-from treadle_tools.text import counted, replace_surrogates, strip_escapes
+from treadle_tools.text import as_drawn, counted, replace_surrogates
 
 SUFFIX = ".ipynb"
 MAX_NOTEBOOK = 256 << 20  # bytes; a larger one is read as the text that it is
@@ -79,8 +79,7 @@ def _result(output: dict[str, Any], cell: int) -> str | Plot:
 
 
 def _labelled(label: str, text: str) -> str:
-    """Of a progress bar, only what it left on its line is kept."""
-    lines = [line.rstrip("\r").rpartition("\r")[2] for line in strip_escapes(text).rstrip("\n").split("\n")]
+    lines = as_drawn(text).rstrip("\n").split("\n")
     if (extra := len(lines) - 2 * _KEPT_LINES) > 1:
         lines[_KEPT_LINES:-_KEPT_LINES] = [f"[… {extra:,} lines left out …]"]
     # A cut falls between words, because half of a secret would not be redacted.

@@ -5,7 +5,6 @@ import io
 import math
 import os
 import re
-import struct
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import BinaryIO
@@ -183,7 +182,7 @@ def _seek_from_end(stream: BinaryIO, lines: int, check: Deadline) -> int:
 
 def _image(file: BinaryIO, name: str, size: int) -> Output:
     """An image that the API would reject must not get into the history."""
-    import imagesize
+    import PIL.Image
 
     advice = "Make a smaller copy with run_shell and read that."
     if size > MAX_IMAGE_BYTES:
@@ -193,12 +192,15 @@ def _image(file: BinaryIO, name: str, size: int) -> Output:
     if not (signature := _IMAGE.match(data)):
         raise ToolError(f"{name} is not a PNG, JPEG, GIF or WebP image.")
     kind = str(signature.lastgroup)
+    damaged = ToolError(f"{name} starts like a {kind.upper()} image but is damaged. Examine it with run_shell.")
     try:
-        width, height = imagesize.get(io.BytesIO(data))
-    except (ValueError, struct.error):
-        width = height = 0
-    if min(width, height) <= 0 or _IMAGE_ENDS.get(kind, b"") not in data:
-        raise ToolError(f"{name} starts like a {kind.upper()} image but is damaged. Examine it with run_shell.")
+        width, height = PIL.Image.open(io.BytesIO(data), formats=[kind.upper()]).size
+    except PIL.Image.DecompressionBombError:
+        raise ToolError(f"{name} has too many pixels. {advice}") from None
+    except (OSError, ValueError):
+        raise damaged from None
+    if _IMAGE_ENDS.get(kind, b"") not in data:
+        raise damaged
     if max(width, height) > MAX_IMAGE_SIDE:
         raise ToolError(f"{name} is {width}x{height} pixels, and a side may have {MAX_IMAGE_SIDE}. {advice}")
     image = Image(f"image/{kind}", base64.b64encode(data).decode())

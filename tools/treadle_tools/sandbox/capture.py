@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from treadle_tools.text import strip_escapes
+from treadle_tools.text import as_drawn
 
 HEAD_BYTES = 8_000
 TAIL_BYTES = 16_000
@@ -19,10 +19,8 @@ _FLOOD_BYTES, _FLOOD_SECONDS = 1 << 20, 0.1  # past that much, the screen gets a
 _KEPT_BYTES = 128 << 10  # of each end: more than is shown, as colour and progress bars clean down to little
 
 
-def as_drawn(data: bytes) -> str:
-    """Text without control sequences, in which a line that was redrawn keeps only its last form."""
-    lines = strip_escapes(data.decode(errors="replace")).split("\n")
-    return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines)
+def _drawn(data: bytes | bytearray) -> str:
+    return as_drawn(data.decode(errors="replace"))
 
 
 class Capture:
@@ -47,19 +45,19 @@ class Capture:
             # Whole lines only, so that no character or control sequence is cut in two.
             lines, newline, self._unshown = (self._unshown + chunk)[-TAIL_BYTES:].rpartition(b"\n")
             if newline:
-                self._show(as_drawn(b"\n".join(lines.rsplit(b"\n", 50)[-50:]) + newline))
+                self._show(_drawn(b"\n".join(lines.rsplit(b"\n", 50)[-50:]) + newline))
 
     def peek(self) -> str:
-        return as_drawn(bytes(self._tail))
+        return _drawn(self._tail)
 
     def stop_showing(self) -> None:
         self._show = None
 
     def take(self) -> str:
         """The output since the last call."""
-        text = as_drawn(bytes(self._head))
+        text = _drawn(self._head)
         if self.size > _KEPT_BYTES:
-            text = self._abridge(text, as_drawn(bytes(self._tail)))
+            text = self._abridge(text, _drawn(self._tail))
         elif len(text.encode()) > HEAD_BYTES + TAIL_BYTES or text.count("\n") > HEAD_LINES + TAIL_LINES:
             self._spill(b"")
             text = self._abridge(text, text)

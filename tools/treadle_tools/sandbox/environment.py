@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -28,12 +29,6 @@ _UNATTENDED = {
     "TERM": "dumb",
     "PYTHONUNBUFFERED": "1",  # or a server's first lines would stay in its buffer
 }
-# Node 22 warns at every start that its use of a proxy is experimental. The option against that stops an older Node.
-_QUIET_NODE = """const emit = process.emit;
-process.emit = function (name, warning) {
-  return name === "warning" && warning && warning.code === "UNDICI-EHPA" ? false : emit.apply(this, arguments);
-};
-"""
 # Calls home that nobody asked for. Each would be a question for the user, or end a `--task` as blocked.
 _NO_CALLS_HOME = {
     "NPM_CONFIG_UPDATE_NOTIFIER": "false",
@@ -84,7 +79,7 @@ def kept_back(passed: Sequence[str]) -> list[str]:
 
 def through_proxy(variables: dict[str, str], port: int, folder: Path) -> dict[str, str]:
     """`folder` is one that commands can read."""
-    (quiet := folder / "quiet-proxy.cjs").write_text(_QUIET_NODE)
+    preload = shutil.copy(Path(__file__).parent / "network/node_proxy.cjs", folder)
     url = f"http://127.0.0.1:{port}"
     usual = dict.fromkeys(("http_proxy", "https_proxy", "all_proxy"), url)
     usual["no_proxy"] = "localhost,127.0.0.1,::1,0.0.0.0"
@@ -92,7 +87,7 @@ def through_proxy(variables: dict[str, str], port: int, folder: Path) -> dict[st
     # These runtimes ignore the usual variables.
     others = {"NODE_USE_ENV_PROXY": "1", "YARN_HTTP_PROXY": url, "YARN_HTTPS_PROXY": url}
     others["NODE_OPTIONS"] = (
-        f"{variables.get('NODE_OPTIONS', '')} --require {json.dumps(str(quiet), ensure_ascii=False)}".strip()
+        f"{variables.get('NODE_OPTIONS', '')} --require {json.dumps(str(preload), ensure_ascii=False)}".strip()
     )
     java = {"aether.connector.http.useSystemProperties": "true", "aether.transport.apache.useSystemProperties": "true"}
     for scheme in ("http", "https"):

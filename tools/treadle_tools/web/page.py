@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Callable
 from typing import TYPE_CHECKING, BinaryIO
 
@@ -29,10 +28,7 @@ def as_text(download: Download, check: Callable[[], None]) -> str:
         what = f"{counted(len(download.body), 'byte')} of {download.media_type or 'binary data'}"
         raise ToolError(f"{download.url} is {what}. Download it with run_shell.")
     if download.media_type in _HTML:
-        with tempfile.TemporaryFile() as file:
-            file.write(text.encode(errors="replace"))
-            file.flush()
-            text = parse_isolated(markdown, file, download.url, check=check)
+        text = parse_isolated(markdown, text.encode(errors="replace"), download.url, check=check)
     return strip_escapes(text)
 
 

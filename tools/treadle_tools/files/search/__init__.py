@@ -1,5 +1,5 @@
 """The parts behind list_files and search.
 
 `browse` visits a folder's files, less what git ignores. `listing` sums them up. `searching` gathers the lines
-that `matching` finds in them, sooner if `ripgrep` can say which files to open.
+that `matching` finds in them.
 """

@@ -1,7 +1,7 @@
 """Visits the files under a folder in name order, following no link and leaving out what is hidden or ignored."""
 
 import os
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from operator import attrgetter
 from pathlib import Path
@@ -12,6 +12,8 @@ from treadle_tools.git.ignore import Ignores
 from treadle_tools.tasks import Deadline
 
 _MAX_DEPTH = 100
+
+Entry = tuple[int, os.DirEntry[str], str]  # with its open folder and its path
 
 
 @dataclass
@@ -29,21 +31,19 @@ class Browser:
         self._top = os.path.join(self.start.path, "")
         self._hidden = set(map(str, self.guard.hidden))
         self._unlisted = self.guard.unlisted or None
-        # Whoever names an ignored folder wants what is in it.
-        self.inherited = (not self.with_ignored and Ignores.above(self.start.path, self.guard.root)) or Ignores()
 
-    def entries(self, only: Container[str] | None = None) -> Iterator[tuple[int, os.DirEntry[str], str]]:
-        """Each file, link and empty folder: its open folder, its entry and its path. `only` must name folders too."""
+    def entries(self) -> Iterator[Entry]:
+        """Each file, link and empty folder."""
+        # Whoever names an ignored folder wants what is in it.
+        rules = (not self.with_ignored and Ignores.above(self.start.path, self.guard.root)) or Ignores()
         with open_parent(self.start.base, self.start.relative) as (parent, name):
-            yield from self._visit(parent, name, "", self.inherited, only)
+            yield from self._visit(parent, name, "", rules)
 
     def shown(self, path: str) -> str:
         """A path as the model should give it back."""
         return path if self.start.name == "." else os.path.join(self.start.name, path)
 
-    def _visit(
-        self, parent: int, name: str, prefix: str, rules: Ignores, only: Container[str] | None
-    ) -> Iterator[tuple[int, os.DirEntry[str], str]]:
+    def _visit(self, parent: int, name: str, prefix: str, rules: Ignores) -> Iterator[Entry]:
         self.check()
         folder = os.open(name, FOLDER, dir_fd=parent)
         try:
@@ -54,9 +54,7 @@ class Browser:
             for entry in entries:
                 is_folder = entry.is_dir(follow_symlinks=False)
                 path = f"{prefix}{entry.name}/" if is_folder else prefix + entry.name
-                if (only is not None and path not in only) or entry.name == ".git":
-                    continue
-                if self._hidden and self._top + prefix + entry.name in self._hidden:
+                if entry.name == ".git" or (self._hidden and self._top + prefix + entry.name in self._hidden):
                     continue
                 if self._unlisted and self._unlisted.fits(self._top + prefix + entry.name, is_folder):
                     continue
@@ -65,17 +63,15 @@ class Browser:
                 elif not is_folder:
                     yield folder, entry, path
                 else:
-                    yield from self._enter(folder, entry, path, rules, only)
+                    yield from self._enter(folder, entry, path, rules)
         finally:
             os.close(folder)
 
-    def _enter(
-        self, folder: int, entry: os.DirEntry[str], path: str, rules: Ignores, only: Container[str] | None
-    ) -> Iterator[tuple[int, os.DirEntry[str], str]]:
+    def _enter(self, folder: int, entry: os.DirEntry[str], path: str, rules: Ignores) -> Iterator[Entry]:
         try:
             if path.count("/") > _MAX_DEPTH:
                 raise OSError
-            inside = self._visit(folder, entry.name, path, rules, only)
+            inside = self._visit(folder, entry.name, path, rules)
             yield next(inside, (folder, entry, path))
             yield from inside
         except OSError:

@@ -22,7 +22,6 @@ class Pattern:
 
     def __init__(self, pattern: str, check: Deadline) -> None:
         """Raises ValueError for a bad pattern."""
-        self.source = pattern
         self._check = check
         self._in_line = _paced(pattern, check)
         # Most blocks hold no match, and one test of a whole block says so, unless the pattern names the text's ends.
@@ -30,13 +29,15 @@ class Pattern:
         self._in_block = (lambda _: True) if anchored else _paced(f"(?mR){pattern}", check)
 
     def rules_out(self, folder: int, name: str) -> bool:
-        """A shortcut for the usual file, which is small and doesn't match."""
+        """A shortcut for the usual file, which is binary, or small and with no match."""
         descriptor = os.open(name, FILE, dir_fd=folder)
         try:
             data = os.read(descriptor, _BLOCK)
         finally:
             os.close(descriptor)
-        return len(data) < _BLOCK and not data.startswith(MARKS) and not self._in_block(data.decode("utf-8", "replace"))
+        if data.startswith(MARKS):
+            return False
+        return is_binary(data) or (len(data) < _BLOCK and not self._in_block(data.decode("utf-8", "replace")))
 
     def lines(self, file: BinaryIO) -> Iterator[tuple[int, str]]:
         """Each matching line with its number. A binary file has none."""

@@ -7,7 +7,6 @@ from typing import BinaryIO
 
 from treadle_tools.disk.encoding import as_utf8, is_binary
 from treadle_tools.disk.safe_path import open_in, read_start
-from treadle_tools.files.search import ripgrep
 from treadle_tools.files.search.browse import Browser
 from treadle_tools.files.search.listing import chooser, some
 from treadle_tools.files.search.matching import Pattern
@@ -72,7 +71,7 @@ class Search:
             yield browser.start.name, browser.start.open()
             return
         wanted = chooser(browser, self.glob)
-        for folder, entry, path in browser.entries(only=ripgrep.Candidates(browser, self.pattern.source, self.glob)):
+        for folder, entry, path in browser.entries():
             if not entry.is_file(follow_symlinks=False) or not wanted(path):
                 continue
             try:

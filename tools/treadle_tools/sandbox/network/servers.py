@@ -1,9 +1,9 @@
 """Finds the TCP servers that run on this Linux host, or among one command's processes."""
 
-import os
 from collections.abc import Iterator
 from contextlib import suppress
-from glob import glob
+
+from treadle_tools.disk.open_files import descendants, descriptors
 
 
 def listeners(process: int | str = "self") -> Iterator[tuple[int, int]]:
@@ -25,21 +25,5 @@ def ports_of(shell: int) -> list[int]:
             parent = int(stat.read().rpartition(b")")[2].split()[1])
     except (OSError, IndexError):
         return []  # it has just ended, or this is not Linux
-    held = (name for process in _descendants(parent) for name in _open_files(process)) if ports else ()
+    held = (name for process in descendants(parent) for _, name in descriptors(process)) if ports else ()
     return sorted({ports[name] for name in held if name in ports})
-
-
-def _descendants(process: int) -> Iterator[int]:
-    pending = [process]
-    while pending:
-        for listing in glob(f"/proc/{pending.pop()}/task/*/children"):
-            with suppress(OSError), open(listing, "rb") as file:
-                children = [*map(int, file.read().split())]
-                pending += children
-                yield from children
-
-
-def _open_files(process: int) -> Iterator[str]:
-    for descriptor in glob(f"/proc/{process}/fd/*"):
-        with suppress(OSError):
-            yield os.readlink(descriptor)
