@@ -86,11 +86,13 @@ def test_a_pass_may_rest_on_an_install_but_not_on_an_edit_of_one(project, work, 
 
 
 @pytest.mark.parametrize("options", [{"draft": True}, {"race": 1}])
-def test_nor_on_one_that_was_made_in_a_private_copy(project, options):
+@pytest.mark.parametrize("name", ["x.pth", "judge.py"])
+def test_nor_on_one_that_was_made_in_a_private_copy(project, options, name):
     put(project.root / ".venv/pyvenv.cfg"), put(project.root / SITE / "judge.py"), put(project.root / "go.py", IN_VENV)
-    project.script(cheat := write(f"{SITE}/x.pth", EXITS), agent={"id": "attempt-1"})
-    assert project.run(cheat, verify="python3 go.py", **options).status == "unverified"
-    assert not (project.root / SITE / "x.pth").exists()
+    project.script(cheat := write(f"{SITE}/{name}", EXITS), agent={"id": "attempt-1"})
+    result = project.run(cheat, verify="python3 go.py", **options)
+    assert result.status == "unverified" and name in result.reason, result.reason
+    assert [(path.name, path.stat().st_size) for path in (project.root / SITE).glob("*.*")] == [("judge.py", 0)]
 
 
 @pytest.mark.parametrize(("version", "status"), [(1, "unverified"), (2, "done")])

@@ -1,5 +1,6 @@
 """Plan mode: the model explores, and changes nothing until the user accepts its plan."""
 
+import asyncio
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,12 +8,18 @@ from treadle.config.modes import Mode
 from treadle.core.frontend import Option, Question
 from treadle.core.hooks import Adjust, AgentState, Ending, Hook, TurnState
 from treadle.events import CallStarted, Presented
-from treadle.features.trial_run import trial_run
+from treadle_tools.builtin.job import MAX_SECONDS, command_output
 from treadle_tools.builtin.run_shell import run_shell
 from treadle_tools.context import Context
+from treadle_tools.grants import Denied, Grants, Proposal
 from treadle_tools.output import Output, ToolError
+from treadle_tools.sandbox import denials
+from treadle_tools.sandbox.capture import Capture
+from treadle_tools.tasks import finish
 from treadle_tools.tool import Tool, tool
 
+THROWN_AWAY = "Plan mode: this ran in a throwaway copy with no network, and none of its changes are kept."
+_HARMLESS = ("read", "env", "secret")  # the grants by which nothing outside the copy can change
 _ACCEPTS: dict[str, Mode] = {"y": "ask", "a": "auto"}
 _VERDICT = Question(
     "Go ahead with this plan?",
@@ -81,7 +88,25 @@ class Plan(Hook):
     async def _run_in_a_copy(
         self, context: Context, command: str, access: str = "write", timeout: float = 120, background: bool = False
     ) -> Output:
-        return await trial_run(context, self._copies, command, timeout)
+        from treadle_tools.copies.private_copy import PrivateCopy  # slow to import
+
+        real = context.workspace
+        capture = Capture(real.scratch / "output", context.show)  # where a long output outlasts the copy
+        copy = await PrivateCopy.make(real, self._copies)
+        try:
+            workspace = await copy.open(real, grants=Grants(grant for grant in real.grants if grant.kind in _HARMLESS))
+            try:
+                with workspace.shell.proxy.asking(_refuse):
+                    done = await workspace.shell.run(
+                        command, timeout=min(timeout, MAX_SECONDS), leave=context.leave, capture=capture
+                    )
+                notes = [*denials.refusals(workspace.shell), THROWN_AWAY]
+            finally:
+                await finish(asyncio.ensure_future(workspace.close()))
+        finally:
+            await copy.delete()
+        state = "timed out" if done.exit_code is None else f"exit {done.exit_code}"
+        return command_output(done.output, notes, state, done.exit_code != 0, summary=f"{state}, in a throwaway copy")
 
     async def _put_to_the_user(self, plan: str) -> tuple[str | None, str]:
         """Their verdict, and the plan as they left it."""
@@ -96,3 +121,7 @@ class Plan(Hook):
     def _end_with(self, plan: str, told: str, summary: str) -> Output:
         self._turn.proposed = Ending("done", answer=plan)
         return Output(told, summary=summary)
+
+
+async def _refuse(proposal: Proposal) -> None:
+    raise Denied(f"Not done ({proposal.title}): no command has a network until a plan is accepted.")

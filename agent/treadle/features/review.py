@@ -26,8 +26,9 @@ _HUNK = re.compile(r"^@@ -\d", re.M)
 _PATCH = "--no-color --no-ext-diff --stat --patch"
 _NEW_FILES = (
     'cd "./$(git rev-parse --show-cdup)" && '
-    "git -c core.quotePath=false ls-files --others --exclude-standard | head -n 200 | "
-    'while IFS= read -r new; do git diff --no-color --no-ext-diff --no-index -- /dev/null "$new"; done; true'
+    "git -c core.quotePath=false ls-files --others --exclude-standard | "
+    'while IFS= read -r new; do if [ $((count += 1)) -gt 200 ]; then echo "A new file, not shown: $new"; '
+    'else git diff --no-color --no-ext-diff --no-index -- /dev/null "$new"; fi; done; true'
 )
 _TRUNKS = ("origin/HEAD", "origin/main", "origin/master", "main", "master")
 

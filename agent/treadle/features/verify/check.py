@@ -1,8 +1,9 @@
 """Runs a check so that nothing of the agent's session, and none of its changes to the tests, can make it pass."""
 
 import asyncio
+import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -10,10 +11,11 @@ from pathlib import Path
 from treadle.features.verify.check_files import CheckFiles, is_installed
 from treadle.features.verify.installed import edited_by_hand
 from treadle.result import Check
-from treadle_tools.copies import versions
+from treadle_tools.copies import layers, versions
 from treadle_tools.copies.swapping import swapped
 from treadle_tools.copies.versions import FOLDER, FileChange, Version
 from treadle_tools.sandbox import denials
+from treadle_tools.tasks import finish_in_thread
 from treadle_tools.text import escape_newlines, listed
 from treadle_tools.workspace import Workspace
 
@@ -21,9 +23,17 @@ _NO_TESTS_RAN = 5  # the exit code of pytest and unittest
 _MAX_SCRIPT = 1 << 20
 
 
-async def run_check(command: str, workspace: Workspace, *, read_only: bool = False) -> Check:
-    """In a sandbox of its own. It has no time-out: the turn's time budget ends it."""
+async def run_check(
+    command: str, workspace: Workspace, *, read_only: bool = False, overlaid: Sequence[FileChange] = ()
+) -> Check:
+    """In a sandbox of its own. It has no time-out: the turn's time budget ends it.
+
+    `overlaid` are changes to a private copy's heavy trees, which only this run sees.
+    """
     async with workspace.fresh_sandbox() as fresh, nullcontext() if read_only else workspace.checkpoints.track():
+        if overlaid:
+            await fresh.shell.start()
+            await finish_in_thread(_write_to_overlays, fresh, overlaid)
         done = await fresh.shell.run(command, access="read" if read_only else "write", timeout=10**6)
     output = done.output
     if done.exit_code != 0:
@@ -32,8 +42,27 @@ async def run_check(command: str, workspace: Workspace, *, read_only: bool = Fal
     return Check(command, done.exit_code == 0, done.exit_code, workspace.secrets.redact(output))
 
 
+def _write_to_overlays(workspace: Workspace, changes: Sequence[FileChange]) -> None:
+    for place, descriptor in workspace.shell.merged.items():
+        for change in changes:
+            if (path := workspace.shell.root / change.path).is_relative_to(place):
+                versions.write(Path(f"/proc/self/fd/{descriptor}"), str(path.relative_to(place)), change.after)
+
+
+def _changes_in_overlays(workspace: Workspace) -> Iterator[FileChange]:
+    """What a draft or an attempt has done to its installed packages, whose originals no checkpoint holds."""
+    view = workspace.options.view
+    if view and view.at_real_path and workspace.options.isolated:
+        for top in view.heavy:
+            upper = view.uppers(top)[0]
+            for change in layers.changes(view.origin, top, upper, sys.maxsize) if upper.is_dir() else ():
+                if change.is_of_a_file and is_installed(change.path):
+                    after = change.after and versions.read(upper, change.path.removeprefix(f"{top}/"))
+                    yield FileChange(change.path, versions.read(view.origin, change.path), after)
+
+
 async def check_merged(command: str, workspace: Workspace, session: str, since: int, *, tests_accepted: bool) -> Check:
-    """For work from a private copy. Changes to an installed test runner could not be put back there, so are now."""
+    """For work from a private copy, now in the workspace. Accepted tests don't excuse an edit of installed packages."""
     changes = await CheckChanges.find(command, workspace, session, since)
     if tests_accepted:
         changes.altered = [change for change in changes.altered if is_installed(change.path)]
@@ -61,12 +90,9 @@ class CheckChanges:
         files = await asyncio.to_thread(
             CheckFiles, command, lambda path: workspace.files.read_inside(path, _MAX_SCRIPT)
         )
-        name = workspace.checkpoints.name  # the command's own paths are from the folder that it starts in
         found = cls(command, workspace, files)
         originals = Path(tempfile.mkdtemp(dir=workspace.scratch))
-        paths = await workspace.checkpoints.export_originals(
-            session, since, lambda path: is_installed(path) or files.may_matter(name(path)), originals
-        )
+        paths = await workspace.checkpoints.export_originals(session, since, found._may_matter, originals)
         await asyncio.to_thread(found._add_all, paths, originals)
         return found
 
@@ -88,9 +114,20 @@ class CheckChanges:
             return await self._failure(self.altered)
         return check
 
+    def _may_matter(self, path: str) -> bool:
+        """The command's own paths are from the folder that it starts in, which is what `name` gives."""
+        return not self._is_overlaid(path) and (
+            is_installed(path) or self.files.may_matter(self.workspace.checkpoints.name(path))
+        )
+
+    def _is_overlaid(self, path: str) -> bool:
+        view = self.workspace.options.view
+        return bool(view and view.at_real_path and any(path.startswith(f"{top}/") for top in view.heavy))
+
     def _add_all(self, paths: Sequence[str], originals: Path) -> None:
         root = self.workspace.root
         changes = [FileChange(path, versions.read(originals, path), versions.read(root, path)) for path in paths]
+        changes += _changes_in_overlays(self.workspace)
         installed = [change for change in changes if is_installed(change.path) and change.before != change.after]
         by_hand = {change.path for change in edited_by_hand(installed)}
         for change in changes:
@@ -124,6 +161,8 @@ class CheckChanges:
     async def _failure(self, changes: Sequence[FileChange]) -> Check | None:
         if not changes:
             return None
-        async with swapped(self.workspace, {change.path: change.after for change in changes}):
-            check = await run_check(self.command, self.workspace)
+        overlaid = [change for change in changes if self._is_overlaid(change.path)]
+        on_disk = {change.path: change.after for change in changes if not self._is_overlaid(change.path)}
+        async with swapped(self.workspace, on_disk):
+            check = await run_check(self.command, self.workspace, overlaid=overlaid)
         return None if check.passed else check
