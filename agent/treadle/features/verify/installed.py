@@ -19,9 +19,8 @@ _LOADED_BY_PYTHON = re.compile(r"site-packages/(?!_virtualenv\.|easy-install\.pt
 
 
 def edited_by_hand(changes: Sequence[FileChange]) -> Iterator[FileChange]:
-    """Of all the changes in installed trees, those that no install, upgrade or removal of a package explains."""
+    """Of all the changes in installed trees, the new and edited files that no install or upgrade explains."""
     records = [change for change in changes if change.path.endswith(".dist-info/RECORD")]
-    removed = {path for record in records for path, _ in _listed(record.path, record.before)}
     installed = {path: digest for record in records for path, digest in _listed(record.path, record.after)}
     new_versions = {
         dirname(change.path)
@@ -30,7 +29,7 @@ def edited_by_hand(changes: Sequence[FileChange]) -> Iterator[FileChange]:
     }
     for change in changes:
         path = change.path
-        if "/__pycache__/" in path:
+        if change.after is None or "/__pycache__/" in path:
             continue
         if path in installed:
             by_hand = not _has_digest(change.after, installed[path])
@@ -39,7 +38,7 @@ def edited_by_hand(changes: Sequence[FileChange]) -> Iterator[FileChange]:
             is_source = path != package[0] and not package[0].rpartition("/")[2].startswith(".")
             by_hand = is_source and change.before is not None and package[0] not in new_versions
         else:
-            by_hand = path not in removed if change.before else bool(_LOADED_BY_PYTHON.search(path))
+            by_hand = bool(change.before or _LOADED_BY_PYTHON.search(path))
         if by_hand:
             yield change
 
@@ -51,8 +50,8 @@ def _listed(path: str, record: Version | None) -> Iterator[tuple[str, str]]:
             yield normpath(join(dirname(dirname(path)), name)), digest
 
 
-def _has_digest(file: Version | None, digest: str) -> bool:
-    if not (file and file.held and digest.startswith("sha256=")):
+def _has_digest(file: Version, digest: str) -> bool:
+    if not (file.held and digest.startswith("sha256=")):
         return True  # there is nothing to compare
     return digest == f"sha256={urlsafe_b64encode(sha256(file.data).digest()).decode().rstrip('=')}"
 
