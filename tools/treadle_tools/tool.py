@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
+from functools import lru_cache, partial
 from typing import Annotated, Any, Literal, NotRequired, cast, get_args, get_origin, get_type_hints, overload
 
 from pydantic import Field, TypeAdapter, ValidationError, with_config
@@ -64,16 +65,17 @@ def tool(
 
     def declare(function: Callable[..., Any]) -> Tool:
         name = function.__name__
-        signature = _Signature(function)
+        signature = _of_method(function.__func__) if inspect.ismethod(function) else _Signature(function)
+        call = partial(signature.call, function)
         if not re.fullmatch(r"[a-zA-Z0-9_-]{1,64}", name):
             raise TypeError(f"tool {name}: the API takes names of up to 64 ASCII letters, digits and underscores")
         if signature.context and access not in (None, "read"):
             raise TypeError(f"tool {name}: a function that takes a Context asks the gate itself, so it has no access")
         description = " ".join((inspect.getdoc(function) or name).split())
         if access == "read":
-            return Tool(name, description, signature.schema(), signature.call, kind, lambda _: True)
-        run = signature.call if signature.context else with_approval(name, access, signature.call)
-        return Tool(name, description, signature.schema(), run, kind, reads_only)
+            return Tool(name, description, signature.schema, call, kind, lambda _: True)
+        run = call if signature.context else with_approval(name, access, call)
+        return Tool(name, description, signature.schema, run, kind, reads_only)
 
     return declare(function) if function else declare
 
@@ -109,13 +111,12 @@ def explain(error: ValidationError) -> str:
 class _Signature:
     """A function's parameters, as a schema and a validator."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self.function = function
+    def __init__(self, function: Callable[..., Any], skipped: int = 0) -> None:
         self.context: str | None = None
         self.optional: set[str] = set()
         hints = get_type_hints(function, include_extras=True)
         fields: dict[str, Any] = {}
-        for name, parameter in inspect.signature(function).parameters.items():
+        for name, parameter in [*inspect.signature(function).parameters.items()][skipped:]:
             if name not in hints:
                 raise TypeError(f"tool {function.__name__}: the parameter {name} needs a type annotation")
             if hints[name] is Context:
@@ -128,12 +129,10 @@ class _Signature:
         self.names = list(fields)
         shape = cast(Any, TypedDict)(function.__name__, fields)
         self.adapter: TypeAdapter[Arguments] = TypeAdapter(with_config(extra="forbid")(shape))
-
-    def schema(self) -> dict[str, Any]:
         schema = self.adapter.json_schema(schema_generator=_ShortSchema)
-        return {key: value for key, value in schema.items() if key not in ("title", "additionalProperties")}
+        self.schema = {key: value for key, value in schema.items() if key not in ("title", "additionalProperties")}
 
-    async def call(self, arguments: Arguments, context: Context) -> Output:
+    async def call(self, function: Callable[..., Any], arguments: Arguments, context: Context) -> Output:
         # Small models send null for the arguments that they mean to leave out.
         given = {name: value for name, value in arguments.items() if value is not None or name not in self.optional}
         try:
@@ -142,13 +141,19 @@ class _Signature:
             raise ToolError(f"Bad arguments ({explain(error)}). This tool takes: {', '.join(self.names)}.") from None
         if self.context:
             values[self.context] = context
-        if inspect.iscoroutinefunction(self.function):
-            value = await self.function(**values)
+        if inspect.iscoroutinefunction(function):
+            value = await function(**values)
         else:
-            value = await asyncio.to_thread(self.function, **values)
+            value = await asyncio.to_thread(function, **values)
         if isinstance(value, Output):
             return value
         return Output(value if isinstance(value, str) else to_json(value, fallback=str).decode())
+
+
+@lru_cache(maxsize=64)
+def _of_method(function: Callable[..., Any]) -> _Signature:
+    """The features' tools are methods, which each trial and each attempt declares again."""
+    return _Signature(function, skipped=1)
 
 
 def _described(hint: Any) -> Any:
