@@ -4,6 +4,7 @@ import sys
 import pytest
 
 from support.command import Treadle
+from support.openai_server import OpenAIServer
 from support.scripted import Scripted
 from support.server import Server
 from support.shells import OLDER, TIERS
@@ -65,3 +66,14 @@ def in_process(treadle, monkeypatch):
 def scripted(in_process):
     """Turns in this process, with no SDK or server in between."""
     return Scripted(in_process.workspace)
+
+
+@pytest.fixture
+def openai(in_process, monkeypatch):
+    """A second server, where OPENAI_BASE_URL points."""
+    with OpenAIServer() as server:
+        for name, value in {"OPENAI_BASE_URL": f"{server.url}/v1", "OPENAI_API_KEY": "made-up-openai-key"}.items():
+            monkeypatch.setenv(name, value)
+            in_process.env[name] = value
+        yield server
+    assert server.rejected == []

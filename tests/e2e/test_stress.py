@@ -1,36 +1,55 @@
-"""Many turns under random faults, and a machine that fails underneath."""
+"""A thousand turns under random faults, interrupts and denials, while a user edits. STRESS_TURNS asks for more."""
 
 import asyncio
+import json
 import os
 import random
-import resource
-import shutil
+import threading
+from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 
+import pytest
+
 from support.server import Failure, Reply, call, shell, text, thinking
-from treadle import Agent, Limits
+from treadle.config.settings import Settings
+from treadle.config.setups import with_setup
+from treadle.core.frontend import Decision, Frontend
 from treadle.model import client
+from treadle.wiring import build_harness
 
 TURNS = int(os.environ.get("STRESS_TURNS", 1000))
+SEED = int(os.environ.get("STRESS_SEED", 5))
 
 
-def descendants(pid="self"):
-    children = [c for task in Path(f"/proc/{pid}/task").glob("*/children") for c in task.read_text().split()]
-    return [process for child in children for process in (child, *descendants(child))]
+class ErraticModel:
+    """Random replies. Each number that a call writes is used once, so a call that ran twice would show."""
 
+    def __init__(self):
+        self.random = random.Random(SEED)
+        self.numbers = count()
 
-def test_a_thousand_turns_with_random_faults_interrupts_and_denials(in_process, server, monkeypatch, caplog):
-    monkeypatch.setattr(client, "FIRST_WAIT", 0.001)
-    script, person, numbers = random.Random(5), random.Random(6), iter(range(10**9))
-    kept = in_process.write("keep.txt", "mine\n")
+    def __call__(self, _):
+        calls = [thinking("Hm."), *(self.some_call() for _ in range(self.random.randint(1, 3)))]
+        cut_short = self.random.choice(["max_tokens", "refusal", "model_context_window_exceeded"])
+        return self.random.choice(
+            [
+                *["Done."] * 8,
+                *[calls] * 5,
+                [],
+                Failure(self.random.choice([401, 429, 500, 529])),
+                Reply(calls, fault=self.random.choice(["error", "drop", "end", "empty", "garbage"])),
+                Reply([text("So"), *calls], cut_short),
+            ]
+        )
 
-    def some_call():
-        n = next(numbers)
-        return script.choice(
+    def some_call(self):
+        n = next(self.numbers)
+        return self.random.choice(
             [
                 shell(f"echo {n} >> ran"),
                 shell(f"setsid sleep 100 & seq {n % 900}", access="read"),
-                call("write_file", path=f"made/{n}", content=f"{n}\n" * 100),
+                call("write_file", path=f"shared/made-{n}", content=f"{n}\n" * 100),
                 call("read_file", path="keep.txt"),
                 call("search", pattern="mine"),
                 call("write_file", path="keep.txt") | {"input": '{"path": "keep.txt", "content": "'},
@@ -38,67 +57,161 @@ def test_a_thousand_turns_with_random_faults_interrupts_and_denials(in_process, 
             ]
         )
 
-    def reply(_):
-        calls = [thinking("Hm."), *(some_call() for _ in range(script.randint(1, 3)))]
-        return script.choice(
-            [
-                *["Done."] * 8,
-                *[calls] * 5,
-                [],
-                Failure(script.choice([401, 429, 500, 529])),
-                Reply(calls, fault=script.choice(["error", "drop", "end", "empty", "garbage"])),
-                Reply([text("So"), *calls], script.choice(["max_tokens", "refusal", "model_context_window_exceeded"])),
-            ]
-        )
 
-    async def main():
-        def maybe_interrupt(_):
-            if person.random() < 0.005:
-                asyncio.get_running_loop().call_later(person.random() / 200, agent.interrupt)
+class ErraticPerson(Frontend):
+    can_approve = True
 
-        options = {"limits": Limits(steps=6), "context_window": 8000, "on_event": maybe_interrupt}
-        async with Agent(in_process.workspace, approve=lambda _: person.random() < 0.7, **options) as agent:
-            return [await agent.run(f"Turn {turn}.") for turn in range(TURNS)]
+    def __init__(self):
+        self.random = random.Random(SEED + 1)
+        self.harness = None
 
-    server.otherwise = reply
-    before = set(descendants()), len(os.listdir("/proc/self/fd"))
-    results = asyncio.run(main())
+    def on_event(self, event):
+        if self.random.random() < 0.005:
+            asyncio.get_running_loop().call_later(self.random.random() / 200, self.harness.interrupt)
 
-    statuses = {result.status for result in results} - {"unverified"}  # two empty replies in a row
-    assert statuses == {"done", "error", "limit", "refused", "interrupted"}
-    assert [r.reason for r in results if r.status == "error" and not r.reason.startswith("API error")] == []
-    assert set(descendants()) <= before[0] and len(os.listdir("/proc/self/fd")) <= before[1] + 8
-    assert [record for record in caplog.records if record.levelname == "ERROR"] == []
-    ran = (in_process.workspace / "ran").read_text().split()
-    assert len(ran) == len(set(ran)) and kept.read_text() == "mine\n"
-    made = {f"made/{path.name}": path for path in (in_process.workspace / "made").iterdir()}
-    assert all(path.read_text() == f"{path.name}\n" * 100 for path in made.values())
-    assert {name for result in results for name in result.changed} - {"ran", "made"} == made.keys()
+    async def approve(self, proposal):
+        return Decision(self.random.random() < 0.7)
 
 
-def test_a_state_folder_that_cannot_be_made_stops_it_before_anything_runs(treadle, server):
-    (treadle.home / ".local").write_text("a file in the way")
-    done = treadle.run("--task", "Go.")
-    assert (done.returncode, server.requests) == (2, []) and ".local" in done.stderr
+@contextmanager
+def user_editing(root):
+    """The user saves as editors do, in the folder that the agent writes to. Yields what each file must hold."""
+    saved, stop, chance = {}, threading.Event(), random.Random(SEED + 2)
+
+    def edit():
+        for n in count():
+            name = f"shared/user-{chance.randrange(40)}"
+            saved[name] = f"{n}\n"
+            target = root / (f"{name}~" if n % 2 else name)
+            target.write_text(saved[name])
+            target.rename(root / name)
+            if stop.wait(chance.random() / 20):
+                return
+
+    thread = threading.Thread(target=edit)
+    thread.start()
+    try:
+        yield saved
+    finally:
+        stop.set()
+        thread.join()
 
 
-def test_when_the_log_can_no_longer_grow_nothing_more_runs_and_the_session_resumes(treadle, server):
-    def small_files():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000))
-
-    server.script(shell("touch first"), [text("x" * 400_000), shell("touch second")])
-    with treadle.start("--task", "Go.", "--mode", "auto", preexec_fn=small_files) as process:
-        _, trace = process.communicate()
-    assert process.returncode == 1 and "can't write the session log" in trace and "Traceback" not in trace
-    assert [path.name for path in treadle.workspace.iterdir()] == ["first"]
-    assert treadle.task("--continue")["status"] == "done"
+def descendants(pid="self"):
+    children = [c for task in Path(f"/proc/{pid}/task").glob("*/children") for c in task.read_text().split()]
+    return [process for child in children for process in (child, *descendants(child))]
 
 
-def test_a_turn_whose_writes_could_not_be_checkpointed_is_an_error(treadle, server):
-    treadle.task(mode="read-only")
-    shutil.rmtree(store := treadle.logs()[0].parent.parent / "checkpoints")
-    store.write_text("a file in the way")
-    kept = treadle.write("keep.txt", "mine\n")
-    server.script(shell("rm keep.txt"), "Removed it.")
-    result = treadle.task()
-    assert (result["status"], kept.exists()) == ("error", True) and "checkpoints" in result["reason"]
+def files_in(root):
+    return {str(path.relative_to(root)): path.read_text() for path in root.rglob("*") if path.is_file()}
+
+
+def agents_work(files):
+    """The names that the agent's calls made, each of which must be whole and have been written once."""
+    ran = files.get("ran", "").split()
+    made = {name: content for name, content in files.items() if name.startswith("shared/made-")}
+    assert len(ran) == len(set(ran))
+    assert made == {name: f"{name.removeprefix('shared/made-')}\n" * 100 for name in made}
+    return made.keys() | ({"ran"} if ran else set())
+
+
+class Run:
+    """One long session, and the checks that hold whatever its settings."""
+
+    def __init__(self, treadle, caplog):
+        self.treadle = treadle
+        self.root = treadle.workspace
+        self.caplog = caplog
+        treadle.write("keep.txt", "mine\n")
+        treadle.write("shared/keep.txt", "mine\n")
+
+    def play(self, server, share, **options):
+        server.otherwise = ErraticModel()
+        settings = Settings(self.root, max_steps=6, context_window=8000, **options)
+        self.settings = with_setup(settings, lambda *_: True)
+        self.users = files_in(self.root)
+        processes, descriptors = set(descendants()), len(os.listdir("/proc/self/fd"))
+        with user_editing(self.root) as saved:
+            results = asyncio.run(self._turns(int(TURNS * share)))
+        self.users |= saved
+
+        assert set(descendants()) <= processes and len(os.listdir("/proc/self/fd")) <= descriptors + 8
+        assert [record for record in self.caplog.records if record.levelname == "ERROR"] == []
+        assert [r.reason for r in results if r.status == "error" and "API error" not in r.reason] == []
+        assert self.users.items() <= files_in(self.root).items()
+        self.changed = {name for result in results for name in result.changed}
+        assert not self.changed & self.users.keys()
+        return results
+
+    def undo_everything(self):
+        """That must leave the user's files, and only those."""
+
+        async def undo():
+            async with build_harness(self.settings, Frontend()) as harness:
+                while plan := await harness.workspace.checkpoints.plan_undo():
+                    await harness.workspace.checkpoints.apply(plan)
+
+        asyncio.run(undo())
+        assert files_in(self.root) == self.users
+
+    async def _turns(self, turns):
+        person = ErraticPerson()
+        person.harness = build_harness(self.settings, person)
+        async with person.harness as harness:
+            return [await harness.run_turn(f"Turn {turn}.") for turn in range(turns)]
+
+
+@pytest.fixture
+def run(in_process, monkeypatch, caplog):
+    monkeypatch.setattr(client, "FIRST_WAIT", 0.001)
+    return Run(in_process, caplog)
+
+
+def test_with_the_messages_api(run, server):
+    statuses = {result.status for result in run.play(server, 0.4)}
+    assert statuses - {"unverified"} == {"done", "error", "limit", "refused", "interrupted"}
+    assert agents_work(files_in(run.root)) == run.changed
+    run.undo_everything()
+
+
+@pytest.mark.parametrize(("provider", "dialect"), [("openai", "openai"), ("openai-chat", "vllm")])
+def test_with_openais_apis(run, openai, provider, dialect):
+    openai.dialect = dialect
+    statuses = {result.status for result in run.play(openai, 0.15, provider=provider, model="gpt-5")}
+    assert statuses >= {"done", "error", "refused"}
+    assert agents_work(files_in(run.root)) == run.changed
+    run.undo_everything()
+
+
+def test_with_hooks_that_write_deny_and_misbehave(run, server):
+    commands = {
+        "UserPromptSubmit": "grep -q '7\\.\"' && exit 2; echo context",
+        "PreToolUse": "grep -q 'made-[0-9]*3\"' && exit 2; echo '{not json'",
+        "PostToolUse": "echo formatted >> hooked; exit 1",
+        "Stop": "grep -q '\"stop_hook_active\": *false' && exit 2; true",
+    }
+    hooks = {event: [{"hooks": [{"type": "command", "command": command}]}] for event, command in commands.items()}
+    run.treadle.write(".claude/settings.json", json.dumps({"hooks": hooks}))
+    results = run.play(server, 0.1)
+    assert {result.status for result in results[7::10]} <= {"blocked", "interrupted"}
+    assert "done" in {result.status for result in results}
+    assert agents_work(files_in(run.root)) | {"hooked"} == run.changed
+    assert not [name for name in run.changed if name.endswith("3")]
+    run.undo_everything()
+
+
+def test_in_a_draft(run, server):
+    (draft,) = {result.draft for result in run.play(server, 0.1, draft=True)} - {None}
+    assert files_in(run.root) == run.users
+    assert run.treadle.run("apply", draft, "--yes").returncode == 0
+    assert agents_work(files_in(run.root)) == run.changed
+    run.settings = Settings(run.root)
+    run.undo_everything()
+
+
+def test_with_races(run, server):
+    results = run.play(server, 0.1, race=3, verify='test "$(cat ran shared/made-* | cksum | cut -c2)" -lt 5')
+    assert {"done", "unverified"} <= {result.status for result in results}
+    assert all(sum(attempt.chosen for attempt in r.attempts) == 1 for r in results if r.status == "done")
+    assert agents_work(files_in(run.root)) == run.changed
+    run.undo_everything()

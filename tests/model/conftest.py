@@ -2,7 +2,6 @@ import asyncio
 
 import pytest
 
-from support.openai_server import OpenAIServer
 from support.scripted import Person
 from treadle.config.settings import Settings
 from treadle.model import client
@@ -39,14 +38,3 @@ class Session:
 def session(in_process, monkeypatch):
     monkeypatch.setattr(client, "FIRST_WAIT", 0.001)
     return Session(in_process.workspace)
-
-
-@pytest.fixture
-def openai(in_process, monkeypatch):
-    """A second server, where OPENAI_BASE_URL points."""
-    with OpenAIServer() as server:
-        for name, value in {"OPENAI_BASE_URL": f"{server.url}/v1", "OPENAI_API_KEY": "made-up-openai-key"}.items():
-            monkeypatch.setenv(name, value)
-            in_process.env[name] = value
-        yield server
-    assert server.rejected == []

@@ -4,7 +4,7 @@ import asyncio
 import signal
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -35,19 +35,22 @@ async def interruptible(work: Callable[[Deadline], T], seconds: float | None = N
         abandoned.set()
 
 
-async def finish(future: asyncio.Future[T]) -> T:
-    """Wait for the end even if cancelled, and only then pass the cancellation on."""
+async def finish(work: Awaitable[T]) -> T:
+    """Wait for the end even if cancelled, and only then pass the cancellation on, in place of any result or error."""
+    future = asyncio.ensure_future(work)
+    ended = asyncio.gather(future, return_exceptions=True)
     try:
-        return await asyncio.shield(future)
+        await asyncio.wait([ended])
     finally:
-        while not future.done():
+        while not ended.done():
             with suppress(asyncio.CancelledError):  # one cancellation is already on its way out
-                await asyncio.wait([future])
+                await asyncio.wait([ended])
+    return future.result()
 
 
 async def finish_in_thread(work: Callable[..., T], *arguments: object) -> T:
     """Run blocking work that must not be abandoned halfway."""
-    return await finish(asyncio.ensure_future(asyncio.to_thread(work, *arguments)))
+    return await finish(asyncio.to_thread(work, *arguments))
 
 
 def cancel_once(task: asyncio.Task[Any]) -> None:

@@ -128,7 +128,7 @@ class Workspace:
         try:
             yield fresh
         finally:
-            await finish(asyncio.ensure_future(fresh.shell.close()))
+            await finish(fresh.shell.close())
             if options.view:
                 await finish_in_thread(shutil.rmtree, options.view.layers[0], True)
 

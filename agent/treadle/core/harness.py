@@ -120,7 +120,7 @@ class Harness:
         self._closing.callback(asyncio.create_task(self._warm_up()).cancel)
 
     async def close(self) -> None:
-        await finish(asyncio.create_task(self._closing.aclose()))
+        await finish(self._closing.aclose())
 
     async def run_turn(
         self, text: str, attachments: Sequence[str] = (), *, hooks: Sequence[Hook] = (), piped: str = ""

@@ -131,7 +131,7 @@ class Delegate(Hook):
                 workspace.checkpoints.start()
                 ending = await self._run(task, context, brief, workspace, None)
             finally:
-                await finish(asyncio.ensure_future(workspace.close()))
+                await finish(workspace.close())
             answer = _answer(ending)
             changes = await asyncio.to_thread(copy.changes)
             async with self._workspace_still:

@@ -127,7 +127,7 @@ class PrivateCopy:
         try:
             await workspace.shell.start()
         except BaseException:
-            await finish(asyncio.ensure_future(workspace.close()))
+            await finish(workspace.close())
             raise
         return workspace
 

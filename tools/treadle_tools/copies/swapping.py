@@ -56,7 +56,7 @@ async def swapped(workspace: Workspace, temporary: dict[str, Version | None]) ->
                 raise ToolError(f"Can't put the earlier {escape_newlines(conflicts[0])} in its place for the check.")
             yield
         finally:
-            await finish(asyncio.ensure_future(_reverse(workspace, swap)))
+            await finish(_reverse(workspace, swap))
 
 
 async def recover(workspace: Workspace) -> None:
@@ -67,7 +67,7 @@ async def recover(workspace: Workspace) -> None:
             if (swap.folder / _RECORD).exists():  # or its owner has just finished
                 current, checkpoints.turn = checkpoints.turn, swap.turn
                 try:
-                    await finish(asyncio.ensure_future(_reverse(workspace, swap)))
+                    await finish(_reverse(workspace, swap))
                 finally:
                     checkpoints.turn = current
 

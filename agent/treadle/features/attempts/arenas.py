@@ -157,7 +157,7 @@ class InCopies(Arena):
                 workspace.checkpoints.start()
                 await attempt.run(workspace)
             finally:
-                await finish(asyncio.ensure_future(workspace.close()))
+                await finish(workspace.close())
         finally:
             self.finished.append(attempt)
             attempt.finish()
@@ -189,7 +189,7 @@ class InPlace(Arena):
                 self.finished.append(attempt)
                 attempt.finish()
                 if not attempt.passed:
-                    await finish(asyncio.ensure_future(self._take_back()))
+                    await finish(self._take_back())
             if attempt.passed:
                 self._aside = None
                 return attempt

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import count
@@ -54,7 +53,7 @@ class Attempts(Hook):
         try:
             ending = await self._climb(turn, arena)
         finally:
-            await finish(asyncio.ensure_future(self._wind_up(turn, arena, ending)))
+            await finish(self._wind_up(turn, arena, ending))
         return ending
 
     async def after_turn(self, turn: TurnState, result: Result) -> Result:
@@ -79,7 +78,7 @@ class Attempts(Hook):
                 return arena
         finally:
             if not works:
-                await finish(asyncio.ensure_future(arena.close()))
+                await finish(arena.close())
         if self._race > 1:
             turn.agent.emit(Notice("Private copies can't stand in for the workspace here, so attempts take turns."))
         return InPlace(turn, self._copies)

@@ -108,7 +108,7 @@ class Server:
     async def close_session(self, session_id: str, **_: Any) -> None:
         thread = self._thread(session_id)
         del self._threads[session_id]
-        await finish(asyncio.create_task(thread.close()))
+        await finish(thread.close())
 
     async def list_sessions(self, cwd: str | None, cursor: str | None, **_: Any) -> schema.ListSessionsResponse:
         if cursor and not (cursor.isdecimal() and len(cursor) < 10):

@@ -207,7 +207,7 @@ class Thread(Console):
                     decline(path, data)
         self._untrusted = []
         if agreed:
-            await finish(asyncio.create_task(self._reopen()))
+            await finish(self._reopen())
 
     async def _reopen(self) -> None:
         """Go on with the same session, under the settings as they now are. The person's choices in the menus stay."""
