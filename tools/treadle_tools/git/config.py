@@ -15,7 +15,8 @@ _TOKEN = re.compile(
     r"""[ \t\n]+ | [#;][^\n]*
     | \[ (?P<section>[A-Za-z0-9.-]+) (?: [ \t]+ "(?P<sub>(?:[^"\\\n]|\\.)*)" )? \]
     | (?P<name>[A-Za-z][A-Za-z0-9-]*) [ \t]*
-      (?: = [ \t]* (?P<value>(?: [^"\\\n#;] | \\[\n"\\ntb] | "(?:[^"\\\n]|\\[\n"\\ntb])*" )*+) (?=[\n#;]) | (?=\n) )
+      (?: = (?: [ \t] | \\\n | "(?:\\\n)*" )*+  # git skips spaces for as long as the value is empty
+          (?P<value>(?: [^"\\\n#;] | \\[\n"\\ntb] | "(?:[^"\\\n]|\\[\n"\\ntb])*" )*+) (?=[\n#;]) | (?=\n) )
     """,
     re.VERBOSE,
 )
@@ -51,7 +52,7 @@ def parse_settings(text: str) -> list[Setting]:
     section = ""
     position = 0
     while position < len(text):
-        if not (token := _TOKEN.match(text, position)):
+        if not (token := _TOKEN.match(text, position)) or (token["name"] and not section):
             raise ValueError("not a git config")
         position = token.end()
         if token["section"]:

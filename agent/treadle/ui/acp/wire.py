@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 import os
 import stat
 from collections.abc import Callable
@@ -10,7 +11,7 @@ from typing import Any, Self
 
 from acp import RequestError, stdio_streams
 from acp.utils import serialize_params
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from treadle.errors import UsageError
 from treadle.ui.acp.markdown import label
@@ -44,6 +45,7 @@ class Wire:
         with open(os.devnull) as nothing:
             os.dup2(nothing.fileno(), 0)
         os.dup2(2, 1)
+        logging.getLogger("acp.connection").addFilter(_without_traceback)
         return cls(*streams)
 
     def update(self, session_id: str, update: BaseModel) -> None:
@@ -94,6 +96,13 @@ class Wire:
         if not self._writer.is_closing():
             line = json.dumps(_with_inert_labels(message), ensure_ascii=False, separators=(",", ":"), default=str)
             self._writer.write(f"{replace_surrogates(line)}\n".encode())
+
+
+def _without_traceback(record: logging.LogRecord) -> bool:
+    """An unknown or malformed notification has nobody to answer to, so the SDK logs it. One line is enough."""
+    if record.exc_info and isinstance(error := record.exc_info[1], RequestError | ValidationError):
+        record.msg, record.args, record.exc_info = "%r: %r", (record.getMessage(), str(error)), None
+    return True
 
 
 def _with_inert_labels(value: object, key: str = "") -> object:

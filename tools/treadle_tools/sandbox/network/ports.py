@@ -102,11 +102,12 @@ class Network:
         try:
             listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             listener.bind((_LOOPBACK[listener.family], port))
-            server = await asyncio.start_server(accept, sock=listener)
+            server = await asyncio.start_server(accept, sock=listener, start_serving=False)
         except BaseException:
             listener.close()
             raise
         self._servers.setdefault(port, []).append(server)
+        await server.start_serving()  # if this is cancelled, `close` still takes the socket off the event loop
         return int(listener.getsockname()[1])
 
 

@@ -19,7 +19,7 @@ _CODE = re.compile(r"(\x1b\[[?\d;:]{0,40}[u~A-HPQS])")
 _UNFINISHED = re.compile(r"\x1b(\[[?\d;:]{0,40})?\Z")
 _XTERM = re.compile(r"\[27;(\d+);(\d+)~")
 _PRESS = re.compile(r"\x1b\[(?P<key>\d+)?(:(?P<shifted>\d*)(:(?P<base>\d+))?)?(;(?P<held>\d*)(:[12])?)?\D")
-_PRIVATE_USE = 57344  # from here on, kitty numbers the keys that are no character
+_NO_CHARACTER = 0xD800  # surrogates, and then the numbers that kitty gives to keys such as the keypad's
 _KEYPAD_MOVES = ("D", "C", "A", "B", "5~", "6~", "H", "F", "2~", "3~")
 _KEYPAD = dict(enumerate([*"0123456789./*-+\r=,", *(f"\x1b[{end}" for end in _KEYPAD_MOVES)], 57399))
 _WITH_CTRL = {" ": "\0", "/": "\x1f", "-": "\x1f", "\x7f": "\b", "\t": "\t", "\x1b": "\x1b"}
@@ -66,7 +66,7 @@ def _classic(code: str) -> str:
         key = parts.get("base", key)
     elif held & _SHIFT:
         key = parts.get("shifted", key)
-    return _pressed(_KEYPAD.get(key, "") if key >= _PRIVATE_USE else chr(key), held)
+    return _pressed(_KEYPAD.get(key, "") if key >= _NO_CHARACTER else chr(key), held)
 
 
 def _function_key(number: int, held: int, end: str) -> str:
