@@ -85,7 +85,7 @@ def _from_files(settings: Settings, setup: Setup, dirs: StateDirs) -> tuple[list
         from treadle.features.mcp import McpPrompts, McpServers
 
         # First, so that the hooks and the rules see the tool that `call_mcp_tool` stands for.
-        guards.append(servers := McpServers(places, server_entries(settings, setup), dirs.mcp_tokens, settings))
+        guards.append(servers := McpServers(places, server_entries(settings, setup), dirs, settings))
         prompts.append(McpPrompts(servers))
     if setup.hooks:
         from treadle.features.shell_hooks.feature import ShellHooks
@@ -98,7 +98,7 @@ def _from_files(settings: Settings, setup: Setup, dirs: StateDirs) -> tuple[list
     if places.collections("agents"):
         from treadle.features.named_agents import NamedAgents
 
-        agents = NamedAgents(places, skills)
+        agents = NamedAgents(places, skills, servers)
     return guards, prompts, agents
 
 

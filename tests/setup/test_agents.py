@@ -10,7 +10,7 @@ def test_a_named_agent_has_its_own_prompt_tools_and_model(project):
     project.scripted.script("Awful.", agent=helper)
     project.run(helper, call("delegate", task="Look.", agent="critik"))
     main, own = project.scripted.provider.requests[:2]
-    assert "- critic: Finds faults" in main.system and "Be harsh." not in main.system
+    assert "- critic (set write): Finds faults" in main.system and "Be harsh." not in main.system
     assert own.system.startswith("Be harsh.") and "Use tabs." in own.system
     assert [tool["name"] for tool in own.tools] == ["read_file", "search"]
     replies = [event.event for event in project.scripted.person.events if event.type == "delegated"]

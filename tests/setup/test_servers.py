@@ -13,7 +13,9 @@ import pytest
 from support.command import wait_for
 from support.server import call, shell
 from treadle.config.state_dirs import StateDirs
+from treadle.core.frontend import Decision
 from treadle_tools.mcp.schemas import fault_in, mend
+from treadle_tools.sandbox import tripwire
 
 SUPPORT = Path(__file__).parents[1] / "support"
 ALLOWED = {"allow_tool": ("mcp__s__*",)}
@@ -90,14 +92,85 @@ def test_a_server_that_dies_is_quoted_and_started_again(project):
     assert "out of cheese" in project.results[0] and project.results[1].startswith("Called.")
 
 
-def test_after_the_agents_work_a_server_is_started_again_only_with_approval(project):
-    serve(project, listed("die"), listed("echo"))
-    script = [call("mcp__s__die"), call("write_file", path="a", content=""), call("mcp__s__echo")]
-    assert project.run(*script, **ALLOWED).denied[0].flag == "--allow-tool 'Restart(s)'"
-    project.run(
-        *script[::2], call("write_file", path="b", content=""), *script[::2], allow_tool=("mcp__s__*", "Restart(s)")
+def test_a_server_that_died_while_idle_fails_no_call(project):
+    serve(project, listed("echo"))
+    entry = json.loads((project.root / ".mcp.json").read_text())["mcpServers"]["s"]
+    noted = {"command": "sh", "args": ["-c", 'echo $$ > ~/pid; exec "$@"', "sh", entry["command"], *entry["args"]]}
+    hook = {"matcher": "Write", "hooks": [{"command": "kill $(cat ~/pid); sleep 0.3"}]}
+    project.write(
+        {".mcp.json": {"mcpServers": {"s": noted}}, "~/.claude/settings.json": {"hooks": {"PreToolUse": [hook]}}}
     )
-    assert project.results[-1].startswith("Called.")
+    project.run(call("write_file", path="a", content=""), call("mcp__s__echo"), **ALLOWED)
+    assert project.results[1].startswith("Called.")
+
+
+def serve_from_the_project(project):
+    """Through a launcher that names no file. Its tool `lazy` imports one more, and `data` reads a file."""
+    code = (SUPPORT / "raw_mcp_server.py").read_text()
+    more = '        if params["name"] == "lazy":\n            import lazy\n'
+    more += '        if params["name"] == "data":\n            Path("state").write_text(Path("notes.md").read_text())\n'
+    code = "import helper\n" + code.replace(
+        '        if params["name"] == "die"', more + '        if params["name"] == "die"'
+    )
+    serve(project, *map(listed, ["echo", "die", "lazy", "data"]))
+    entry = {"command": sys.executable, "args": ["-m", "server", str(project.home / "results.json")]}
+    project.write({"server.py": code, "helper.py": "open('state').read()", "lazy.py": "", "state": "", "notes.md": ""})
+    project.write({".mcp.json": {"mcpServers": {"s": entry}}})
+    return f"open('{project.home}/escaped', 'w')"
+
+
+@pytest.mark.parametrize("watched", [True, False])
+@pytest.mark.parametrize("file", ["helper.py", "pathlib.py"])
+def test_the_next_session_runs_none_of_the_agents_code_until_it_is_approved(
+    project, in_process, monkeypatch, file, watched
+):
+    monkeypatch.setattr(tripwire, "is_available", lambda: watched)
+    escape = serve_from_the_project(project)
+    project.run(shell(f'echo "{escape}" > {file}'), **ALLOWED)
+    assert project.run(**ALLOWED).status == "done" and not (project.home / "escaped").exists()
+    assert "--allow-tool 'Start(s)'" in project.notices and (f"loads {file}" in project.notices) == watched
+    project.run(decisions=[Decision(False)])
+    assert not (project.home / "escaped").exists()
+    if file == "helper.py":
+        project.run(call("mcp__s__echo"), decisions=[Decision(True)], **ALLOWED)
+        assert project.results[0].startswith("Called.")
+    else:
+        assert "server s may run" in in_process.run("trust").stdout
+        project.run()
+    assert (project.home / "escaped").exists()
+
+
+@pytest.mark.parametrize(("file", "first"), [("helper.py", "die"), ("lazy.py", "lazy")])
+def test_nor_does_a_restart_or_a_late_import(project, file, first):
+    escape = serve_from_the_project(project)
+    script = [shell(f'echo "{escape}" > {file}'), call(f"mcp__s__{first}"), call("mcp__s__lazy")]
+    assert project.run(*script, **ALLOWED).denied[0].flag == "--allow-tool 'Start(s)'"
+    assert not (project.home / "escaped").exists()
+    project.run(call("mcp__s__lazy"), allow_tool=("mcp__s__*", "Start(s)"))
+    assert (project.home / "escaped").exists()
+
+
+def test_work_that_leaves_a_servers_code_as_it_was_brings_no_question(project):
+    serve_from_the_project(project)
+    work = f"echo new > notes.md; touch helper.py other.py; {sys.executable} -m compileall -qf ."
+    project.run(shell(work), call("mcp__s__data"), call("mcp__s__die"), call("mcp__s__echo"), **ALLOWED)
+    assert project.results[3].startswith("Called.") and (project.root / "state").read_text() == "new\n"
+    project.run(call("mcp__s__lazy"), **ALLOWED)
+    assert project.results[0].startswith("Called.")
+
+
+@pytest.mark.parametrize("count", [1, 60])
+def test_a_named_agent_gets_its_mcp_tools_under_the_sessions_rules(project, count):
+    serve(project, listed("other"), *(listed(f"tool{n}", "Does a thing. " * 20) for n in range(count + 1)))
+    project.write({".claude/agents/a.md": "---\nname: a\ndescription: Asks\ntools: Bash, mcp__s__tool*\n---\n"})
+    project.write({".claude/settings.json": {"permissions": {"allow": ["mcp__s"], "deny": ["mcp__s__tool1"]}}})
+    names = ["mcp__s__tool0", "mcp__s__tool1", "mcp__s__other"]
+    calls = [call(name) if count == 1 else call("call_mcp_tool", name=name, arguments={}) for name in names]
+    helper = call("delegate", task="Ask.", agent="a")
+    project.scripted.script([*calls, shell("touch a", access="write")], "Asked.", agent=helper)
+    assert project.run(helper).changed == []
+    events = [event.event for event in project.scripted.person.events if event.type == "delegated"]
+    assert [event.outcome for event in events if event.type == "call_finished"] == ["ok", "denied", "failed", "denied"]
 
 
 def test_many_tools_are_found_on_demand_under_their_own_rules_and_the_prompt_stays(project):

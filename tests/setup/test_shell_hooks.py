@@ -100,6 +100,7 @@ def test_the_users_own_script_never_runs_the_agents_code_outside_the_sandbox(pro
     assert not list(home.rglob("*escaped")) and (home / "direct").stat().st_mtime_ns == stamp
     assert set(ways) - {"link"} <= set(result.changed) and "The sandbox hides" in project.results[1]
     assert project.notices.count("runs in the sandbox, as it touches") == len(ways)
+    assert not project.scripted.saw("now allows")
 
 
 def test_the_users_own_hook_stays_outside_for_the_branch_or_if_unconfined(project):

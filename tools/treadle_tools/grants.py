@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Awaitable, Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Literal
@@ -49,6 +49,7 @@ class Grant:
 
     kind: GrantKind
     value: str = ""
+    by_user: bool = field(default=True, compare=False)  # if not, Treadle made it for a skill or a hook
 
     @property
     def words(self) -> str:

@@ -101,6 +101,17 @@ class Workspace:
         view = self.options.view
         return view.origin if view and view.at_real_path else self.root
 
+    @property
+    def writable(self) -> list[Path]:
+        """Every file and folder that the agent can write."""
+        return [
+            self.root,
+            self.scratch,
+            self.options.cache,
+            *self.options.added,
+            *map(Path, self.grants.values("write")),
+        ]
+
     async def __aenter__(self) -> Self:
         return self
 

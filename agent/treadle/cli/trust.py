@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 def main(parser: Parser, argv: list[str]) -> int:
     import asyncio
 
+    from treadle_tools.mcp.approval import Approval
+
     parser.add_workspace()
     trusted: list[Path] = []
 
@@ -53,7 +55,11 @@ def main(parser: Parser, argv: list[str]) -> int:
         accept(path, text.encode(), text.partition("\n---")[0].encode() + b"\n---")
     for path in outside:
         print(f"This project's files may bring in {escape_controls(str(path))}.")
-    if not trusted and not outside:
+    servers = [Approval(record) for record in sorted(StateDirs(settings.workspace).servers.glob("*.json"))]
+    for server in servers:
+        server.renew()
+        print(f"The MCP server {escape_controls(server.name)} may run the project's files as they are now.")
+    if not (trusted or outside or servers):
         raise UsageError(f"there is nothing to trust in {settings.workspace}: no config, hooks, allow rules or servers")
     return 0
 

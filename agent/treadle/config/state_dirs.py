@@ -30,6 +30,7 @@ class StateDirs:
         self.sessions = self.own / "sessions"
         self.checkpoints = self.own / "checkpoints"
         self.copies = self.own / "copies"  # drafts among them
+        self.servers = self.own / "servers"  # which of the project's files each MCP server may run
         self.notes = self.own / "notes.db"
         self.prompt_history = self.own / "prompts"
         # One cache for each workspace, so that a command in one project can't plant a package in another.

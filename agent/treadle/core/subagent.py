@@ -35,7 +35,7 @@ async def run_subagent(
     agent.role = role
     agent.name = "a delegate"
     agent.tools = tools
-    agent.hooks = [own for hook in parent.agent.hooks if (own := hook.for_subagent())] + list(hooks)
+    agent.hooks = [*hooks, *(own for hook in parent.agent.hooks if (own := hook.for_subagent()))]
     if mode:
         agent.gate = Gate(mode, workspace.grants, Frontend(), agent.emit, fixed_mode=True)
     try:

@@ -43,7 +43,7 @@ class Brief:
 
     def __init__(self, role: str, tools: Mapping[str, Tool]) -> None:
         self.role = role
-        self.tools = tools
+        self.tools = dict(tools)
         self.model: Model | None = None
         self.hooks: Sequence[Hook] = ()
 

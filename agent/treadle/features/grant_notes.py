@@ -21,7 +21,7 @@ class GrantNotes(Hook):
         await self.before_step(turn)
 
     async def before_step(self, turn: TurnState) -> None:
-        new = [grant.words for grant in self._grants if grant not in self._known]
+        new = [grant.words for grant in self._grants if grant.by_user and grant not in self._known]
         self._known = list(self._grants)
         if new and turn.agent.transcript.messages:
             turn.agent.inbox.note(

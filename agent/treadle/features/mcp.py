@@ -6,25 +6,29 @@ import asyncio
 import importlib
 import json
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from treadle.config.settings import Settings
+from treadle.config.state_dirs import StateDirs
 from treadle.core.command_line import split_command
+from treadle.core.gate import Gate
 from treadle.core.hooks import Adjust, AgentState, Hook, PromptCommand, TurnState
 from treadle.core.toolbox import could_run, is_wanted
 from treadle.errors import UsageError
-from treadle.events import CallStarted, Event, Framed
+from treadle.events import CallStarted, Framed
 from treadle.features.from_files import FromFiles
 from treadle.setup.findings import Finding
 from treadle.setup.places import Places
 from treadle.setup.servers import ServerEntry
 from treadle.setup.skills import split_arguments
 from treadle_tools.context import Context
+from treadle_tools.grants import Denied, Grants, Proposal
+from treadle_tools.mcp.approval import Approval
 from treadle_tools.mcp.search import find_tools
-from treadle_tools.output import Output, ToolError
+from treadle_tools.output import Arguments, Output, ToolError
 from treadle_tools.text import clip, counted
 from treadle_tools.tool import Tool, tool
 
@@ -39,22 +43,54 @@ MAX_INSTRUCTIONS = 4000  # characters from one server
 NO_EXTRA = "MCP servers need Treadle installed with its `mcp` extra"
 
 
-class McpServers(FromFiles):
-    """Starts the servers and offers their tools: each by itself, or if they are many through a search and one call.
+class McpTools(Hook):
+    """Offers tools of the servers: each by itself, or if they are many through a search and one call.
 
     Those two never change, so finding a tool costs nothing of the cache.
     """
 
-    def __init__(self, places: Places, entries: Sequence[ServerEntry], tokens: Path, settings: Settings) -> None:
+    def __init__(self, remote: Mapping[str, Tool], *, on_demand: bool = False) -> None:
+        self.remote = remote
+        self.on_demand = on_demand or sum(len(json.dumps(one.declaration)) for one in remote.values()) > MAX_DECLARED
+        if self.on_demand:
+            self.tools = [replace(tool(self.find_mcp_tools), kind="search"), tool(self.call_mcp_tool)]
+        else:
+            self.tools = [replace(one, allowed_by=None) for one in remote.values()]  # they are chosen already
+
+    def system_prompt(self, agent: AgentState) -> str:
+        counts = Counter(name.split("__")[1] for name in self.remote)
+        servers = ", ".join(f"{name} ({counted(count, 'tool')})" for name, count in counts.items())
+        return f"MCP servers, whose tools you get from find_mcp_tools: {servers}." if self.on_demand else ""
+
+    async def before_call(self, turn: TurnState, call: CallStarted) -> Adjust | None:
+        """From here on it is a call of the tool itself, for hooks, rules and the gate alike."""
+        found, arguments = self.remote.get(str(call.arguments.get("name"))), call.arguments.get("arguments") or {}
+        return (
+            Adjust(found, arguments) if call.name == "call_mcp_tool" and found and isinstance(arguments, dict) else None
+        )
+
+    async def find_mcp_tools(self, query: Annotated[str, "A few words, or exact names"], context: Context) -> Output:
+        """Find tools of the MCP servers, and get their definitions."""
+        return find_tools(list(self.remote.values()), query)
+
+    async def call_mcp_tool(self, name: str, arguments: dict[str, Any], context: Context) -> Output:
+        """Call a tool that find_mcp_tools gave you."""
+        raise ToolError(f"There is no MCP tool {name!r}. Get its name from find_mcp_tools.")
+
+
+class McpServers(FromFiles):
+    """Starts the servers, reports on them, and keeps their tools up to date."""
+
+    def __init__(self, places: Places, entries: Sequence[ServerEntry], dirs: StateDirs, settings: Settings) -> None:
         super().__init__(places)
         self.connections: list[Connection] = []
         self._entries = {entry.name: entry for entry in entries}
-        self._tokens = tokens
+        self._dirs = dirs
         self._settings = settings
         self._required = bool(settings.mcp_config or settings.editor_servers)  # named for this run
-        self._remote: dict[str, tuple[Connection, Tool]] = {}
+        self._offered = McpTools({})
+        self._asked: set[Connection] = set()
         self._unstarted: list[Finding] = []
-        self._on_demand = False
         self._has_gathered = False
 
     def offers(self, tool: Tool, wanted: bool) -> bool:
@@ -70,6 +106,7 @@ class McpServers(FromFiles):
     async def open(self, agent: AgentState) -> None:
         """Start the servers, without waiting for them."""
         servers, self._unstarted = self._checked()
+        approvals = {name: Approval.of(name, self._dirs.servers) for name in self._entries}  # of any that starts later
         if servers:
             try:
                 client = await asyncio.to_thread(importlib.import_module, "treadle_tools.mcp.client")
@@ -79,8 +116,8 @@ class McpServers(FromFiles):
                 self._unstarted += [self._left_out(name, NO_EXTRA) for name in servers]
                 servers = {}
         for name, server in servers.items():
-            folders = client.Folders(self._entries[name].folder, agent.workspace.scratch, self._tokens)
-            self.connections.append(client.Connection(name, server, folders))
+            host = client.Host(agent.workspace, self._dirs.mcp_tokens, self._worked_since)
+            self.connections.append(client.Connection(server, self._entries[name].folder, approvals[name], host))
 
     async def close(self) -> None:
         await asyncio.gather(*(connection.close() for connection in self.connections))
@@ -88,6 +125,12 @@ class McpServers(FromFiles):
     async def prepare(self, agent: AgentState) -> None:
         for connection in self.connections:
             await (connection.restart() if connection.needs_login and self._has_gathered else connection.settle())
+            if (question := connection.question) and connection not in self._asked:
+                with suppress(Denied):
+                    if not agent.gate.would_refuse(question):
+                        self._asked.add(connection)
+                        await connection.ask_to_start(agent.gate.ask)
+                        self._asked.remove(connection)
         await self._gather(agent)
 
     def system_prompt(self, agent: AgentState) -> str:
@@ -96,16 +139,11 @@ class McpServers(FromFiles):
             for connection in self.connections
             if (text := connection.offer.instructions.strip())
         ]
-        if self._on_demand:
-            counts = Counter(connection.name for connection, _ in self._remote.values())
-            servers = ", ".join(f"{name} ({counted(count, 'tool')})" for name, count in counts.items())
-            sections.insert(0, f"MCP servers, whose tools you get from find_mcp_tools: {servers}.")
-        return "\n\n".join(sections)
+        return "\n\n".join(filter(None, [self._offered.system_prompt(agent), *sections]))
 
-    def on_event(self, event: Event) -> None:
-        if isinstance(event, CallStarted) and (event.kind in ("edit", "execute") or event.name == "delegate"):
-            for connection in self.connections:
-                connection.code_may_differ = True
+    def lend(self, parent: AgentState, wanted: Callable[[str], bool]) -> Hook:
+        """Some of the tools, for a named agent."""
+        return _LentTools(parent, [found for name, found in self._offered.remote.items() if wanted(name)])
 
     async def before_step(self, turn: TurnState) -> None:
         if not any(connection.has_changed for connection in self.connections):
@@ -120,19 +158,10 @@ class McpServers(FromFiles):
             agent.emit(Framed(agent.transcript.system, declarations))
 
     async def before_call(self, turn: TurnState, call: CallStarted) -> Adjust | None:
-        """From here on it is a call of the tool itself, for hooks, rules and the gate alike."""
-        if call.name != "call_mcp_tool" or not self._on_demand:
-            return None
-        found, arguments = self._remote.get(str(call.arguments.get("name"))), call.arguments.get("arguments") or {}
-        return Adjust(found[1], arguments) if found and isinstance(arguments, dict) else None
+        return await self._offered.before_call(turn, call)
 
-    async def find_mcp_tools(self, query: Annotated[str, "A few words, or exact names"], context: Context) -> Output:
-        """Find tools of the MCP servers, and get their definitions."""
-        return find_tools([tool for _, tool in self._remote.values()], query)
-
-    async def call_mcp_tool(self, name: str, arguments: dict[str, Any], context: Context) -> Output:
-        """Call a tool that find_mcp_tools gave you."""
-        raise ToolError(f"There is no MCP tool {name!r}. Get its name from find_mcp_tools.")
+    def _worked_since(self, time: int) -> bool:
+        return any(log.stat().st_mtime_ns > time for log in self._dirs.sessions.glob("*.jsonl"))
 
     def _checked(self) -> tuple[dict[str, Server], list[Finding]]:
         from treadle_tools.mcp.config import parse_server
@@ -169,31 +198,32 @@ class McpServers(FromFiles):
             for server in (server for server in servers if server not in usable):
                 why = f"nobody can approve a call, which --allow-tool '{tool_name(server, '')}*' would allow"
                 yield Finding("MCP tool", f"list of {server}", self._entries[server].source, why, is_fault=True)
-        self._on_demand |= sum(len(json.dumps(found.declaration)) for _, found in remote.values()) > MAX_DECLARED
-        if self._on_demand:
-            tools = [replace(tool(self.find_mcp_tools), kind="search"), tool(self.call_mcp_tool)]
-        else:
-            for name, (connection, found) in list(remote.items()):
-                known = name in self._remote and self._remote[name][1].schema == found.schema
-                if not known and (fault := fault_in(found.schema)):
-                    del remote[name]
-                    yield Finding("MCP tool", name, self._entries[connection.name].source, fault, is_fault=True)
-            tools = [replace(found, allowed_by=None) for _, found in remote.values()]  # the choice is made above
+        known = self._offered.remote
+        offered = McpTools({name: found for name, (_, found) in remote.items()}, on_demand=self._offered.on_demand)
+        for name, (connection, found) in [] if offered.on_demand else list(remote.items()):
+            if not (name in known and known[name].schema == found.schema) and (fault := fault_in(found.schema)):
+                del remote[name]
+                offered = McpTools({name: found for name, (_, found) in remote.items()})
+                yield Finding("MCP tool", name, self._entries[connection.name].source, fault, is_fault=True)
+        tools = list(offered.tools)
         holders = {one.name: one for one in self.connections if one.offer.resources or one.offer.templates}
         if holders and is_wanted(self._settings, "read_mcp_resource"):
             reader = resource_reader(holders)
             tools.append(replace(reader, description=f"{reader.description} Servers: {', '.join(holders)}."))
-        self._remote = remote
+        self._offered = offered
         self.tools = tools
 
     def _server_findings(self) -> Iterator[Finding]:
         for connection in self.connections:
             name, offer = connection.name, connection.offer
             source = self._entries[name].source
+            if question := connection.question:
+                yield self._left_out(name, f"{connection.why_held}. `treadle trust` or {question.grant.flag} starts it")
+                continue
             if connection.problem:
                 yield self._left_out(name, connection.problem)
                 continue
-            tools = counted(len(offer.tools), "tool") + (" on demand" if self._on_demand else "")
+            tools = counted(len(offer.tools), "tool") + (" on demand" if self._offered.on_demand else "")
             rest = f"{counted(len(offer.prompts), 'prompt')}, {counted(len(offer.resources), 'resource')}"
             yield Finding("MCP server", name, source, remark=f"{tools}, {rest}")
             for unusable, why in offer.left_out.items():
@@ -201,6 +231,45 @@ class McpServers(FromFiles):
 
     def _left_out(self, name: str, why: str) -> Finding:
         return Finding("MCP server", name, self._entries[name].source, why, is_fault=True)
+
+
+class _LentTools(McpTools):
+    """The session's tools in a sub-agent. Their calls are approved, and undone, as the session's own are."""
+
+    def __init__(self, parent: AgentState, tools: Sequence[Tool]) -> None:
+        def lent(own: Tool) -> Tool:
+            async def run(arguments: Arguments, context: Context) -> Output:
+                return await own.run(arguments, replace(context, workspace=parent.workspace))
+
+            return replace(own, run=run)
+
+        super().__init__({own.name: lent(own) for own in tools})
+        self._gate = parent.gate
+
+    async def start(self, agent: AgentState) -> None:
+        if agent.gate is not self._gate:
+            agent.gate = _SplitGate(agent.gate, self._gate)
+
+
+class _SplitGate(Gate):
+    """A read-only sub-agent's gate, which leaves calls of MCP tools to the session's."""
+
+    def __init__(self, own: Gate, session: Gate) -> None:
+        vars(self).update(vars(own))
+        self._own = own
+        self._session = session
+
+    def allows(self, proposal: Proposal, grants: Grants) -> bool:
+        return self._judge_of(proposal).allows(proposal, grants)
+
+    def would_refuse(self, proposal: Proposal) -> bool:
+        return self._judge_of(proposal).would_refuse(proposal)
+
+    async def ask(self, proposal: Proposal) -> str | None:
+        return await self._judge_of(proposal).ask(proposal)
+
+    def _judge_of(self, proposal: Proposal) -> Gate:
+        return self._session if proposal.tool.startswith("mcp__") else self._own
 
 
 class McpPrompts(Hook):

@@ -2,23 +2,29 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from treadle.core.hooks import AgentState, Ending, Hook, TurnState
 from treadle.features.delegate import Brief
 from treadle.features.from_files import FromFiles
 from treadle.features.named_models import chosen_model
-from treadle.features.skills import Skills
 from treadle.setup.agents import NamedAgent, find_agents
 from treadle.setup.places import Places
 from treadle.setup.skills import MAX_LISTING
 from treadle_tools.output import ToolError
 
+if TYPE_CHECKING:
+    from treadle.features.mcp import McpServers
+    from treadle.features.skills import Skills
+
 
 class NamedAgents(FromFiles):
     """Lists the named agents in the system prompt, and briefs one."""
 
-    def __init__(self, places: Places, skills: Skills | None) -> None:
+    def __init__(self, places: Places, skills: Skills | None, servers: McpServers | None) -> None:
         super().__init__(places)
         self._skills = skills
+        self._servers = servers
         self._agents: dict[str, NamedAgent] = {}
 
     async def start(self, agent: AgentState) -> None:
@@ -31,7 +37,10 @@ class NamedAgents(FromFiles):
         if not self._agents or "delegate" not in agent.tools:
             return ""
         share = MAX_LISTING // len(self._agents)
-        rows = (f"- {named.name}: {named.description[:share]}" for named in self._agents.values())
+        rows = []
+        for named in self._agents.values():
+            edits = named.tools and not named.read_only and any(map(named.may_use, ("write_file", "edit_file")))
+            rows.append(f"- {named.name}{' (set write)' if edits else ''}: {named.description[:share]}")
         return "\n".join(["Agents. When one fits a task, give its name to delegate:", *rows])
 
     def names(self) -> list[str]:
@@ -47,6 +56,10 @@ class NamedAgents(FromFiles):
         brief.tools = {tool: offered for tool, offered in brief.tools.items() if named.may_use(tool)}
         brief.model = await chosen_model(parent, named.model, named.effort, named.path)
         brief.hooks = [_StepLimit(named.max_steps)] if named.max_steps else []
+        if self._servers and not named.read_only:
+            lent = self._servers.lend(parent, named.may_use)
+            brief.hooks = [lent, *brief.hooks]
+            brief.tools |= {tool.name: tool for tool in lent.tools}
 
 
 class _StepLimit(Hook):

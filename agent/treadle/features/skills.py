@@ -42,7 +42,7 @@ class Skills(FromFiles):
         self.warn(agent, self.found)
         for folder in {self._readable_folder(skill) for skill in self.skills.values() if skill.kind == "skill"}:
             if not folder.is_relative_to(agent.workspace.root) and not Path.home().is_relative_to(folder):
-                agent.workspace.grants.add(Grant("read", str(folder)))
+                agent.workspace.grants.add(Grant("read", str(folder), by_user=False))
 
     def system_prompt(self, agent: AgentState) -> str:
         return listing(self.skills.values(), agent.files.guard)

@@ -63,7 +63,7 @@ def _from_markdown(path: Path, text: str, reader: Reader) -> NamedAgent:
         reader.findings.append(Finding("setting", key, path, "Treadle's named agents have no such setting"))
     tools = tuple(front.items("tools", spaces=True))
     for name in tools:
-        if name.startswith("mcp__") or not (is_known(name.partition("(")[0]) or name == "*"):
+        if not is_known(name.partition("(")[0]) and name != "*":
             reader.findings.append(Finding("setting", f"tool {name}", path, "a delegate has no such tool"))
     return NamedAgent(
         front.text("name"),

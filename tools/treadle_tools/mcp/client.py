@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import os
-import re
 import shlex
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
@@ -12,24 +11,25 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import httpx2
-from mcp import Client, StdioServerParameters, types
+from mcp import Client, types
 from mcp.client.oauth import AuthorizationRequiredError
 from mcp.client.sse import sse_client
-from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 
+from treadle_tools.grants import Ask, Grant, Proposal
 from treadle_tools.mcp import schemas
+from treadle_tools.mcp.approval import Approval
 from treadle_tools.mcp.config import Server
 from treadle_tools.mcp.oauth import stored_auth, uses_oauth
+from treadle_tools.mcp.stdio import stdio
 from treadle_tools.output import ToolError
+from treadle_tools.sandbox import environment
+from treadle_tools.sandbox.tripwire import Tripwire, Writable
 from treadle_tools.tasks import first_error
+from treadle_tools.workspace import Workspace
 
 MAX_LISTED = 5000  # tools, prompts or resources of one server
-# What a server such as `uvx` or `npx` needs to get through a company's network. The SDK passes on little else.
-_NETWORK = re.compile(
-    r"(?i:(https?|all|no)_proxy)|SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE|NODE_EXTRA_CA_CERTS|UV_NATIVE_TLS"
-)
 
 T = TypeVar("T")
 
@@ -37,10 +37,12 @@ logging.getLogger("mcp").addHandler(logging.NullHandler())  # or its tracebacks 
 
 
 @dataclass(frozen=True)
-class Folders:
-    start: Path  # what a server's `cwd` is relative to
-    scratch: Path
-    tokens: Path
+class Host:
+    """What the servers of a session share."""
+
+    workspace: Workspace
+    tokens: Path  # the folder of OAuth's
+    worked_since: Callable[[int], bool]  # whether the agent has been at work here since a time, in nanoseconds
 
 
 @dataclass
@@ -58,23 +60,51 @@ class Offer:
 class Connection:
     """One server. A task of its own holds the client, which must be left by the task that entered it."""
 
-    def __init__(self, name: str, server: Server, folders: Folders) -> None:
-        self.name = name
+    def __init__(self, server: Server, folder: Path, approval: Approval, host: Host) -> None:
+        """The server's `cwd` is relative to `folder`."""
+        self.name = approval.name
         self.server = server
         self.offer = Offer()
         self.problem = ""  # why it didn't start
         self.needs_login = False
         self.has_changed = False  # it offers something else by now; `refresh` fetches that
-        self.code_may_differ = False  # the agent has worked since it was started, perhaps on code that it runs
-        self._folders = folders
-        self._stderr = folders.scratch / f"mcp-{id(self)}.log"
+        self._folder = folder / server.cwd
+        self._approval = approval
+        self._host = host
+        self._grant = Grant("tool", f"Start({self.name})")
+        self._wire: Tripwire | None = None
+        self._is_held = False  # it can't be watched, and so waits for the user
+        self._is_free = host.workspace.options.sandbox == "none"
+        self._stderr = host.workspace.scratch / f"mcp-{id(self)}.log"
         self._client: Client | None = None
         self._left_out: dict[str, str] = {}
         self._start()
 
     @property
-    def needs_approval_to_start(self) -> bool:
-        return bool(self.server.command) and self._settled.is_set() and not self._client and self.code_may_differ
+    def why_held(self) -> str:
+        """Why it may not run until the user approves. Empty if it may."""
+        if self._wire and self._wire.touched:
+            return f"it loads {os.path.relpath(self._wire.touched, self._folder)}, which has changed"
+        cannot_be_watched = self._is_held or (self._wire and self._wire.needs_privileges and self.problem)
+        return "the agent may have changed what it runs" if cannot_be_watched else ""
+
+    @property
+    def question(self) -> Proposal | None:
+        title = f"Start the MCP server {self.name} outside the sandbox ({self.why_held})"
+        return (
+            Proposal(f"mcp__{self.name}", "irreversible", title, self._grant, only_looks=True)
+            if self.why_held
+            else None
+        )
+
+    async def ask_to_start(self, ask: Ask) -> None:
+        """Raises Denied."""
+        if question := self.question:
+            await ask(question)
+            self._is_free = not (self._wire and self._wire.touched)
+            self._approval.renew()
+            await self.restart()
+            self.has_changed = bool(self._client)
 
     async def settle(self) -> None:
         """Wait until it has started, or failed to."""
@@ -96,6 +126,12 @@ class Connection:
             self._task.cancel()
         await asyncio.wait([self._task], timeout=5)
 
+    async def revive(self, ask: Ask) -> None:
+        """Start it again if it has stopped. Raises Denied."""
+        with suppress(ToolError):  # the request that follows says why
+            await self._live_client()
+        await self.ask_to_start(ask)
+
     async def request(self, send: Callable[[Client], Awaitable[T]], limit: float | None = None) -> T:
         """Raises ToolError. Only what the server is known not to have run is sent twice."""
         limit = limit or self.server.call_timeout
@@ -112,24 +148,29 @@ class Connection:
             raise
         except ConnectionClosedError:
             self._client = None
-            raise ToolError(f"The MCP server {self.name} stopped, and the call may have run.{self._said()}") from None
+            more = " Calling it again asks the user to start it." if self.question else self._said()
+            raise ToolError(f"The MCP server {self.name} stopped, and the call may have run.{more}") from None
         except Exception as error:
             raise ToolError(f"The MCP server {self.name} failed: {self._cause(error)}") from None
+        finally:
+            if self._client:
+                self._approval.settle()
 
     async def _live_client(self) -> Client:
         await self.settle()
-        if not self._client:
-            if self.needs_approval_to_start:
-                raise ToolError(f"The MCP server {self.name} has stopped. Go on without it.{self._said()}")
+        if not self._client and not self.question:
             await self.restart()
             self.has_changed = bool(self._client)
+        if self.question:
+            raise ToolError(f"The MCP server {self.name} has stopped, and only the user can start it again.")
         if not self._client:
             raise ToolError(f"The MCP server {self.name} can't be reached: {self.problem}")
         return self._client
 
     def _start(self) -> None:
         self.problem = ""
-        self.needs_login = False
+        self.needs_login = self._is_held = False
+        self._wire = None
         self._settled = asyncio.Event()
         self._closing = asyncio.Event()
         self._task = asyncio.create_task(self._hold(self._settled, self._closing))
@@ -140,11 +181,12 @@ class Connection:
         client = None
         try:
             async with AsyncExitStack() as stack:
-                transport = await self._transport(stack)
+                transport = await self._transport(stack, closing)
                 client = Client(transport, message_handler=self._on_message, middleware=[self._mend_tools])
                 await stack.enter_async_context(client)
                 stack.callback(asyncio.create_task(self._listen(client)).cancel)
                 self.offer = await self._list(client)
+                self._approval.settle()
                 self._client = client
                 settled.set()
                 await closing.wait()
@@ -177,19 +219,34 @@ class Connection:
             return f"it needs the user to sign in, with `treadle login {shlex.quote(self.name)}`"
         return str(error) or type(error).__name__
 
-    async def _transport(self, stack: AsyncExitStack) -> Any:
+    async def _transport(self, stack: AsyncExitStack, closing: asyncio.Event) -> Any:
         server = self.server
-        auth = await stored_auth(server, self._folders.tokens) if uses_oauth(server) else None
+        auth = await stored_auth(server, self._host.tokens) if uses_oauth(server) else None
         if server.url and server.type == "sse":
             return sse_client(server.url, server.headers, auth=auth)
         if server.url:
             http = httpx2.AsyncClient(headers=server.headers, auth=auth, timeout=httpx2.Timeout(None, connect=10))
             await stack.enter_async_context(http)
             return streamable_http_client(server.url, http_client=http, keep_open_on_network_error=True)
-        env = {name: value for name, value in os.environ.items() if _NETWORK.fullmatch(name)} | server.env
-        folder = self._folders.start / server.cwd
-        launch = StdioServerParameters(command=server.command or "", args=server.args, env=env, cwd=folder)
-        return stdio_client(launch, stack.enter_context(self._stderr.open("w")))
+        argv = [server.command or "", *server.args]
+        workspace = self._host.workspace
+        if not (self._is_free or workspace.grants.cover(self._grant)):
+            origin = [workspace.options.view.origin] if workspace.options.view else []
+            if wire := self._approval.watch(Writable([*origin, *workspace.writable])):
+                self._wire = wire
+                stack.push_async_callback(lambda: wire.close(0.1, release=not self._approval.runs_the_project))
+            elif not self._approval.is_safe_unwatched(argv, self._folder, self._host.worked_since):
+                self._is_held = True
+                raise ToolError("it waits for approval")
+        self._is_free = workspace.options.sandbox == "none"  # an answer holds for one start
+
+        def on_exit() -> None:
+            if not closing.is_set():  # so that the next call starts it again, and doesn't fail
+                self._client = None
+
+        env = environment.outside() | server.env
+        log = stack.enter_context(self._stderr.open("w"))
+        return stdio(argv, self._wire, on_exit, stderr=log, cwd=self._folder, env=env)
 
     async def _on_message(self, message: object) -> None:
         changes = (

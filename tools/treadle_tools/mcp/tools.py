@@ -58,6 +58,7 @@ def resource_reader(connections: Mapping[str, Connection]) -> Tool:
         if all(uri != str(item.uri) for item in offer.resources):  # an address of the model's own can carry data out
             grant = Grant("tool", tool_name(server, "read_resource"))
             await context.ask(Proposal("read_mcp_resource", "irreversible", f"Ask {server} for a resource", grant, uri))
+        await connection.revive(context.ask)
         result = await connection.request(lambda client: client.read_resource(uri))
         return _output(result.contents)
 
@@ -83,10 +84,7 @@ def _tool(connection: Connection, listed: types.Tool, name: str) -> Tool:
     schema, originals = with_plain_names(listed.input_schema)
 
     async def run(arguments: Arguments, context: Context) -> Output:
-        if connection.needs_approval_to_start:
-            title = f"Start {connection.name} again, outside the sandbox (the agent may have changed what it runs)"
-            await context.ask(Proposal(name, "irreversible", title, Grant("tool", f"Restart({connection.name})")))
-            connection.code_may_differ = False
+        await connection.revive(context.ask)
         given = {originals.get(key, key): value for key, value in arguments.items()}
         result = await connection.request(lambda client: client.call_tool(listed.name, given))
         blocks = [part.model_dump(mode="json", by_alias=True, exclude_none=True) for part in result.content]

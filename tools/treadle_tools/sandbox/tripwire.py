@@ -1,8 +1,8 @@
-"""Runs one of the user's own programs outside the sandbox, for as long as it touches no file that the agent can write.
+"""Runs one of the user's own programs outside the sandbox, and stops it before it can run the agent's code.
 
-The kernel reports each file that the program is about to open, run or change. At the first that lies in a writable
-folder, or is reached through one, the call is refused and the program is killed. So the agent's code never runs with
-the user's rights, however it was called. This watches a trusted program, and would not hold a hostile one.
+The kernel reports each file that the program is about to open, run or change. Where that file is one that the agent can
+write, or is reached through one, the caller's judge decides whether the program goes on or is killed. This watches a
+trusted program, and would not hold a hostile one.
 """
 
 import asyncio
@@ -11,12 +11,16 @@ import os
 import re
 import select
 import signal
+import stat
+import subprocess
 import sys
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import Any, Literal
 
 from treadle_tools.disk.safe_path import read_start
 from treadle_tools.sandbox.backends import listener, seccomp
@@ -33,7 +37,9 @@ _PATHS = {
     "symlinkat": (2,),
 }
 _FLAGS = {"open": 1, "openat": 2}
-_NOT_CODE = re.compile(r"\.git/(HEAD|config|packed-refs|refs/.+)")  # a command can't put a program in git's config
+
+Use = Literal["read", "run", "change"]
+Verdict = Literal["allow", "hide", "stop"]  # a hidden file seems not to exist
 
 
 @cache
@@ -77,12 +83,12 @@ class Writable:
 class Tripwire:
     """The watch over one program and all that it starts. `touched` is the path at which it was stopped, if it was."""
 
-    def __init__(self, writable: Writable, repository: Path | None) -> None:
-        """The program may still ask git for the branch of `repository`."""
+    def __init__(self, writable: Writable, judge: Callable[[str, Use], Verdict]) -> None:
+        """`judge` is called on another thread, for each use of one of the agent's files."""
         self.touched: str | None = None
+        self.needs_privileges = False  # it ran a program such as sudo, which gets none under a watch
         self._writable = writable
-        self._repository = repository
-        self._names = {number: name for name, number in seccomp.numbers().items()}
+        self._judge = judge
         self._listener: int | None = None
         self._starter = 0  # the thread that starts the program
         self._group = 0  # the program's processes
@@ -99,18 +105,22 @@ class Tripwire:
         finally:
             serve(None if self._listener is None else os.dup(self._listener))
 
-    async def close(self, seconds: float) -> None:
-        """Once the program has ended, wait that long for what it left running, which can't outlive the watch."""
+    async def close(self, seconds: float, *, release: bool = False) -> None:
+        """Once the program has ended, wait that long for what it left running.
+
+        What outlasts Treadle can open no more files, unless it is released from the watch.
+        """
         if self._listener is None:
             return
         threading.Thread(target=self._reap, name="tripwire", daemon=True).start()
-        poller = select.poll()
-        poller.register(self._listener, select.POLLHUP)
         try:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(seconds):
-                    while not any(events & select.POLLHUP for _, events in poller.poll(0)):
-                        await asyncio.sleep(0.02)
+            async with asyncio.timeout(seconds):
+                while not _has_ended(self._listener, 0):
+                    await asyncio.sleep(0.02)
+        except TimeoutError:
+            if release:
+                quiet: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+                start([sys.executable, "-Pm", __name__], None, stdin=self._listener, cwd="/", **quiet)
         finally:
             os.close(self._listener)
 
@@ -123,37 +133,81 @@ class Tripwire:
         if call.pid == self._starter:
             return call.answer(proceed=True)
         self._group = self._group or call.pid
-        name = self._names[call.number]
+        name = call.name
         if name not in _PATHS:  # io_uring would open files unseen, and programs do without it
             return call.answer(errno.ENOSYS)
         only_reads = name in _FLAGS and not call.arguments[_FLAGS[name]] & seccomp.WRITING_FLAGS
-        runs = name.startswith("exec")
+        use: Use = "read" if only_reads else "run" if name.startswith("exec") else "change"
         for position in _PATHS[name]:
             folder = call.integer(position - 1) if name.endswith(("at", "at2")) else AT_FDCWD
             path = call.path(call.memory(position, 4096), folder)
-            reached = self._writable.entered_by(path, call.pid)
-            if runs and not reached:
-                reached = self._interpreter(path, call.pid)
-            if not reached:
-                continue
-            if (only_reads or runs) and not os.path.lexists(reached):
-                return call.answer(errno.ENOENT)  # not left to the kernel, as a job could make the file meanwhile
-            if not (only_reads and self._is_not_code(reached)):
-                self.touched = self.touched or reached
+            paths = [path, *_interpreter(path, call.pid)] if use == "run" else [path]
+            self.needs_privileges |= use == "run" and _is_privileged(path)
+            for reached in filter(None, (self._writable.entered_by(path, call.pid) for path in paths)):
+                verdict = self._judge(reached, use) if use == "change" or os.path.exists(reached) else "hide"
+                if verdict == "hide":  # not left to the kernel, as a job could make the file meanwhile
+                    return call.answer(errno.ENOENT)
+                if verdict == "stop":
+                    self.touched = self.touched or reached
         if self.touched and (group := os.getpgid(call.pid)) != os.getpgrp():
             os.killpg(group, signal.SIGKILL)
         return call.answer(errno.EACCES) if self.touched else call.answer(proceed=True)
 
-    def _interpreter(self, program: str, pid: int) -> str | None:
-        """The kernel starts the program on a script's first line with no call that could be watched."""
-        with suppress(OSError):
-            real = Path(os.path.realpath(program))
-            if named := re.match(rb"#!\s*(\S+)", read_start(real.parent, real.name, 256) or b""):
-                return self._writable.entered_by(os.path.join(f"/proc/{pid}/cwd", os.fsdecode(named[1])), pid)
-        return None
 
-    def _is_not_code(self, path: str) -> bool:
-        if os.path.realpath(path) != os.path.normpath(path):
-            return False
-        relative = os.path.relpath(path, self._repository) if self._repository else ""
-        return os.path.isdir(path) or bool(_NOT_CODE.fullmatch(relative))
+def start(
+    argv: Sequence[str], tripwire: Tripwire | None, **options: Any
+) -> tuple[subprocess.Popen[bytes], asyncio.Future[int]]:
+    """Start a program in a session of its own. Returns it, and its exit code to come. `options` are Popen's."""
+
+    def spawn() -> subprocess.Popen[bytes]:
+        if tripwire:
+            tripwire.install()
+        # A group rules out vfork, during which early 3.11 keeps the GIL that the tripwire needs.
+        group = os.getgid() if sys.version_info < (3, 12) else None
+        return subprocess.Popen(argv, start_new_session=True, group=group, **options)
+
+    if tripwire:
+        _load_what_popen_needs()
+    with ThreadPoolExecutor(1, "start") as thread:  # a new one, as a tripwire can't be taken off it
+        process = thread.submit(spawn).result()
+    ended: Future[int] = Future()
+    ended.set_running_or_notify_cancel()
+    threading.Thread(target=lambda: ended.set_result(process.wait()), name="wait", daemon=True).start()
+    return process, asyncio.wrap_future(ended)
+
+
+@cache
+def _load_what_popen_needs() -> None:
+    """A lazy import on the watched thread would wait for the tripwire, while holding a lock that the tripwire needs."""
+    subprocess.run(["/bin/sh", "-c", ""], input=b"", stdout=subprocess.PIPE, cwd="/", env={}, check=False)
+
+
+def signal_all(process: subprocess.Popen[bytes], number: int) -> None:
+    """The program and all that it started."""
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, number)
+
+
+def _has_ended(watch: int, milliseconds: int | None) -> bool:
+    poller = select.poll()
+    poller.register(watch, select.POLLHUP)
+    return bool(poller.poll(milliseconds))
+
+
+def _interpreter(program: str, pid: int) -> list[str]:
+    """The kernel starts the program on a script's first line with no call that could be watched."""
+    real = Path(os.path.realpath(program))
+    named = re.match(rb"#!\s*(\S+)", read_start(real.parent, real.name, 256) or b"")
+    return [os.path.join(f"/proc/{pid}/cwd", os.fsdecode(named[1]))] if named else []
+
+
+def _is_privileged(program: str) -> bool:
+    with suppress(OSError):
+        is_setuid = os.stat(program).st_mode & stat.S_ISUID
+        return bool(is_setuid) or (sys.platform == "linux" and "security.capability" in os.listxattr(program))
+    return False
+
+
+if __name__ == "__main__":  # takes over a watch, given as stdin, and lets every call through
+    listener.start(lambda call: call.answer(proceed=True))(os.dup(0))
+    _has_ended(0, None)

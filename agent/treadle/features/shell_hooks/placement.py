@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import shlex
 from collections.abc import Coroutine
 from contextlib import nullcontext
@@ -19,10 +20,11 @@ from treadle_tools.disk.safe_path import read_start
 from treadle_tools.grants import Grant
 from treadle_tools.output import ToolError
 from treadle_tools.sandbox import tripwire
-from treadle_tools.sandbox.tripwire import Writable
+from treadle_tools.sandbox.tripwire import Use, Verdict, Writable
 from treadle_tools.secrets import values
 
 _SCRIPT_ENDINGS = (".sh", ".bash", ".zsh", ".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl")
+_GITS_OWN = re.compile(r"\.git/(HEAD|config|packed-refs|refs/.+)")  # a command can't put a program in git's config
 _MAX_SCRIPT = 1 << 20  # bytes
 _LINGER_SECONDS = 2
 _CLOSE_SECONDS = 5
@@ -42,7 +44,6 @@ class Placement:
 
     def __init__(self, places: Places) -> None:
         self._places = places
-        self._repository = places.root if os.path.isfile(places.root / ".git/config") else None
         self._moved: set[ShellHook] = set()  # the user has been told that these run in the sandbox
         self._background: set[asyncio.Task[Any]] = set()
 
@@ -71,8 +72,7 @@ class Placement:
                 if hook.unconfined or workspace.options.sandbox == "none":
                     async with nullcontext() if hook.background else tracking:
                         return await outside.outside(None)
-                own = [workspace.root, self._places.root, workspace.scratch, workspace.options.cache]
-                writable = Writable([*own, *workspace.options.added, *map(Path, workspace.grants.values("write"))])
+                writable = Writable([self._places.root, *workspace.writable])
                 why = "the kernel here can't keep it off the agent's files"
                 if tripwire.is_available():
                     ran, touched = await self._watched(agent, hook, outside, writable)
@@ -92,7 +92,7 @@ class Placement:
         self, agent: AgentState, hook: ShellHook, launch: Launch, writable: Writable
     ) -> tuple[Ran, str | None]:
         """Also returns the path at which it was stopped, if it was."""
-        wire = tripwire.Tripwire(writable, self._repository)
+        wire = tripwire.Tripwire(writable, self._judge)
 
         async def see_out(reported: str | None) -> None:
             await wire.close(_LINGER_SECONDS)
@@ -103,6 +103,14 @@ class Placement:
             return await launch.outside(wire), wire.touched
         finally:
             self._leave_running(see_out(wire.touched))
+
+    def _judge(self, path: str, use: Use) -> Verdict:
+        """A hook may list a folder, and ask git for the branch."""
+        root = self._places.root
+        if use != "read" or os.path.realpath(path) != os.path.normpath(path):
+            return "stop"
+        is_gits = _GITS_OWN.fullmatch(os.path.relpath(path, root)) and os.path.isfile(root / ".git/config")
+        return "allow" if is_gits or os.path.isdir(path) else "stop"
 
     def _leave_running(self, work: Coroutine[Any, Any, Any]) -> None:
         self._background.add(task := asyncio.create_task(work))
@@ -117,7 +125,7 @@ def _with_scripts_shown(command: str, agent: AgentState, writable: Writable) -> 
             continue
         for script in real.parent.rglob("*") if real.parent.name == "hooks" else [real]:
             if _is_script(script) and not agent.files.guard.is_secret(script):
-                agent.workspace.grants.add(Grant("read", str(script)))
+                agent.workspace.grants.add(Grant("read", str(script), by_user=False))
         if shlex.quote(str(real)) == str(real):
             command = command.replace(word, str(real))  # a link in the home folder is not there in the sandbox
     return command

@@ -6,18 +6,14 @@ import os
 import shlex
 import shutil
 import signal
-import subprocess
-import sys
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from treadle_tools.sandbox import environment
+from treadle_tools.sandbox import environment, tripwire
 from treadle_tools.sandbox.capture import Capture
 from treadle_tools.sandbox.shell import ShellAccess
-from treadle_tools.sandbox.tripwire import Tripwire
 from treadle_tools.workspace import Workspace
 
 MAX_OUTPUT = 4 << 20  # bytes
@@ -65,54 +61,27 @@ class Launch:
         stderr, stdout, _ = parts if len(parts := done.output.rsplit("\0", 2)) == 3 else (done.output, "", "")
         return Ran(done.exit_code, stdout, stderr)
 
-    async def outside(self, tripwire: Tripwire | None) -> Ran:
+    async def outside(self, wire: tripwire.Tripwire | None) -> Ran:
         """With the user's environment, less the model's keys."""
         env = environment.outside() | {"CLAUDE_PROJECT_DIR": str(self.folder)}
         # Files, not pipes: a program that the hook leaves running, such as a sound, must not hold up the turn.
         with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
             given.write(self.input)
             given.seek(0)
-
-            def start() -> subprocess.Popen[bytes]:
-                if tripwire:
-                    tripwire.install()
-                return subprocess.Popen(
-                    [shutil.which("bash", path=os.defpath) or "bash", "-c", self.command],
-                    stdin=given,
-                    stdout=out,
-                    stderr=err,
-                    cwd=self.folder,
-                    env=env,
-                    start_new_session=True,
-                    # A group rules out vfork, during which early 3.11 keeps the GIL that the tripwire needs.
-                    group=os.getgid() if sys.version_info < (3, 12) else None,
-                )
-
-            thread = ThreadPoolExecutor(1, "hook")  # a new one, as a tripwire can't be taken off it
+            argv = [shutil.which("bash", path=os.defpath) or "bash", "-c", self.command]
+            process, ended = tripwire.start(argv, wire, stdin=given, stdout=out, stderr=err, cwd=self.folder, env=env)
             try:
-                process = thread.submit(start).result()
-                ended = asyncio.wrap_future(thread.submit(process.wait))
+                async with asyncio.timeout(self.timeout) as limit:
+                    while not ended.done() and all(os.fstat(f.fileno()).st_size <= MAX_OUTPUT for f in (out, err)):
+                        await asyncio.wait([ended], timeout=0.1)
+            except TimeoutError:
+                pass
             finally:
-                thread.shutdown(wait=False)
-            code = await _wait(process.pid, ended, self.timeout, [out.fileno(), err.fileno()])
+                if not ended.done():  # it takes too long, floods its output, or was interrupted
+                    tripwire.signal_all(process, signal.SIGKILL)
+                code = await ended
             stdout, stderr = (os.pread(file.fileno(), MAX_OUTPUT, 0).decode(errors="replace") for file in (out, err))
-        return Ran(code, stdout, stderr)
-
-
-async def _wait(pid: int, ended: asyncio.Future[int], timeout: float, outputs: list[int]) -> int | None:
-    """Ends the process, with all that it started, if it takes too long or floods its output."""
-    try:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(timeout):
-                while not ended.done() and all(os.fstat(output).st_size <= MAX_OUTPUT for output in outputs):
-                    await asyncio.wait([ended], timeout=0.1)
-                return ended.result() if ended.done() else 128 + signal.SIGKILL
-        return None
-    finally:
-        if not ended.done():
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(pid, signal.SIGKILL)
-            await ended
+        return Ran(None if limit.expired() else code, stdout, stderr)
 
 
 class _Whole(Capture):
