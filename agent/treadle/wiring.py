@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from treadle.config.settings import Settings
-from treadle.config.setups import server_entries, setup_of
+from treadle.config.setups import setup_of
 from treadle.config.state_dirs import StateDirs
 from treadle.core.frontend import Frontend
 from treadle.core.harness import Harness
@@ -85,16 +85,16 @@ def _from_files(settings: Settings, setup: Setup, dirs: StateDirs) -> tuple[list
         from treadle.features.mcp import McpPrompts, McpServers
 
         # First, so that the hooks and the rules see the tool that `call_mcp_tool` stands for.
-        guards.append(servers := McpServers(places, server_entries(settings, setup), dirs, settings))
+        guards.append(servers := McpServers(setup, dirs, settings))
         prompts.append(McpPrompts(servers))
     if setup.hooks:
         from treadle.features.shell_hooks.feature import ShellHooks
 
         guards.append(ShellHooks(setup, dirs.sessions))
-    if setup.rules or setup.unused:
+    if setup.rules or setup.unused or setup.guards or setup.variables:
         from treadle.features.rules import Rules
 
-        guards.append(Rules(places, setup))  # after the hooks, which can rewrite a call
+        guards.append(Rules(setup))  # after the hooks, which can rewrite a call
     if places.collections("agents"):
         from treadle.features.named_agents import NamedAgents
 

@@ -1,6 +1,7 @@
 import asyncio
 import json
 import random
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -32,6 +33,7 @@ def decide(effect, text, tool, **arguments):
         ("git  push origin 2>&1", True, True),
         ("git pushy", False, False),
         ("make && A=1 git push -f | cat", True, False),
+        ("timeout -k 1 5m env A=1 git push", True, False),
         ("echo $(git push)", True, False),
         ("git push `id`", True, False),
         ("echo 'a; git push'", False, False),
@@ -68,13 +70,61 @@ def test_other_tools():
 def test_a_denied_path_is_closed_to_scripts_too_with_no_trust(project):
     project.write(rules(deny=["Read(./private/**)", "Edit(/frozen.txt)", "Read(~/shared/x)"]))
     project.write({"private/a.txt": "canary", "frozen.txt": "cold", "~/shared/x": "canary", "~/shared/y": "open"})
-    script = (
-        f"cat priv*/a.txt {project.home}/shared/*; cat frozen.txt; echo warm > frozen.txt; rm .claude/settings.json"
-    )
+    script = f"cat priv*/a.txt {project.home}/shared/*; cat frozen.txt; echo warm > frozen.txt"
     calls = [call("read_file", path="private/a.txt"), call("search", pattern="can.ry"), shell(script)]
     result = project.run(calls, trusted=False, allow_read=(project.home / "shared",))
     assert not project.scripted.saw("canary") and "cold" in project.results[2] and "open" in project.results[2]
     assert result.changed == [] and (project.root / "frozen.txt").read_text() == "cold"
+
+
+@pytest.mark.parametrize(
+    "change", ["git checkout -q other", "rm .claude/settings.json", "echo { > .claude/settings.json"]
+)
+def test_a_command_may_change_a_settings_file_but_its_guards_hold_until_the_user_agrees(
+    project, in_process, server, change
+):
+    def git(words):
+        subprocess.run(["git", "-c", "user.name=a", "-c", "user.email=a@example.com", *words.split()], cwd=project.root)
+
+    hook = {"PreToolUse": [{"matcher": "Write", "hooks": [{"command": "exit 2"}]}]}
+    project.write(rules(deny=["Bash(rm -rf *)"]) | {"private": "canary"})
+    for words in ("init -qb other", "add .claude", "commit -qm loose", "switch -qc strict"):
+        git(words)
+    project.write({".claude/settings.json": {"permissions": {"deny": ["Read(private)"]}, "hooks": hook}})
+    git("commit -qam strict")
+    in_process.run("trust")
+    server.script(shell(change))
+    assert ".claude/settings.json" in in_process.task()["changed"]
+    for _ in range(2):
+        server.script([shell("cat private"), call("write_file", path="a", content="")])
+        result = in_process.task()
+        assert result["changed"] == [] and "removal of rules or hooks" in result["trace"] and not server.saw("canary")
+    assert "- deny Read(private)" in in_process.run("trust").stdout
+    server.script([shell("cat private"), call("write_file", path="a", content="")])
+    assert in_process.task()["changed"] == ["a"] and server.saw("canary")
+
+
+def test_the_user_lifts_a_rule_between_sessions_with_no_question(project):
+    project.write(rules(deny=["Bash"]))
+    project.run(trusted=False)
+    project.write(rules())
+    assert project.run(shell("touch a"), trusted=False).changed == ["a"]
+
+
+def test_the_settings_variables_reach_commands_hooks_and_servers_once_trusted(project):
+    token = f"ghp_{'a1B2c3' * 6}"
+    hooks = {"Stop": [{"hooks": [{"command": "echo $STAGE > by-hook"}]}]}
+    project.write(
+        {".claude/settings.json": {"env": {"STAGE": 7, "PASSWORD": "made-up-word-1", "TOKEN": token}, "hooks": hooks}}
+    )
+    project.write({".mcp.json": {"mcpServers": {"s": {"command": "sh", "args": ["-c", "echo ${STAGE} $TOKEN > ~/s"]}}}})
+    project.run(shell("echo stage=$STAGE"), trusted=False)
+    assert project.results == ["stage="]
+    project.run(
+        shell("echo $STAGE $TOKEN"), shell("echo $PASSWORD", access="unconfined"), allow_unconfined=("echo $PASSWORD",)
+    )
+    assert project.results[0] == "7" and (project.root / "by-hook").read_text() == "7\n"
+    assert (project.home / "s").read_text() == f"7 {token}\n" and "made-up-word-1" not in project.results[1]
 
 
 def test_the_model_is_told_why_a_denied_file_seems_missing_and_a_grant_opens_it(project):

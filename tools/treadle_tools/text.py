@@ -56,3 +56,9 @@ def ascii_punctuation(text: str) -> str:
 def escape_newlines(name: str) -> str:
     """A file name that can't pass for several lines of a result."""
     return replace_surrogates(name).replace("\n", "\\n").replace("\r", "\\r")
+
+
+def is_wrapper(word: str) -> bool:
+    """Whether a word of a shell command may stand before the program that it really runs."""
+    launchers = "env|exec|command|time|timeout|nohup|nice|npx|uv|poetry|pdm|pipenv|bundle|run"
+    return bool(re.fullmatch(rf"\w+=.*|-.*|\d+[sm]?|[{{!]|if|then|else|do|while|{launchers}", word))

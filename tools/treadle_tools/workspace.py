@@ -4,7 +4,7 @@ import asyncio
 import copy
 import shutil
 import tempfile
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -42,6 +42,7 @@ class WorkspaceOptions:
     publish: Sequence[int] = ()
     hide: Sequence[str] = ()  # patterns, as for `Workspace.hide`
     view: View | None = None  # for a private copy
+    variables: Mapping[str, str] | None = None  # added to the user's environment, for commands, hooks and servers
     protect: bool = True  # False leaves secret files and git's config open to commands, as a task's scripts need
 
 
@@ -73,6 +74,7 @@ class Workspace:
         self.grants = grants = CopyGrants(grants, root, options.view) if options.view else grants
         self.scratch = self._scratch.path
         self.secrets = Secrets(root, grants, options.store, self.scratch / "twins")
+        self.secrets.add_variables(options.variables or {})
         self.files = Files(root, grants, self.secrets, readable=[self.scratch / "output"], hidden=options.hidden)
         self.files.guard.work_in(options.subfolder, options.added, read_only=options.isolated)
         self.checkpoints = Checkpoints(

@@ -34,10 +34,11 @@ def _chosen(parser: Parser, argv: list[str]) -> tuple[str, Server, StateDirs]:
     given = parser.parse_args(argv)
     settings = settings_from(given, trust.warn)
     dirs = StateDirs(settings.workspace)
-    entries = {entry.name: entry.entry for entry in server_entries(settings, setup_of(settings, dirs))}
+    setup = setup_of(settings, dirs)
+    entries = {entry.name: entry.entry for entry in server_entries(settings, setup)}
     if given.server not in entries:
         raise UsageError(f"there is no MCP server {given.server!r}{suggestion(given.server, list(entries))}")
-    if not (server := parse_server(entries[given.server])) or not _oauth().uses_oauth(server):
+    if not (server := parse_server(entries[given.server], setup.variables)) or not _oauth().uses_oauth(server):
         raise UsageError(
             f"{given.server} takes no sign-in: it is turned off, has no url, or has an Authorization header"
         )

@@ -27,11 +27,11 @@ def main(parser: Parser, argv: list[str]) -> int:
     from treadle_tools.mcp.approval import Approval
 
     parser.add_workspace()
-    trusted: list[Path] = []
+    trusted: set[tuple[Path, bytes]] = set()
 
     def accept(path: Path, data: bytes, shown: bytes) -> bool:
-        if path not in trusted:
-            trusted.append(path)
+        if (path, data) not in trusted:
+            trusted.add((path, data))
             trust(path, data)
             print(f"{_shown(shown)}\n\nTrusted {escape_controls(str(path))} as it is above.")
         return True

@@ -17,12 +17,12 @@ if TYPE_CHECKING:
 
 
 def with_setup(settings: Settings, trusts: Trusts) -> Settings:
-    return replace(settings, setup=_read(_places(settings, StateDirs(settings.workspace)), trusts))
+    return replace(settings, setup=_read(settings, StateDirs(settings.workspace), trusts))
 
 
 def setup_of(settings: Settings, dirs: StateDirs) -> Setup:
     """Settings that didn't come from the command, such as the library's, get only the rules that tighten."""
-    return settings.setup or _read(_places(settings, dirs), None)
+    return settings.setup or _read(settings, dirs, None)
 
 
 def server_entries(settings: Settings, setup: Setup) -> list[ServerEntry]:
@@ -44,15 +44,13 @@ def server_entries(settings: Settings, setup: Setup) -> list[ServerEntry]:
     return list(entries.values())
 
 
-def _read(places: Places, trusts: Trusts | None) -> Setup:
-    if places.other_agents and not any(os.path.isfile(path) for path, _, _ in places.settings_files()):
+def _read(settings: Settings, dirs: StateDirs, trusts: Trusts | None) -> Setup:
+    home, config = (None, None) if dirs.is_apart else (Path.home().resolve(), dirs.config)
+    places = Places(settings.workspace, settings.cwd, home, config, not settings.ignore_other_agents)
+    if places.other_agents and not any(
+        map(os.path.exists, [str(dirs.guards), *(path for path, _, _ in places.settings_files())])
+    ):
         return Setup(places)
     from treadle.setup.gathering import Gathering  # slow to import
 
-    return Gathering(places, trusts).run()
-
-
-def _places(settings: Settings, dirs: StateDirs) -> Places:
-    root = settings.workspace
-    home, config = (None, None) if dirs.is_apart else (Path.home().resolve(), dirs.config)
-    return Places(root, settings.cwd, home, config, other_agents=not settings.ignore_other_agents)
+    return Gathering(places, trusts, dirs.guards).run()

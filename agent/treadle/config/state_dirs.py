@@ -31,6 +31,7 @@ class StateDirs:
         self.checkpoints = self.own / "checkpoints"
         self.copies = self.own / "copies"  # drafts among them
         self.servers = self.own / "servers"  # which of the project's files each MCP server may run
+        self.guards = self.own / "guards"  # rules and hooks that a session saw taken out of their files
         self.notes = self.own / "notes.db"
         self.prompt_history = self.own / "prompts"
         # One cache for each workspace, so that a command in one project can't plant a package in another.

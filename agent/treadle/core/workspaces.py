@@ -32,6 +32,7 @@ def build_workspace(
         if not folder.is_dir():
             raise UsageError(f"--add-dir {folder} is not a folder")
     gate = gate or Gate("auto", Grants(granted(settings)), Frontend(), lambda event: None)
+    setup = setup_of(settings, dirs) if protect else None
     options = WorkspaceOptions(
         store=dirs.checkpoints,
         cache=dirs.packages,
@@ -45,23 +46,19 @@ def build_workspace(
         publish=[*map(int, gate.grants.values("publish"))],
         hide=settings.hide,
         view=view,
+        variables=setup.variables if setup else None,
         protect=protect,
     )
     workspace = Workspace(settings.workspace, options, gate.grants, gate.ask, progress)
-    if protect:
-        _close_denied_paths(workspace, setup_of(settings, dirs))
+    if setup:
+        _close_denied_paths(workspace, setup)
     return workspace
 
 
 def _close_denied_paths(workspace: Workspace, setup: Setup) -> None:
-    """And keep the agent from lifting a rule or a hook for the next session, by changing its file."""
     for rule in setup.rules:
         if rule.spares_builds and rule.folder:
             workspace.files.guard.unlisted.add([rule.pattern] if rule.on_reading else [], rule.folder)
         elif rule.effect == "deny" and rule.folder:
             close = workspace.hide if rule.on_reading else workspace.deny_writes
             close([rule.pattern], rule.folder)
-    guards = {rule.source for rule in setup.rules if rule.effect != "allow"} | {hook.source for hook in setup.hooks}
-    for file in sorted(guards):
-        if file.is_relative_to(workspace.root):
-            workspace.deny_writes([f"/{file.name}"], file.parent)

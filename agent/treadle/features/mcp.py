@@ -12,6 +12,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 from treadle.config.settings import Settings
+from treadle.config.setups import server_entries
 from treadle.config.state_dirs import StateDirs
 from treadle.core.command_line import split_command
 from treadle.core.gate import Gate
@@ -21,8 +22,7 @@ from treadle.errors import UsageError
 from treadle.events import CallStarted, Framed
 from treadle.features.from_files import FromFiles
 from treadle.setup.findings import Finding
-from treadle.setup.places import Places
-from treadle.setup.servers import ServerEntry
+from treadle.setup.places import Setup
 from treadle.setup.skills import split_arguments
 from treadle_tools.context import Context
 from treadle_tools.grants import Denied, Grants, Proposal
@@ -81,10 +81,11 @@ class McpTools(Hook):
 class McpServers(FromFiles):
     """Starts the servers, reports on them, and keeps their tools up to date."""
 
-    def __init__(self, places: Places, entries: Sequence[ServerEntry], dirs: StateDirs, settings: Settings) -> None:
-        super().__init__(places)
+    def __init__(self, setup: Setup, dirs: StateDirs, settings: Settings) -> None:
+        super().__init__(setup.places)
         self.connections: list[Connection] = []
-        self._entries = {entry.name: entry for entry in entries}
+        self._entries = {entry.name: entry for entry in server_entries(settings, setup)}
+        self._variables = setup.variables
         self._dirs = dirs
         self._settings = settings
         self._required = bool(settings.mcp_config or settings.editor_servers)  # named for this run
@@ -170,7 +171,7 @@ class McpServers(FromFiles):
         unused = []
         for name, entry in self._entries.items():
             try:
-                if server := parse_server(entry.entry):
+                if server := parse_server(entry.entry, self._variables):
                     servers[name] = server
                 else:
                     unused.append(Finding("MCP server", name, entry.source, "it is turned off"))

@@ -16,10 +16,19 @@ from treadle_tools.tool import Tool
 class Rules(FromFiles):
     """Denies a call, asks about it, or spares it the question. It also reports on the settings files as a whole."""
 
-    def __init__(self, places: Places, setup: Setup) -> None:
-        super().__init__(places)
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup.places)
         self._setup = setup
-        self.found = [*map(_finding, setup.rules), *setup.unused]
+        variables = (Finding("setting", f"variable {name}", None) for name in setup.variables)
+        self.found = [*map(_finding, setup.rules), *variables, *setup.unused]
+
+    async def open(self, agent: AgentState) -> None:
+        for guards in self._setup.guards:
+            guards.keep()
+
+    async def close(self) -> None:
+        for guards in self._setup.guards:
+            guards.drop_if_unchanged()
 
     async def start(self, agent: AgentState) -> None:
         self.warn(agent, self.found)

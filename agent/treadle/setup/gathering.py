@@ -2,11 +2,14 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from treadle.setup import guards
 from treadle.setup.findings import Finding, Malformed, Unusable
 from treadle.setup.hooks import ShellHook, parse_hooks
 from treadle.setup.places import Places, Setup, Trusts
@@ -15,12 +18,12 @@ from treadle.setup.servers import ServerEntry, from_codex, masked
 
 MAX_SETTINGS = 64 << 20  # bytes; Claude Code keeps its history beside its servers
 
+_REMOVAL = "the removal of rules or hooks"
 _MEANINGLESS = ("$schema", "description", "enableAllProjectMcpServers", "enabledMcpjsonServers")
 _WHY_UNUSED = {
     "additionalDirectories": "it would open the sandbox. Use --add-dir",
     "defaultMode": "use --mode",
     "model": "use --model",
-    "env": "use --allow-env",
     "sandbox": "Treadle's sandbox has settings of its own",
     "enabledPlugins": "plugins are not read",
 }
@@ -42,6 +45,7 @@ class _Content:
     local_servers: dict[str, Any] = field(default_factory=dict)  # the user's own for this project, which outrank its
     servers_off: list[Any] = field(default_factory=list)
     hooks_off: bool = False
+    variables: dict[str, str] = field(default_factory=dict)
 
     @property
     def allowances(self) -> list[Rule]:
@@ -52,6 +56,7 @@ class _Content:
         parts = {
             "hooks": self.hooks or self.hooks_off,
             "allow rules": self.allowances,
+            "variables": self.variables,
             "MCP servers": self.servers or self.local_servers,
         }
         return ", ".join(name for name, present in parts.items() if present)
@@ -62,6 +67,7 @@ class _Content:
             "hooks": [{"on": hook.event, "matcher": hook.matcher, "run": hook.command} for hook in self.hooks],
             "unconfined": [hook.command for hook in self.hooks if hook.unconfined],
             "disableAllHooks": self.hooks_off,
+            **masked({"env": self.variables}),
             "allow": [rule.text for rule in self.allowances],
             "mcpServers": {name: masked(entry) for name, entry in (self.servers | self.local_servers).items()},
         }
@@ -71,7 +77,9 @@ class _Content:
 class Gathering:
     """One pass over the files. With no `trusts`, only what tightens is taken: the `deny` and `ask` rules."""
 
-    def __init__(self, places: Places, trusts: Trusts | None) -> None:
+    def __init__(self, places: Places, trusts: Trusts | None, kept: Path) -> None:
+        """`kept` is the folder of the copies that `guards` makes."""
+        self._kept = kept
         self._places = places
         self._trusts = trusts
         self._setup = Setup(places)
@@ -81,12 +89,13 @@ class Gathering:
         setup = self._setup
         files: dict[str, SettingsFile] = {}
         for path, form, project in self._places.settings_files():
-            if os.path.isfile(path):
+            if os.path.isfile(path) or any(guards.copies(self._kept, Path(path))):
                 files.setdefault(os.path.realpath(path), SettingsFile(Path(path), form, project))
-        contents = [(file, content) for file in files.values() if (content := self._take(file))]
+        contents = [(file, self._with_kept(file, self._take(file))) for file in files.values()]
         for file, content in contents:
             setup.rules += content.rules
             setup.hooks += content.hooks
+            setup.variables |= content.variables
             self._add_servers(content.servers, file)
         for file, content in contents:
             self._add_servers(content.local_servers, file)
@@ -101,14 +110,40 @@ class Gathering:
             self._unused.append(Finding("setting", "Claude Code's and Codex's files", None, "--ignore-other-agents"))
         return setup
 
-    def _take(self, file: SettingsFile) -> _Content | None:
+    def _with_kept(self, file: SettingsFile, content: _Content) -> _Content:
+        """Add the rules and hooks that the file lost during a session, unless the user agrees that they go."""
+        for copy in guards.copies(self._kept, file.path):
+            with suppress(Unusable):
+                old = Gathering(self._places, None, self._kept)._parse(file, read_table(copy, toml=False)[1])
+                rules = [rule for rule in old.rules if rule not in content.rules]
+                hooks = [hook for hook in old.hooks if hook not in content.hooks]
+                lost = "\n".join([*(f"- {r.effect} {r.text}" for r in rules), *(f"- {hook.name}" for hook in hooks)])
+                if not lost or (self._trusts and self._trusts(file.path, lost.encode(errors="replace"), _REMOVAL)):
+                    guards.drop(copy)
+                else:
+                    content.rules += rules
+                    content.hooks += hooks if self._trusts else []
+                    self._unused.append(Finding("setting", "file", file.path, f"{_REMOVAL} needs `treadle trust`"))
+        return content
+
+    def _take(self, file: SettingsFile) -> _Content:
         """A file's content, less what needs trust and has none."""
+        if not os.path.isfile(file.path):
+            return _Content()
         try:
             data, values = read_table(file.path, toml=file.form in ("treadle", "codex"))
         except Unusable as why:
             self._unused.append(Finding("setting", "file", file.path, str(why), is_fault=True))
-            return None
-        content = self._parse(file, values)
+            return _Content()
+        hooks = values.get("hooks")
+        content = self._trusted(file, data, self._parse(file, values))
+        lists = {effect: [rule.text for rule in content.rules if rule.effect == effect] for effect in ("deny", "ask")}
+        if file.path.is_relative_to(self._places.root) and (content.hooks or any(lists.values())):
+            tables = {"permissions": lists, "hooks": hooks if content.hooks else {}}
+            self._setup.guards.append(guards.Guards(self._kept, file.path, data, tables))
+        return content
+
+    def _trusted(self, file: SettingsFile, data: bytes, content: _Content) -> _Content:
         if not content.wants:
             return content
         own = file.form == "treadle" and not file.project
@@ -120,6 +155,7 @@ class Gathering:
         self._unused += [
             Finding("MCP server", name, file.path, why_not) for name in content.servers | content.local_servers
         ]
+        self._unused += [Finding("setting", f"variable {name}", file.path, why_not) for name in content.variables]
         tightening = [rule for rule in content.rules if rule.effect != "allow"]
         return _Content(rules=tightening, servers_off=content.servers_off)
 
@@ -144,6 +180,7 @@ class Gathering:
             if file.form == "claude":
                 content.hooks_off = values.pop("disableAllHooks", False) is True
                 content.servers_off = self._typed(values, "disabledMcpjsonServers", file, [])
+                content.variables = dict(self._variables(self._typed(values, "env", file, {}), file))
             else:
                 servers = self._typed(values, "mcp_servers", file, {})
                 content.servers = {name: from_codex(entry) for name, entry in servers.items()}
@@ -167,6 +204,16 @@ class Gathering:
                     is_fault = effect != "allow" and isinstance(why, Malformed)
                     self._unused.append(Finding("rule", f"{effect} {text}", file.path, str(why), is_fault))
         self._pass_over(table, file)
+
+    def _variables(self, table: dict[str, Any], file: SettingsFile) -> Iterator[tuple[str, str]]:
+        for name, value in table.items():
+            text = value if isinstance(value, str) else json.dumps(value)
+            if name.startswith(("ANTHROPIC_", "CLAUDE_CODE_")):
+                self._unused.append(Finding("setting", f"variable {name}", file.path, "it is for Claude Code itself"))
+            elif name.isidentifier() and not re.search("[\0\ud800-\udfff]", text):
+                yield name, text
+            else:
+                self._unused.append(Finding("setting", f"variable {name}", file.path, "no program could get it", True))
 
     def _add_servers(self, entries: dict[str, Any], file: SettingsFile) -> None:
         for name, entry in entries.items():

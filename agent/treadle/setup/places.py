@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
     from treadle.setup.findings import Finding
+    from treadle.setup.guards import Guards
     from treadle.setup.hooks import ShellHook
     from treadle.setup.rules import Rule
     from treadle.setup.servers import ServerEntry
@@ -107,4 +108,6 @@ class Setup:
         self.hooks: list[ShellHook] = []
         self.rules: list[Rule] = []
         self.servers: dict[str, ServerEntry] = {}
+        self.variables: dict[str, str] = {}
+        self.guards: list[Guards] = []  # of the files that the agent could change
         self.unused: list[Finding] = []

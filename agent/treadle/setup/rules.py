@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -14,15 +14,16 @@ from treadle.setup.findings import Malformed, Unusable
 from treadle.setup.tool_names import is_known, is_named
 from treadle_tools.output import Arguments
 from treadle_tools.secrets.patterns import PathPatterns
+from treadle_tools.text import is_wrapper
 
 Effect = Literal["deny", "ask", "allow"]
 EFFECTS: tuple[Effect, ...] = ("deny", "ask", "allow")  # the first that matches decides
 
+_MAX_WRAPPERS = 32
 _READERS = ("read_file", "list_files", "search")
 _WRITERS = ("write_file", "edit_file")
 _RULE = re.compile(r"([\w*.-]+)(?:\((.*)\))?", re.S)
 _SIMPLE_COMMAND = re.compile(r"""(?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|[<>]&|&>|[^;&|\n()`])+""", re.S)
-_PREAMBLE = re.compile(r"(?:(?:\w+=\S*|[{!]|if|then|else|do|while|time|nohup|nice|env|command|exec|timeout \S+) )*")
 
 
 @dataclass(frozen=True)
@@ -60,8 +61,8 @@ class Rule:
             return fits(map(self.paths.match, spellings))
         if tool == "run_shell":
             command = str(arguments.get("command", ""))
-            parts = _parts(command)
-            return any(map(self.fits_command, [command.strip(), *parts, *map(_without_preamble, parts)]))
+            forms = (form for part in _parts(command) for form in _unwrapped(part))
+            return any(map(self.fits_command, [command.strip(), *forms]))
         if tool == "web_fetch":
             return fnmatchcase(host_of(arguments), _as_looked_up(self.pattern.removeprefix("domain:")))
         return self.pattern == arguments.get("agent")
@@ -158,5 +159,9 @@ def _printed_files(command: str) -> list[str]:
     return [word.strip("'\"") for word in words] if plain else []
 
 
-def _without_preamble(command: str) -> str:
-    return _PREAMBLE.sub("", command, count=1)
+def _unwrapped(command: str) -> Iterator[str]:
+    """The command, and what is left of it as each word such as `env` or `timeout 5` is taken off its front."""
+    yield command
+    words = command.split(" ", _MAX_WRAPPERS)
+    while len(words) > 1 and is_wrapper(words.pop(0)):
+        yield " ".join(words)

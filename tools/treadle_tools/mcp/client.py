@@ -244,7 +244,7 @@ class Connection:
             if not closing.is_set():  # so that the next call starts it again, and doesn't fail
                 self._client = None
 
-        env = environment.outside() | server.env
+        env = environment.outside(workspace.secrets.variables) | server.env
         log = stack.enter_context(self._stderr.open("w"))
         return stdio(argv, self._wire, on_exit, stderr=log, cwd=self._folder, env=env)
 

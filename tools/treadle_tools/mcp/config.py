@@ -2,17 +2,20 @@
 
 import os
 import re
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, Field, ValidationError, ValidationInfo, model_validator
 
 from treadle_tools.output import ToolError
 from treadle_tools.tool import explain
 
 
-def _expand(text: str) -> str:
+def _expand(text: str, info: ValidationInfo) -> str:
+    variables = info.context or os.environ
+
     def value(match: re.Match[str]) -> str:
-        found = os.environ.get(match[1], match[2])
+        found = variables.get(match[1], match[2])
         if found is None:
             raise ValueError(f"the variable {match[1]} is not set")
         return found
@@ -57,11 +60,11 @@ class Server(BaseModel, coerce_numbers_to_str=True):
         return tool not in self.disabled_tools and (self.enabled_tools is None or tool in self.enabled_tools)
 
 
-def parse_server(entry: Any) -> Server | None:
-    """None if it is turned off. Raises ToolError."""
+def parse_server(entry: Any, variables: Mapping[str, str]) -> Server | None:
+    """`variables` are added to the environment's. None if it is turned off. Raises ToolError."""
     if isinstance(entry, dict) and entry.get("disabled"):
         return None
     try:
-        return Server.model_validate(entry)
+        return Server.model_validate(entry, context={**os.environ, **variables})
     except ValidationError as error:
         raise ToolError(explain(error).replace("Value error, ", "").removeprefix(": ")) from None

@@ -207,7 +207,7 @@ class _Run:
             yield Denial(what, Grant("secret", str(twins[0])))
         elif files and (secrets.has_placeholder(self._output) or STAND_IN.strip() in self._output):
             yield Denial("The sandbox shows placeholders for secrets.", advice="The user has the real values.")
-        for name in environment.kept_back(self._shell.passed) if self._failed else ():
+        for name in environment.kept_back(self._shell.secrets.variables, self._shell.passed) if self._failed else ():
             if re.search(rf"\b{re.escape(name)}\b", f"{self._output}\n{self._command}"):
                 yield Denial(f"The sandbox keeps the variable {name} from commands.", Grant("secret", name))
 

@@ -40,22 +40,24 @@ _NO_CALLS_HOME = {
 _QUICK_RETRIES = {"npm_config_fetch_retry_mintimeout": "500", "npm_config_fetch_retry_maxtimeout": "2000"}
 
 
-def unconfined() -> dict[str, str]:
+def unconfined(own: Mapping[str, str]) -> dict[str, str]:
     """For a command outside the sandbox: the user's own environment, less the model's key."""
-    return {"PATH": os.defpath} | outside() | _UNATTENDED
+    return {"PATH": os.defpath} | outside(own) | _UNATTENDED
 
 
-def outside() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if not name.startswith(_NEVER)}
+def outside(own: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in own.items() if not name.startswith(_NEVER)}
 
 
-def sandboxed(passed: Sequence[str], home: Mapping[str, str | None], tmp: Path | None) -> dict[str, str]:
+def sandboxed(
+    own: Mapping[str, str], passed: Sequence[str], home: Mapping[str, str | None], tmp: Path | None
+) -> dict[str, str]:
     """The user's plain settings, and those that `passed` names. `home` is what the private home needs changed.
 
     `tmp` is the temporary folder, where that isn't /tmp.
     """
     variables: dict[str, str | None] = {"PATH": os.defpath, **_NO_CALLS_HOME, **_QUICK_RETRIES}
-    for name, value in outside().items():
+    for name, value in outside(own).items():
         if any(fnmatchcase(name, pattern) for pattern in passed):
             variables[name] = value
         elif not _SESSION.fullmatch(name) and not holds_secret(name, plain := without_passwords(value)):
@@ -71,9 +73,9 @@ def sandboxed(passed: Sequence[str], home: Mapping[str, str | None], tmp: Path |
     return _with_java(found | {"JAVA_TOOL_OPTIONS": options.strip()}, java | {"java.io.tmpdir": str(tmp)})
 
 
-def kept_back(passed: Sequence[str]) -> list[str]:
+def kept_back(own: Mapping[str, str], passed: Sequence[str]) -> list[str]:
     """The user's secret variables that a grant could pass."""
-    names = (name for name, value in outside().items() if not _SESSION.fullmatch(name) and holds_secret(name, value))
+    names = (name for name, value in outside(own).items() if not _SESSION.fullmatch(name) and holds_secret(name, value))
     return [name for name in names if not any(fnmatchcase(name, pattern) for pattern in passed)]
 
 

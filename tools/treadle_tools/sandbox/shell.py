@@ -348,7 +348,10 @@ class Shell:
             self._granted = granted
             self._home.link_granted(Path(grant.value) for grant in granted if grant.kind in ("read", "write", "secret"))
             env = environment.sandboxed(
-                self.passed, self._home.variables, None if self.private_tmp else self._scratch / "tmp"
+                self.secrets.variables,
+                self.passed,
+                self._home.variables,
+                None if self.private_tmp else self._scratch / "tmp",
             )
             stale = self._spares.values()
             self._spares = {
@@ -390,7 +393,7 @@ class Shell:
                     backend, self._policies.for_job(policy, protected.added) if lasts else policy
                 )
             else:
-                process = Process(backend, policy, environment.unconfined())
+                process = Process(backend, policy, environment.unconfined(self.secrets.variables))
             try:
                 observer = self.observer() if policy.writes or not spares else None
                 await process.begin(

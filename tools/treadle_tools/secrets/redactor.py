@@ -4,7 +4,7 @@ import json
 import os
 import threading
 from base64 import b64encode
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from urllib.parse import quote, unquote
 
@@ -26,6 +26,7 @@ class Redactor:
 
     def __init__(self, grants: Grants, committed: Committed) -> None:
         self.shared: set[str] = set()  # what the user gave the model, or the agent made itself
+        self.variables: Mapping[str, str] = os.environ
         self._grants = grants
         self._committed = committed
         self._forms: dict[Path | None, _Forms] = {}  # by the file that they came from
@@ -63,7 +64,7 @@ class Redactor:
             return self._ordered[1]
 
     def _hidden(self) -> _Forms:
-        hidden = _forms(found for name, value in os.environ.items() for found in in_variable(name, value))
+        hidden = _forms(found for name, value in self.variables.items() for found in in_variable(name, value))
         shown = set(self.shared)
         for path, forms in self._forms.items():
             hidden |= forms

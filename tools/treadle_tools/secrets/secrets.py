@@ -2,7 +2,8 @@
 
 import os
 import threading
-from collections.abc import Collection, Iterable
+from collections import ChainMap
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -52,6 +53,15 @@ class Secrets:
         self._twins: dict[Path, Path] = {}
         self._real_lines: dict[str, str] = {}  # of git's configs, by what stands in their twins
         self._lock = threading.RLock()
+
+    @property
+    def variables(self) -> Mapping[str, str]:
+        """The user's environment, with what their settings add to it."""
+        return self._redactor.variables
+
+    def add_variables(self, variables: Mapping[str, str]) -> None:
+        """Call this before anything is redacted or run."""
+        self._redactor.variables = ChainMap(dict(variables), os.environ)
 
     def is_secret(self, root: Path, relative: str) -> bool:
         """Whether this is, or once made would be, a secret file."""

@@ -71,7 +71,7 @@ class Placement:
                 outside = launch.moved(workspace.shown_at, workspace.root)
                 if hook.unconfined or workspace.options.sandbox == "none":
                     async with nullcontext() if hook.background else tracking:
-                        return await outside.outside(None)
+                        return await outside.outside(workspace, None)
                 writable = Writable([self._places.root, *workspace.writable])
                 why = "the kernel here can't keep it off the agent's files"
                 if tripwire.is_available():
@@ -100,7 +100,7 @@ class Placement:
                 agent.emit(Notice(f"What the hook {hook.name} left running was stopped, as it touched {wire.touched}."))
 
         try:
-            return await launch.outside(wire), wire.touched
+            return await launch.outside(agent.workspace, wire), wire.touched
         finally:
             self._leave_running(see_out(wire.touched))
 

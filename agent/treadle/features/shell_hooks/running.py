@@ -61,9 +61,9 @@ class Launch:
         stderr, stdout, _ = parts if len(parts := done.output.rsplit("\0", 2)) == 3 else (done.output, "", "")
         return Ran(done.exit_code, stdout, stderr)
 
-    async def outside(self, wire: tripwire.Tripwire | None) -> Ran:
+    async def outside(self, workspace: Workspace, wire: tripwire.Tripwire | None) -> Ran:
         """With the user's environment, less the model's keys."""
-        env = environment.outside() | {"CLAUDE_PROJECT_DIR": str(self.folder)}
+        env = environment.outside(workspace.secrets.variables) | {"CLAUDE_PROJECT_DIR": str(self.folder)}
         # Files, not pipes: a program that the hook leaves running, such as a sound, must not hold up the turn.
         with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
             given.write(self.input)

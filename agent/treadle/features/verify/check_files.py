@@ -8,6 +8,8 @@ from contextlib import suppress
 from posixpath import basename, normpath
 from typing import Any
 
+from treadle_tools.text import is_wrapper
+
 _TEST = re.compile(
     r"(^|/)(tests?|specs?|e2e|__tests__|__mocks__|testdata|__snapshots__)/"
     r"|(^|/)(test_[^/]*|tests?\.\w+)$|^test-[^/]*$"
@@ -28,7 +30,6 @@ _INSTALLED = re.compile(r"(^|/)(node_modules|site-packages|\.?v?env([-_.\d][^/]*
 _BUILT = re.compile(r"(^|/)(__pycache__|\.\w+_cache|\.tox|\.nox|target|build|dist)/")
 _CHECK_SCRIPT = re.compile(r"(^|/)\.?ci/|(^|[/_.-])(check|verify|lint|ci|grade|(run)?tests?)([_.-][^/]*)?$")
 _INTERPRETER = re.compile(r"(ba|z|da)?sh|source|\.|python[\d.]*|node|tsx|ts-node|deno|bun|ruby|perl|php")
-_WRAPPER = re.compile(r"\w+=.*|-.*|\d+s?|env|exec|time|timeout|npx|uv|poetry|pdm|pipenv|bundle|run|if|then|do|!")
 _DEPENDENCY = re.compile(r".*[dD]ependenc.*|version|require(-dev)?")
 _JS_CHECK_KEYS = ("scripts", "config", "workspaces", "jest", "mocha", "ava", "tap", "c8", "nyc", "eslintConfig")
 _RUST_TESTS = re.compile(rb"^#\[cfg\(test\)\]\s*mod \w+ \{.*?^\}", re.M | re.S)
@@ -127,7 +128,7 @@ def _programs(text: str) -> Iterator[str]:
         if words[:1] == ["cd"] and len(words) > 1:
             folder = normpath(f"{folder}/{words[1]}")
         for word in words:
-            if not _WRAPPER.fullmatch(word):
+            if not is_wrapper(word):
                 yield from {normpath(word), normpath(f"{folder}/{word}")}
                 if not _INTERPRETER.fullmatch(basename(word)):
                     break
