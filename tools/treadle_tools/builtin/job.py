@@ -1,8 +1,9 @@
 """Waits for a background command, reads from it, or stops it."""
 
+import asyncio
 import re
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import Annotated
 
 from pydantic import Field
@@ -36,43 +37,36 @@ async def job(
         raise ToolError(f"There is no job {id}. " + (f"The jobs are: {known}." if known else "None is known."))
     if timeout is not None and not 0 <= timeout <= MAX_SECONDS:
         raise ToolError(f"timeout is in seconds, from 0 to {MAX_SECONDS}.")
+    seconds = _WAIT_SECONDS if timeout is None else timeout
     missed = False
     if stop:
         await found.stop()
     elif until:
-        missed = not await _wait_for_match(found, until, _WAIT_SECONDS if timeout is None else timeout)
-    elif timeout is None:
-        await _wait_unless_serving(found)
-    else:
+        missed = not await _wait_for(found, _printing(found, until), seconds)
+    elif timeout is not None:
         await found.wait(timeout)
+    elif await _wait_for(found, found.ports, seconds):
+        await found.wait(_SERVER_SECONDS)
     found.opening = ""
     return await report(found, context.workspace.shell, "Its output has no match." if missed else "")
 
 
-async def _wait_for_match(job: Job, pattern: str, seconds: float) -> bool:
-    matches: Callable[[str], object]
-    try:
-        matches = matcher(f"(?m){pattern}")
-    except ValueError:  # most likely plain text, such as "ready ("
-        matches = re.compile(re.escape(pattern)).search
+async def _wait_for(job: Job, condition: Callable[[], Awaitable[object]], seconds: float) -> bool:
+    """False if the job ends or the time is up first."""
     deadline = time.monotonic() + seconds
-    searched = -1
     while True:
-        over = not job.running or time.monotonic() >= deadline
-        if searched != (searched := job.unread) and matches(job.opening + job.latest_output()):
-            return True
-        if over:
-            return False
+        is_last_look = not job.running or time.monotonic() >= deadline
+        if (holds := bool(await condition())) or is_last_look:
+            return holds
         await job.wait(_POLL_SECONDS)
 
 
-async def _wait_unless_serving(job: Job) -> None:
-    deadline = time.monotonic() + _WAIT_SECONDS
-    while job.running and time.monotonic() < deadline:
-        if await job.ports():
-            await job.wait(_SERVER_SECONDS)
-            return
-        await job.wait(min(3 * _POLL_SECONDS, deadline - time.monotonic()))
+def _printing(job: Job, pattern: str) -> Callable[[], Awaitable[bool]]:
+    try:
+        matches = matcher(f"(?m){pattern}")
+    except ValueError:  # most likely plain text, such as "ready ("
+        matches = matcher(re.escape(pattern))
+    return lambda: asyncio.to_thread(matches, job.opening + job.latest_output())
 
 
 async def report(job: Job, shell: Shell, note: str = "") -> Output:

@@ -97,9 +97,8 @@ class _Revision:
                 Proposal(self.tool, "irreversible", title, grant, change, path=self.place.name)
             )
         text = Document(change.after).text
-        editable = (
-            text if replace_surrogates(text) == text else None
-        )  # an editor would spoil the bytes that aren't UTF-8
+        # An editor would spoil the bytes that aren't UTF-8.
+        editable = text if replace_surrogates(text) == text else None
         risk: Risk = "irreversible" if danger else "write"
         edits = diff.edits(self.place.name, change.diff)
         proposal = Proposal(self.tool, risk, title, grant, change.diff, "diff", editable, self.place.name, edits)

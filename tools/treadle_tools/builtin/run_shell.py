@@ -181,7 +181,7 @@ def _output(done: Completed, notes: list[str], timeout: float) -> Output:
 
 
 async def _about_jobs(command: str, access: ShellAccess, done: Completed, shell: Shell) -> list[str]:
-    """Like a denial's hint, the look at the command's text only explains."""
+    """Notes on the job that a command has left, or that it seems to have tried to reach."""
     notes = []
     if done.job:
         done.job.opening = done.output

@@ -4,8 +4,7 @@ from typing import Annotated
 
 from treadle_tools.context import Context
 from treadle_tools.files.search.browse import Browser
-from treadle_tools.files.search.matching import Pattern
-from treadle_tools.files.search.searching import Search
+from treadle_tools.files.search.searching import Pattern, Search
 from treadle_tools.output import Output, ToolError
 from treadle_tools.tasks import Deadline, interruptible
 from treadle_tools.text import replace_surrogates
@@ -34,13 +33,6 @@ async def search(
     def run(check: Deadline) -> Output:
         with place.explaining("search"):
             browser = Browser(files.guard, place, check, ignored)
-            return Search(browser, _compiled(pattern, check), glob, files.secrets.redact).run()
+            return Search(browser, Pattern(pattern, check), glob, files.secrets.redact).run()
 
     return await interruptible(run)
-
-
-def _compiled(pattern: str, check: Deadline) -> Pattern:
-    try:
-        return Pattern(pattern, check)
-    except ValueError as error:
-        raise ToolError(f"Bad pattern: {error}. To match ( [ {{ . * + ? or | itself, put \\ before it.") from None

@@ -3,38 +3,32 @@
 import os
 import stat
 import sys
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 from treadle_tools.disk.safe_path import open_in
 
 
 def replace_file(folder: int, name: str, content: bytes) -> int:
     """Write beside the file, then rename over it. Returns how many hard links were left with the old content."""
-    try:
-        old = open_in(folder, name)
-    except FileNotFoundError:
-        _write(folder, name, content, None)
-        return 0
-    with old:
-        others = os.fstat(old.fileno()).st_nlink - 1
-        _write(folder, name, content, old.fileno())
-    return others
-
-
-def _write(folder: int, name: str, content: bytes, old: int | None) -> None:
     draft = f".treadle-{os.urandom(6).hex()}.tmp"
-    mode = 0o666 if old is None else 0o600  # a new file follows the umask; a private one is never open to others
-    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=folder)
-    try:
-        with open(descriptor, "wb") as file:
-            file.write(content)
-            file.flush()
-            if old is not None:
-                copy_metadata(old, descriptor)
-        os.rename(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
-    except BaseException:
-        os.unlink(draft, dir_fd=folder)
-        raise
+    with ExitStack() as stack:
+        old = None
+        with suppress(FileNotFoundError):
+            old = stack.enter_context(open_in(folder, name)).fileno()
+        others = 0 if old is None else os.fstat(old).st_nlink - 1
+        mode = 0o666 if old is None else 0o600  # a new file follows the umask; a private one is never open to others
+        descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=folder)
+        try:
+            with open(descriptor, "wb") as file:
+                file.write(content)
+                file.flush()
+                if old is not None:
+                    copy_metadata(old, descriptor)
+            os.rename(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+        except BaseException:
+            os.unlink(draft, dir_fd=folder)
+            raise
+    return others
 
 
 def copy_metadata(old: int, new: int) -> None:

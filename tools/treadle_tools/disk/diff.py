@@ -139,11 +139,11 @@ def changes(old: Lines, new: Lines) -> Iterator[LineChange]:
 
 def _trimmed(old: Lines, new: Lines, start: int, end: int, new_start: int, new_end: int) -> LineChange:
     while start < end and new_start < new_end and old[start] == new[new_start]:
-        start = start + 1
-        new_start = new_start + 1
+        start += 1
+        new_start += 1
     while start < end and new_start < new_end and old[end - 1] == new[new_end - 1]:
-        end = end - 1
-        new_end = new_end - 1
+        end -= 1
+        new_end -= 1
     return LineChange(start, end, new_start, new_end)
 
 
@@ -171,8 +171,8 @@ def _between_anchors(old: Lines, new: Lines, span: LineChange) -> Iterator[LineC
     i, end, j, new_end = span
     while i < end or j < new_end:
         if i < end and j < new_end and old[i] == new[j]:
-            i = i + 1
-            j = j + 1
+            i += 1
+            j += 1
         else:
             next_i, next_j = _next_agreement(old, new, i, end, j, new_end)
             yield LineChange(i, next_i, j, next_j)

@@ -175,7 +175,7 @@ def _seek_from_end(stream: BinaryIO, lines: int, check: Deadline) -> int:
             stream.seek(at + len(block.rsplit(b"\n", lines - found)[0]) + 1)
             return lines
         end = at
-        found = found + count
+        found += count
     stream.seek(start)
     return found + 1
 

@@ -67,9 +67,8 @@ def sandboxed(
     java = {} if found["HOME"] in map(str, account_home()) else {"user.home": found["HOME"]}
     if not tmp:
         return _with_java(found, java)
-    options = (
-        f"{found.get('JAVA_TOOL_OPTIONS', '')} -XX:+PerfDisableSharedMem"  # which it would keep in /tmp regardless
-    )
+    # Or it would keep its performance counters in /tmp regardless.
+    options = f"{found.get('JAVA_TOOL_OPTIONS', '')} -XX:+PerfDisableSharedMem"
     return _with_java(found | {"JAVA_TOOL_OPTIONS": options.strip()}, java | {"java.io.tmpdir": str(tmp)})
 
 
@@ -88,9 +87,8 @@ def through_proxy(variables: dict[str, str], port: int, folder: Path) -> dict[st
     usual |= {name.upper(): value for name, value in usual.items()}
     # These runtimes ignore the usual variables.
     others = {"NODE_USE_ENV_PROXY": "1", "YARN_HTTP_PROXY": url, "YARN_HTTPS_PROXY": url}
-    others["NODE_OPTIONS"] = (
-        f"{variables.get('NODE_OPTIONS', '')} --require {json.dumps(str(preload), ensure_ascii=False)}".strip()
-    )
+    quoted = json.dumps(str(preload), ensure_ascii=False)
+    others["NODE_OPTIONS"] = f"{variables.get('NODE_OPTIONS', '')} --require {quoted}".strip()
     java = {"aether.connector.http.useSystemProperties": "true", "aether.transport.apache.useSystemProperties": "true"}
     for scheme in ("http", "https"):
         java |= {f"{scheme}.proxyHost": "127.0.0.1", f"{scheme}.proxyPort": str(port)}

@@ -1,5 +1,4 @@
 """The parts behind list_files and search.
 
-`browse` visits a folder's files, less what git ignores. `listing` sums them up. `searching` gathers the lines
-that `matching` finds in them.
+`browse` visits a folder's files, less what git ignores. `listing` sums them up. `searching` finds lines in them.
 """

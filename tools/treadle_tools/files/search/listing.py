@@ -57,7 +57,7 @@ def _folded(paths: list[str]) -> list[str]:
     depth = 1
     while len(deeper := _view(paths, depth)) <= MAX_ENTRIES:
         rows = deeper
-        depth = depth + 1
+        depth += 1
     rows = rows or deeper
     return [f"{path} ({counted(count, 'file')})" if path.endswith("/") else path for path, count in rows.items()]
 

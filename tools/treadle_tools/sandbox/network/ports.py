@@ -9,8 +9,7 @@ from itertools import chain
 
 from treadle_tools.grants import Grants
 from treadle_tools.sandbox.backend import Backend, SandboxError
-from treadle_tools.sandbox.network.proxy import Proxy
-from treadle_tools.sandbox.network.relay import Stream, relay
+from treadle_tools.sandbox.network.proxy import Proxy, Stream, relay
 from treadle_tools.sandbox.network.servers import listeners
 
 _LOOPBACK = {socket.AF_INET: "127.0.0.1", socket.AF_INET6: "::1"}

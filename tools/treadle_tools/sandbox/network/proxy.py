@@ -11,7 +11,8 @@ from contextlib import contextmanager
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from treadle_tools.grants import Ask, Denied, Grant, Grants, Proposal
-from treadle_tools.sandbox.network.relay import Stream, relay
+
+Stream = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
 _HOST = re.compile(r"[a-z0-9_][a-z0-9_.-]{0,252}|[0-9a-f.]*:[0-9a-f:.]{1,44}")
 _SOCKS = ("socks", "socks4", "socks4a", "socks5", "socks5h")
@@ -21,6 +22,8 @@ _PROXY_ONLY = (b"connection", b"keep-alive", b"proxy-connection", b"proxy-author
 
 
 class Refused(Exception):
+    """A connection that is not made, with the HTTP status for it."""
+
     def __init__(self, status: str, reason: str) -> None:
         super().__init__(reason)
         self.status = status
@@ -109,9 +112,7 @@ class Proxy:
                 server[1].write(sender.send(event))
                 await server[1].drain()
                 event = None if isinstance(event, h11.EndOfMessage) else await next_event()
-            while chunk := await server[0].read(1 << 16):
-                writer.write(chunk)
-                await writer.drain()
+            await _carry(server[0], writer)
         except (Refused, h11.ProtocolError) as error:
             status = error.status if isinstance(error, Refused) else "400 Bad Request"
             body = f"Treadle's sandbox: {error}\n".encode()
@@ -260,3 +261,22 @@ async def _through(upstream: SplitResult, tunnel_to: str | None) -> Stream:
             writer.close()
             raise
     return reader, writer
+
+
+async def relay(one: Stream, other: Stream) -> None:
+    """Carry bytes both ways until both sides have finished sending, or either has failed. Closes both."""
+    try:
+        await asyncio.gather(_carry(one[0], other[1]), _carry(other[0], one[1]))
+    finally:
+        one[1].close()
+        other[1].close()
+
+
+async def _carry(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    while chunk := await reader.read(1 << 16):
+        writer.write(chunk)
+        await writer.drain()
+    if writer.can_write_eof():
+        writer.write_eof()
+    else:
+        writer.close()
