@@ -14,7 +14,7 @@ Commands are kept from changing what git or Treadle would run:
     layout         those paths, found with `git_dirs`
     rules          makes them read-only to the next command
     git_writes     lets git save harmless settings all the same
-    git_guard      finds what got through
+    git_guard      finds what got through, and `provenance` says whether a hook is a teammate's
 
 `undo` reads the log back:
     planner        works out a `plan` that spares the user's work, from `units`; `git_planner` does so for git

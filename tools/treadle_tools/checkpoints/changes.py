@@ -107,9 +107,14 @@ class ChangeLog:
             for path, folder, old, new, seq in rows
         }
 
+    def by_turns(self, path: str) -> list[Change]:
+        """The agent's changes to a path, undone ones included."""
+        query = "SELECT before, after FROM changes JOIN turns ON turn = id WHERE path = ? AND kind = 'turn'"
+        rows = self._db.execute(query, (os.fsencode(path),))
+        return [Change(path, None, unpack(before), unpack(after)) for before, after in rows]
+
     def was_made_by_a_turn(self, path: str) -> bool:
-        query = "SELECT 1 FROM changes JOIN turns ON turn = id WHERE path = ? AND kind = 'turn' AND after NOT NULL"
-        return self._db.execute(query, (os.fsencode(path),)).fetchone() is not None
+        return any(change.after for change in self.by_turns(path))
 
     def add(self, change: Change) -> None:
         git_dir = change.git_dir and os.fsencode(change.git_dir)

@@ -8,12 +8,12 @@ import re
 import stat
 from collections.abc import Collection
 from dataclasses import replace
-from pathlib import Path
 
-from treadle_tools.checkpoints.changes import Change, ChangeLog
+from treadle_tools.checkpoints.changes import Change
 from treadle_tools.checkpoints.git_dirs import GIT_DIR_PARTS, git_folder_of, pointer_target
 from treadle_tools.checkpoints.keys import join, key_of, lineage, split, within
 from treadle_tools.checkpoints.layout import CONFIGS, TREADLE_OBEYS, Layout
+from treadle_tools.checkpoints.provenance import Provenance
 from treadle_tools.checkpoints.rebuildable import may_be_rebuildable
 from treadle_tools.checkpoints.snapshot import Snapshot
 from treadle_tools.checkpoints.state import State, is_dir, is_file, is_link, is_unsaved
@@ -38,6 +38,7 @@ class GitGuard:
         self._earlier = earlier
         self._now = now
         self._changes = changes
+        self._provenance = Provenance(store, now)
         # Moving a repository carries its hooks and config along, and they are no worse for it.
         self._moved = {
             (split(path)[1], change.before)
@@ -82,7 +83,7 @@ class GitGuard:
         return self._safe_in_git_dir(change, after)
 
     def _was_checked_out(self, path: str, state: State) -> bool:
-        """Whether a hook is just as some commit has it, and no turn made or fetched that commit."""
+        """Whether a hook is just as a commit of the user's or a teammate's has it."""
         if is_dir(state):
             return True  # what is in it is judged by itself
         root = self._now.root
@@ -93,27 +94,7 @@ class GitGuard:
         git_dir = git_folder_of(top)
         name = str((root / path).relative_to(top))
         commits = history.commits_with(root, git_dir, name, content, executable=bool(state.mode & stat.S_IXUSR))
-        return any(self._came_from_others(git_dir, commit) for commit in commits)
-
-    def _came_from_others(self, git_dir: Path, commit: str) -> bool:
-        """Whether no turn wrote the first file to hold a commit. Later ones say only who ran `git gc`."""
-        root = self._now.root
-        log = ChangeLog(self._store)
-        loose = key_of(root, history.loose_file(git_dir, commit))
-        packs = key_of(root, git_dir / "objects/pack")
-        arrivals = {key_of(root, file): 0 for file in history.files_holding(git_dir, commit)}
-        for key, change in log.first_changes(loose, ".idx").items():
-            state = change.before or change.after
-            if key == loose or key in arrivals or (split(key)[0] == packs and self._lists(state, commit)):
-                arrivals[key] = 0 if change.before else change.seq
-        first = min(arrivals.values(), default=0)
-        earliest = (key for key, arrived in arrivals.items() if arrived == first)
-        return any(self._now.covers(key) and not log.was_made_by_a_turn(key) for key in earliest)
-
-    def _lists(self, pack_index: State | None, commit: str) -> bool:
-        if pack_index is None or not is_file(pack_index) or not self._store.has(pack_index):
-            return False
-        return history.is_listed(b"".join(self._store.chunks(pack_index.ref)), commit)
+        return any(self._provenance.is_from_others(git_dir, commit) for commit in commits)
 
     def _safe_in_git_dir(self, change: Change, after: State) -> State | None:
         path = change.path

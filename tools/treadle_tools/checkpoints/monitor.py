@@ -20,6 +20,7 @@ from treadle_tools.checkpoints.git_dirs import GIT_DIR_PARTS, git_dir_around, is
 from treadle_tools.checkpoints.git_writes import GitWrites
 from treadle_tools.checkpoints.journal import Version
 from treadle_tools.checkpoints.keys import ROOT, contents, join, key_of, lineage, parent_of, split, within
+from treadle_tools.checkpoints.provenance import note_if_commit
 from treadle_tools.checkpoints.rebuildable import CACHES, is_installed, is_scratch, may_be_rebuildable
 from treadle_tools.checkpoints.recorder import Recorder
 from treadle_tools.checkpoints.state import REBUILDABLE, REPLACED, How, State, identity, state_of
@@ -73,6 +74,8 @@ class WriteMonitor:
         self._ended(log)
 
     def before(self, log: WriteLog, write: Write) -> int | None:
+        if write.source:
+            note_if_commit(self._recorder.folder, write)
         if log.root != self._inside[:-1]:
             write = replace(
                 write, path=self._real(log, write.path), source=write.source and self._real(log, write.source)

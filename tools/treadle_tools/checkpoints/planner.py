@@ -6,6 +6,7 @@ from pathlib import Path
 
 from treadle_tools.checkpoints.changes import Change, ChangeLog, net
 from treadle_tools.checkpoints.effect import is_cache, is_lost
+from treadle_tools.checkpoints.git_dirs import is_git_dir
 from treadle_tools.checkpoints.git_planner import GitPlanner, repositories
 from treadle_tools.checkpoints.keys import join, lineage, parents_first, split, within
 from treadle_tools.checkpoints.plan import UndoPlan, is_chosen
@@ -40,12 +41,17 @@ class _Planner:
         self._log = ChangeLog(store)
         self._snapshot = Snapshot(store)
         self._made: set[str] = set()  # the repositories that the turns made
+        self._foreign: set[str] = set()  # those in granted folders, of which only the written paths are known
 
     def run(self, git_dirs: Collection[str], since: int) -> None:
         plan = self._plan
         ours = net(self._log.of(plan.entries, since))
         folders = repositories(ours.values(), git_dirs)
         self._made = {path for path in folders if path in ours and not is_dir(ours[path].before)}
+        outside = {
+            above for path, change in ours.items() if path[0] == "/" and not change.git_dir for above in lineage(path)
+        }
+        self._foreign = {folder for folder in outside if is_git_dir(folder)}
         units = read_units(self._store, self._log.since(since), self._log.ids_of(plan.entries), self._unit_of)
         in_git = {name: units.pop(name) for name, unit in list(units.items()) if self._is_gits(name, unit)}
         git = GitPlanner(plan, self._store, self._root, in_git, folders)
@@ -55,6 +61,8 @@ class _Planner:
         trees -= {path for path in trees if ours[path].after and not is_rebuildable(ours[path].after)}
         units = {name: unit for name, unit in units.items() if not (trees and within(split(name)[0], trees))}
         obstacles = git.staying | self._in_use(units)
+        older = (folder for folder in self._foreign if folder not in ours or ours[folder].before)
+        obstacles |= dict.fromkeys(older, "it is another repository, which others may be using")
         for name, unit in units.items():
             self._decide(name, unit, obstacles.get(name))
         self._keep_moved_files(since)
@@ -66,7 +74,8 @@ class _Planner:
 
     def _unit_of(self, change: Change) -> str:
         if not change.git_dir:
-            return main_file(change.path)
+            foreign = [above for above in lineage(change.path) if above in self._foreign] if self._foreign else []
+            return foreign[-1] if foreign else main_file(change.path)
         made = [above for above in lineage(change.path) if above in self._made] if self._made else []
         return made[-1] if made else change.path
 

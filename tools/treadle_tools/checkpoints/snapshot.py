@@ -378,7 +378,8 @@ class Update(Snapshot):
         self, key: str, before: State | None, after: State | None, owner: tuple[TurnRef, How] | None
     ) -> None:
         if owner or self._logging:
-            change = Change(key, git_dir_around(key, self._git_dirs), before, after)
+            git_dir = git_dir_around(key, self._git_dirs) if key[0] != "/" or self._tree.covers(key) else None
+            change = Change(key, git_dir, before, after)
             if owner:
                 turn, change.how = owner
                 change.turn = self._entries[turn] = self._entries.get(turn) or self._log.entry_for(turn)

@@ -5,7 +5,7 @@ import mmap
 import os
 import subprocess
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -25,17 +25,25 @@ def commits_between(root: Path, git_dir: Path, old: str | None, new: str, limit:
 
 
 def commits_with(root: Path, git_dir: Path, path: str, content: bytes, *, executable: bool) -> Iterator[str]:
-    """The commits that gave this content to this path."""
+    """The commits that gave this content to this path. A merge that only passed it on is not one of them."""
     commits = _git(root, git_dir, "rev-list", "--all", "--full-history", f"--max-count={_MAX_VERSIONS}", "--", path)
-    options = ("--stdin", "-r", "-m", "--root", "--raw", "--no-abbrev", "--no-renames")
+    options = ("--stdin", "-r", "-c", "--root", "--raw", "--no-abbrev", "--no-renames")
     blob = b"blob %d\0%s" % (len(content), content)
     names = {hashlib.new(kind, blob, usedforsecurity=False).hexdigest() for kind in ("sha1", "sha256")}
     commit = ""
     for line in os.fsdecode(_git(root, git_dir, "diff-tree", *options, "--", path, given=commits)).splitlines():
         if not line.startswith(":"):
             commit = line
-        elif (fields := line.split())[3] in names and fields[1] == ("100755" if executable else "100644"):
+            continue
+        fields = line.partition("\t")[0].split()  # a mode for each parent and the commit, their blobs, and a status
+        if fields[-2] in names and fields[len(fields) // 2 - 1] == ("100755" if executable else "100644"):
             yield commit
+
+
+def is_reachable(root: Path, git_dir: Path, commit: str, tips: Iterable[str]) -> bool:
+    """Whether a commit is in the history of any of these, as far as the repository has them."""
+    given = "".join(f"^{tip}\n" for tip in tips).encode()
+    return _git(root, git_dir, "rev-list", "--count", "--ignore-missing", commit, "--stdin", given=given) == b"0\n"
 
 
 def loose_file(git_dir: Path, name: str) -> Path:
@@ -73,11 +81,12 @@ def _git(root: Path, git_dir: Path, *arguments: str, given: bytes = b"") -> byte
         "GIT_DIR": str(git_dir),
         "GIT_ALLOW_PROTOCOL": "",  # or a partial clone would fetch what it lacks
         "GIT_NO_REPLACE_OBJECTS": "1",
+        "GIT_GRAFT_FILE": os.devnull,  # like a replacement or a commit graph, it could make up a history
         "GIT_LITERAL_PATHSPECS": "1",
         "GIT_CONFIG_NOSYSTEM": "1",
     }
     if git := find_program("git", root):
-        command = [git, "--no-pager", "-c", "core.fsmonitor=false", *arguments]
+        command = [git, "--no-pager", "-c", "core.fsmonitor=false", "-c", "core.commitGraph=false", *arguments]
         with suppress(OSError, subprocess.TimeoutExpired):
             return subprocess.run(command, env=env, cwd="/", input=given, capture_output=True, timeout=_SECONDS).stdout
     return b""
