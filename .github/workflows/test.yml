@@ -37,4 +37,10 @@ jobs:
       - name: Test on macOS
         if: runner.os == 'macOS' && !cancelled()
         run: |
-          scripts/test
+          # The tests' own commands are written for GNU's tools, and look in /usr/local/bin first. Apple's mktemp stays.
+          brew install coreutils diffutils findutils gnu-sed gnu-tar grep util-linux
+          prefix=$(brew --prefix)
+          sudo ln -sf "$prefix"/opt/{coreutils,findutils,gnu-sed,gnu-tar,grep}/libexec/gnubin/* /usr/local/bin
+          sudo ln -sf "$prefix"/bin/{cmp,diff} "$prefix"/opt/util-linux/bin/{flock,setsid} /usr/local/bin
+          sudo rm /usr/local/bin/mktemp
+          scripts/test --basetemp /private/tmp/tests # short enough for a socket's path
