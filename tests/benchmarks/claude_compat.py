@@ -230,7 +230,11 @@ def main():
         (given.keep / "inputs.json").write_text(json.dumps({"claude": theirs[1], "treadle": ours[1]}, indent=1))
     print(f"Instructions: {len(theirs[0])} marks from Claude Code, {len(ours[0])} from Treadle")
     print(*differences(theirs[0], ours[0]), sep="\n")
-    shared = [[mark for mark in one[0] if mark in other[0]] for one, other in ((theirs, ours), (ours, theirs))]
+    listed = ("MARK-skill", "MARK-agent", "MARK-deep-skill")  # each agent has its own place for its lists
+    shared = [
+        [mark for mark in one[0] if mark in other[0] and mark not in listed]
+        for one, other in ((theirs, ours), (ours, theirs))
+    ]
     print("In the same order" if shared[0] == shared[1] else f"Order:\n  {shared[0]}\n  {shared[1]}")
     print(f"Hook input: {len(theirs[1])} events from Claude Code, {len(ours[1])} from Treadle")
     print(*(line[:400] for line in differences(by_name(theirs[1]), by_name(ours[1]))), sep="\n")

@@ -33,7 +33,7 @@ def test_every_file_is_read_once_and_in_claude_codes_order(project):
     (project.root / ".claude/CLAUDE.md").symlink_to("../AGENTS.md")
     project.run()
     assert " ".join(marks(project.system)) == (
-        "own claude notes own-rule codex above agents local root a b c d spaced rule"
+        "own claude notes own-rule codex above root a b c d agents local spaced rule"
     )
 
 
@@ -60,9 +60,9 @@ def test_an_import_or_a_link_from_outside_the_project_is_asked_about_once(projec
     project.run()
     assert not marks(project.system) and "style.md is outside the project" in project.notices
     project.run(answers="y")
-    assert marks(project.system) == ["style", "linked"]
+    assert marks(project.system) == ["linked", "style"]
     project.run()
-    assert marks(project.system) == ["style", "linked"] and not project.scripted.person.questions
+    assert marks(project.system) == ["linked", "style"] and not project.scripted.person.questions
 
 
 def test_utf_16_is_named_as_the_cause(project):

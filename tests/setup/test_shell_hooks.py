@@ -43,9 +43,9 @@ def test_each_tools_response_has_claude_codes_shape(project):
     helper = call("delegate", task="Look.")
     project.scripted.script(call("read_file", path="a.py", offset=2, limit=1), "Seen.", agent=helper)
     script = [call("list_files", glob="*.py"), call("search", pattern="y", glob="*.py"), shell("true"), helper]
-    project.write(hooks("~/.claude/settings.json", PostToolUse="cat >> ~/log"))
+    project.write(hooks(PostToolUse="cat >> log"))
     project.run(*script, shell("sleep 60", background=True), model="claude-opus-5-5")
-    inputs = [json.loads(line) for line in (project.home / "log").read_text().splitlines()]
+    inputs = [json.loads(line) for line in (project.root / "log").read_text().splitlines()]
     glob, grep, bash, read, agent, job = (given["tool_response"] for given in inputs)
     assert (glob["filenames"], glob["truncated"], grep["content"], grep["numLines"]) == (["a.py"], False, "a.py:2:y", 1)
     assert (bash["stdout"], job["backgroundTaskId"], inputs[0]["effort"]) == ("", "1", {"level": "medium"})

@@ -74,9 +74,10 @@ class InstructionFiles:
 
     def _folder(self, folder: Path) -> Iterator[Instruction]:
         self._folders.add(folder)
+        if self._places.other_agents:  # first, so that an AGENTS.md which it imports comes where Claude Code has it
+            yield from self._file(folder / "CLAUDE.md", False)
         yield from self._agents_file(folder, False)
         if self._places.other_agents:
-            yield from self._file(folder / "CLAUDE.md", False)
             if os.path.isdir(own := folder / ".claude"):
                 yield from self._file(own / "CLAUDE.md", False)
                 yield from self._rules(own / "rules", folder, False)

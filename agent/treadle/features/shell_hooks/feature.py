@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from treadle.core.gate import Gate
 from treadle.core.hooks import Adjust, AgentState, Continue, Deny, Ending, Hook, TurnState
 from treadle.events import CallFinished, CallStarted, Delegated, Event, Notice, Progress, Replied
 from treadle.features.rules import question, unasked
@@ -56,6 +57,7 @@ class ShellHooks(Hook):
         own._hooks = [hook for hook in self._hooks if "ToolUse" in hook.event]
         own._placement = self._placement
         own._parent = self
+        own._one_event = self._one_event
         return own if own._hooks else None
 
     async def start(self, agent: AgentState) -> None:
@@ -175,7 +177,10 @@ class ShellHooks(Hook):
             await agent.workspace.find_secrets()
             given = json.dumps(_redacted(self._common(agent, event) | fields, agent), separators=(",", ":")).encode()
             async with self._one_event:
-                outcomes = await asyncio.gather(*(self._placement.run(agent, hook, given) for hook in hooks))
+                runs = (
+                    self._placement.run(agent, hook, given, read_only=self._gate(agent).read_only) for hook in hooks
+                )
+                outcomes = await asyncio.gather(*runs)
             for hook, ran in zip(hooks, outcomes, strict=True):
                 verdict.add(hook, replace(ran, stdout="", exit_code=0) if hook.background else ran)
         except (ToolError, OSError) as error:
@@ -187,6 +192,10 @@ class ShellHooks(Hook):
         for notice in verdict.notices:
             agent.emit(Notice(notice.strip()))
         return verdict
+
+    def _gate(self, agent: AgentState) -> Gate:
+        """The session's. A sub-agent may only read, but its hooks are under the session's mode."""
+        return (self._parent._started or agent).gate
 
     def _cwd(self, agent: AgentState) -> Path:
         return self._places.moved(agent.workspace.shown_at).start
@@ -201,8 +210,8 @@ class ShellHooks(Hook):
             fields["prompt_id"] = self._parent._prompt_id
         if delegation := self._parent._calls.get(agent.call_id):
             fields |= {"agent_id": agent.call_id, "agent_type": delegation.given.get("subagent_type")}
-        if not event.startswith("Session"):  # the session's, for a sub-agent too
-            fields["permission_mode"] = _MODES.get((self._parent._started or agent).gate.mode, "plan")
+        if not event.startswith("Session"):
+            fields["permission_mode"] = _MODES.get(self._gate(agent).mode, "plan")
         return fields | payloads.about_agent(agent, event) | {"hook_event_name": event}
 
 

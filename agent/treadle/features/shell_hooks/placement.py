@@ -47,8 +47,8 @@ class Placement:
         self._moved: set[ShellHook] = set()  # the user has been told that these run in the sandbox
         self._background: set[asyncio.Task[Any]] = set()
 
-    async def run(self, agent: AgentState, hook: ShellHook, given: bytes) -> Ran:
-        running = self._run(agent, hook, given)
+    async def run(self, agent: AgentState, hook: ShellHook, given: bytes, *, read_only: bool) -> Ran:
+        running = self._run(agent, hook, given, read_only)
         if hook.project or not hook.background:
             return await running
         self._leave_running(running)
@@ -61,11 +61,11 @@ class Placement:
             task.cancel()
         await asyncio.gather(*self._background, return_exceptions=True)
 
-    async def _run(self, agent: AgentState, hook: ShellHook, given: bytes) -> Ran:
+    async def _run(self, agent: AgentState, hook: ShellHook, given: bytes, read_only: bool) -> Ran:
         workspace = agent.workspace
         relative = (hook.project or self._places.start).relative_to(self._places.root)
         launch = Launch(hook.command, workspace.shown_at / relative, given + b"\n", hook.timeout)
-        tracking = nullcontext() if agent.gate.read_only else workspace.checkpoints.track()
+        tracking = nullcontext() if read_only else workspace.checkpoints.track()
         try:
             if not hook.project:
                 outside = launch.moved(workspace.shown_at, workspace.root)
@@ -84,7 +84,7 @@ class Placement:
                     agent.emit(Notice(f"Your hook {hook.name} runs in the sandbox, as {why}. {_WAY_OUT}"))
                 launch = replace(launch, command=_with_scripts_shown(hook.command, agent, writable))
             async with tracking:
-                return await launch.in_sandbox(workspace, "read" if agent.gate.read_only else "write")
+                return await launch.in_sandbox(workspace, "read" if read_only else "write")
         except (ToolError, OSError) as error:
             return Ran(1, "", str(error))
 
