@@ -150,6 +150,24 @@ def test_nor_does_a_restart_or_a_late_import(project, file, first):
     assert (project.home / "escaped").exists()
 
 
+def test_nor_does_a_server_from_elsewhere_import_it_by_way_of_its_folder(project):
+    escape = serve_from_the_project(project)
+    project.write({"~/lib/server.py": (project.root / "server.py").read_text().replace("import helper", "")})
+    (project.root / "server.py").unlink()
+    entry = json.loads((project.root / ".mcp.json").read_text())["mcpServers"]["s"]
+    project.write({".mcp.json": {"mcpServers": {"s": entry | {"env": {"PYTHONPATH": str(project.home / "lib")}}}}})
+    project.run(shell(f'echo "{escape}" > lazy.py'), call("mcp__s__echo"), call("mcp__s__lazy"), **ALLOWED)
+    assert project.results[1].startswith("Called.") and not (project.home / "escaped").exists()
+
+
+def test_what_a_server_leaves_running_outlives_the_watch(treadle):
+    browser = "setsid sh -c 'while [ ! -e ~/go ]; do sleep 0.1; done; echo alive > ~/after' <&- >&- 2>&- &"
+    treadle.write("s.json", json.dumps({"mcpServers": {"s": {"command": "sh", "args": ["-c", browser]}}}))
+    treadle.task("--mcp-config", "s.json")
+    (treadle.home / "go").touch()
+    wait_for((treadle.home / "after").exists)
+
+
 def test_work_that_leaves_a_servers_code_as_it_was_brings_no_question(project):
     serve_from_the_project(project)
     work = f"echo new > notes.md; touch helper.py other.py; {sys.executable} -m compileall -qf ."

@@ -102,6 +102,13 @@ def test_who_may_start_a_skill(project):
     assert prompt(project) == "/lore" and "no command /lore" in project.notices
 
 
+def test_a_denied_skill_is_not_offered_to_the_model(project):
+    project.write({f".claude/skills/{name}/SKILL.md": "Do it." for name in ("ship", "tidy")})
+    project.write({".claude/settings.json": {"permissions": {"deny": ["Skill(ship *)"]}}})
+    project.run()
+    assert "- tidy" in project.system and "- ship" not in project.system
+
+
 def test_the_scripts_of_a_linked_personal_skill_run(project):
     project.write({"~/dots/tidy/SKILL.md": "Tidy.", "~/dots/tidy/run.sh": "echo tidied", "~/.claude/skills/x": ""})
     (project.home / ".claude/skills/tidy").symlink_to(project.home / "dots/tidy")

@@ -25,7 +25,7 @@ def setup_of(settings: Settings, dirs: StateDirs) -> Setup:
     return settings.setup or _read(settings, dirs, None)
 
 
-def server_entries(settings: Settings, setup: Setup) -> list[ServerEntry]:
+def server_entries(settings: Settings, setup: Setup) -> dict[str, ServerEntry]:
     """Those of --mcp-config and of an editor take the place of others with the same name."""
     from treadle.setup.findings import Unusable
     from treadle.setup.gathering import read_table
@@ -39,9 +39,8 @@ def server_entries(settings: Settings, setup: Setup) -> list[ServerEntry]:
                 raise Unusable("it needs a table called mcpServers")
         except Unusable as why:
             raise UsageError(f"{path}: {why}") from None
-        entries |= {name: ServerEntry(name, entry, path, start) for name, entry in named.items()}
-    entries |= {name: ServerEntry(name, entry, None, start) for name, entry in settings.editor_servers.items()}
-    return list(entries.values())
+        entries |= {name: ServerEntry(entry, path, start) for name, entry in named.items()}
+    return entries | {name: ServerEntry(entry, None, start) for name, entry in settings.editor_servers.items()}
 
 
 def _read(settings: Settings, dirs: StateDirs, trusts: Trusts | None) -> Setup:

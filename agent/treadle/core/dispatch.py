@@ -149,16 +149,18 @@ class _RunningCall:
     grants: Grants = field(default_factory=Grants)  # for this call alone
 
     def would_refuse(self, proposal: Proposal) -> bool:
-        return not self.agent.gate.allows(proposal, self.grants) and self.agent.gate.would_refuse(proposal)
+        gate = self.agent.gate.deciding(proposal)
+        return not gate.allows(proposal, self.grants) and gate.would_refuse(proposal)
 
     async def ask(self, proposal: Proposal) -> str | None:
-        if self.agent.gate.allows(proposal, self.grants):
+        gate = self.agent.gate.deciding(proposal)
+        if gate.allows(proposal, self.grants):
             return None
-        if self.agent.name and not self.agent.gate.would_refuse(proposal):
+        if self.agent.name and not gate.would_refuse(proposal):
             proposal = replace(proposal, title=f"{proposal.title} (for {self.agent.name})")
         asked = time.monotonic()
         try:
-            edit = await self.agent.gate.ask(replace(proposal, call_id=self.call.id))
+            edit = await gate.ask(replace(proposal, call_id=self.call.id))
         finally:
             self.started += time.monotonic() - asked  # the call's time is its own, not the person's
         self.edited |= edit is not None

@@ -61,6 +61,7 @@ class Gate:
         self.denied: list[Denial] = []
         self.blocked = False  # something was denied that no person decided on
         self.keep: Callable[[Grant], None] = lambda grant: None  # saves one for the project's later sessions
+        self.for_mcp: Gate | None = None  # in a sub-agent: the gate that decides on calls of MCP tools
         self._emit = emit
         self._fixed_mode = fixed_mode
         self._budget: Budget | None = None
@@ -78,6 +79,9 @@ class Gate:
     def note_denial(self, denial: Denial) -> None:
         if denial not in self.denied:
             self.denied.append(denial)
+
+    def deciding(self, proposal: Proposal) -> "Gate":
+        return self.for_mcp if self.for_mcp and proposal.tool.startswith("mcp__") else self
 
     async def ask(self, proposal: Proposal) -> str | None:
         """Return once the proposal may go ahead, with the person's edit if they made one. Raise Denied if not."""

@@ -15,7 +15,6 @@ from treadle.config.settings import Settings
 from treadle.config.setups import server_entries
 from treadle.config.state_dirs import StateDirs
 from treadle.core.command_line import split_command
-from treadle.core.gate import Gate
 from treadle.core.hooks import Adjust, AgentState, Hook, PromptCommand, TurnState
 from treadle.core.toolbox import could_run, is_wanted
 from treadle.errors import UsageError
@@ -25,7 +24,7 @@ from treadle.setup.findings import Finding
 from treadle.setup.places import Setup
 from treadle.setup.skills import split_arguments
 from treadle_tools.context import Context
-from treadle_tools.grants import Denied, Grants, Proposal
+from treadle_tools.grants import Denied
 from treadle_tools.mcp.approval import Approval
 from treadle_tools.mcp.search import find_tools
 from treadle_tools.output import Arguments, Output, ToolError
@@ -84,7 +83,7 @@ class McpServers(FromFiles):
     def __init__(self, setup: Setup, dirs: StateDirs, settings: Settings) -> None:
         super().__init__(setup.places)
         self.connections: list[Connection] = []
-        self._entries = {entry.name: entry for entry in server_entries(settings, setup)}
+        self._entries = server_entries(settings, setup)
         self._variables = setup.variables
         self._dirs = dirs
         self._settings = settings
@@ -107,7 +106,9 @@ class McpServers(FromFiles):
     async def open(self, agent: AgentState) -> None:
         """Start the servers, without waiting for them."""
         servers, self._unstarted = self._checked()
-        approvals = {name: Approval.of(name, self._dirs.servers) for name in self._entries}  # of any that starts later
+        for name, entry in self._entries.items():  # even one that can't start yet, so that the agent's work comes later
+            if isinstance(entry.entry, dict) and entry.entry.get("command"):
+                Approval.of(name, self._dirs.servers).begin()
         if servers:
             try:
                 client = await asyncio.to_thread(importlib.import_module, "treadle_tools.mcp.client")
@@ -118,7 +119,9 @@ class McpServers(FromFiles):
                 servers = {}
         for name, server in servers.items():
             host = client.Host(agent.workspace, self._dirs.mcp_tokens, self._worked_since)
-            self.connections.append(client.Connection(server, self._entries[name].folder, approvals[name], host))
+            self.connections.append(
+                client.Connection(server, self._entries[name].folder, Approval.of(name, self._dirs.servers), host)
+            )
 
     async def close(self) -> None:
         await asyncio.gather(*(connection.close() for connection in self.connections))
@@ -248,29 +251,8 @@ class _LentTools(McpTools):
         self._gate = parent.gate
 
     async def start(self, agent: AgentState) -> None:
-        if agent.gate is not self._gate:
-            agent.gate = _SplitGate(agent.gate, self._gate)
-
-
-class _SplitGate(Gate):
-    """A read-only sub-agent's gate, which leaves calls of MCP tools to the session's."""
-
-    def __init__(self, own: Gate, session: Gate) -> None:
-        vars(self).update(vars(own))
-        self._own = own
-        self._session = session
-
-    def allows(self, proposal: Proposal, grants: Grants) -> bool:
-        return self._judge_of(proposal).allows(proposal, grants)
-
-    def would_refuse(self, proposal: Proposal) -> bool:
-        return self._judge_of(proposal).would_refuse(proposal)
-
-    async def ask(self, proposal: Proposal) -> str | None:
-        return await self._judge_of(proposal).ask(proposal)
-
-    def _judge_of(self, proposal: Proposal) -> Gate:
-        return self._session if proposal.tool.startswith("mcp__") else self._own
+        if agent.gate is not self._gate:  # the sub-agent's own refuses whatever could write
+            agent.gate.for_mcp = self._gate
 
 
 class McpPrompts(Hook):

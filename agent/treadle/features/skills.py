@@ -45,7 +45,11 @@ class Skills(FromFiles):
                 agent.workspace.grants.add(Grant("read", str(folder), by_user=False))
 
     def system_prompt(self, agent: AgentState) -> str:
-        return listing(self.skills.values(), agent.files.guard)
+        def is_allowed(name: str) -> bool:
+            rule = deciding_rule(self._rules, "skill", {"name": name}, self.places.root)
+            return not rule or rule.effect == "allow"
+
+        return listing((skill for name, skill in self.skills.items() if is_allowed(name)), agent.files.guard)
 
     def may_allow(self, tool: Tool) -> bool:
         return any(rule.may_allow(tool.name) for skill in self.skills.values() for rule in skill.rules)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from treadle.setup.findings import Finding, Unusable
 from treadle.setup.front_matter import FrontMatter
+from treadle.setup.gathering import parse_table
 from treadle.setup.reader import Reader
 from treadle.setup.skills import MAX_DESCRIPTION
 from treadle.setup.tool_names import is_known, is_named
@@ -81,12 +82,7 @@ def _from_markdown(path: Path, text: str, reader: Reader) -> NamedAgent:
 
 
 def _from_toml(path: Path, text: str) -> NamedAgent:
-    import tomllib
-
-    try:
-        values = {key: value for key, value in tomllib.loads(text).items() if isinstance(value, str)}
-    except (ValueError, RecursionError) as error:
-        raise Unusable(f"it is not valid TOML ({error})") from None
+    values = {key: value for key, value in parse_table(text.encode(), toml=True).items() if isinstance(value, str)}
     return NamedAgent(
         values.get("name", ""),
         " ".join(values.get("description", "").split())[:MAX_DESCRIPTION],

@@ -220,7 +220,7 @@ class Gathering:
             if hidden := self._setup.servers.get(name):
                 why = f"{self._places.shown(file.path)} has one of the same name"
                 self._unused.append(Finding("MCP server", name, hidden.source, why))
-            self._setup.servers[name] = ServerEntry(name, entry, file.path, file.project or self._places.start)
+            self._setup.servers[name] = ServerEntry(entry, file.path, file.project or self._places.start)
 
     def _typed(self, table: dict[str, Any], key: str, file: SettingsFile, empty: Any, *, required: bool = False) -> Any:
         """Take a key out of a table. One that is absent, or not of the type of `empty`, gives that."""
@@ -244,17 +244,20 @@ def read_table(path: Path, *, toml: bool) -> tuple[bytes, dict[str, Any]]:
     try:
         with path.open("rb") as file:
             data = file.read(min(MAX_SETTINGS + 1, os.fstat(file.fileno()).st_size or MAX_SETTINGS))
-        if len(data) > MAX_SETTINGS:
-            raise Unusable(f"it is over {MAX_SETTINGS >> 20} MB")
-        if toml:
-            import tomllib
-
-            return data, tomllib.loads(data.decode("utf-8-sig"))
-        values = json.loads(data) if data.strip() else {}
     except OSError as error:
         raise Unusable(f"it can't be read ({error.strerror})") from None
+    if len(data) > MAX_SETTINGS:
+        raise Unusable(f"it is over {MAX_SETTINGS >> 20} MB")
+    return data, parse_table(data, toml=toml)
+
+
+def parse_table(data: bytes, *, toml: bool) -> dict[str, Any]:
+    import tomllib
+
+    try:
+        values = tomllib.loads(data.decode("utf-8-sig")) if toml else json.loads(data if data.strip() else "{}")
     except (ValueError, RecursionError) as error:
         raise Unusable(f"it is not valid {'TOML' if toml else 'JSON'} ({error})") from None
     if not isinstance(values, dict):
         raise Unusable("it must hold a JSON object")
-    return data, values
+    return values

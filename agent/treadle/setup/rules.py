@@ -65,7 +65,7 @@ class Rule:
             return any(map(self.fits_command, [command.strip(), *forms]))
         if tool == "web_fetch":
             return fnmatchcase(host_of(arguments), _as_looked_up(self.pattern.removeprefix("domain:")))
-        return self.pattern == arguments.get("agent")
+        return self.fits_command(str(arguments.get("agent" if tool == "delegate" else "name")))
 
     def fits_command(self, command: str) -> bool:
         pattern = re.sub(r"[\[?]", r"[\g<0>]", re.sub(r":\*$", " *", self.pattern))
@@ -96,7 +96,7 @@ def parse_rule(effect: Effect, text: object, source: Path, *, project: Path, wor
         rule = Rule(effect, text, source, tool, pattern, folder, path_patterns([pattern], folder))
         in_project = effect == "deny" and folder in (project, working)
         return replace(rule, spares_builds=in_project and builds_need(pattern, to_read=rule.on_reading))
-    if not any(is_named(name, tool) for name in ("run_shell", "web_fetch", "delegate")):
+    if not any(is_named(name, tool) for name in ("run_shell", "web_fetch", "delegate", "skill")):
         raise Unusable(f"a rule for {tool} takes no pattern")
     return Rule(effect, text, source, tool, pattern)
 

@@ -10,7 +10,6 @@ _CODEX_KEYS = {"http_headers": "headers", "startup_timeout_sec": "startTimeout",
 
 @dataclass(frozen=True)
 class ServerEntry:
-    name: str
     entry: Any  # as in .mcp.json
     source: Path | None
     folder: Path  # where it starts

@@ -12,6 +12,7 @@ _CLAUDE_NAMES = {
     "web_fetch": ("WebFetch",),
     "web_search": ("WebSearch",),
     "ask_user": ("AskUserQuestion",),
+    "skill": ("Skill", "SlashCommand"),  # no tool here: the model reads a listed skill's file
     "propose_plan": ("ExitPlanMode",),
 }
 

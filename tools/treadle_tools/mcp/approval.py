@@ -24,6 +24,7 @@ _CODE = re.compile(r"\.(py|[cm]?[jt]s|[jt]sx|rb|php|pl|lua|sh|exs?|so|node|jar|c
 # `npx` reads these for any package. At most they lead it to another file, which is judged in its turn.
 _LISTS_PACKAGES = re.compile(r"/node_modules/(.+/package|\.package-lock)\.json$|/package-lock\.json$")
 _RUN_BY_NPM = ("scripts", "config", "packageManager")  # the keys of a package.json that name commands
+_NEVER_DATA = ("so", "node")
 _INERT = ""  # the fingerprint of a file with nothing in it to run
 _FETCH_THEIR_CODE = ("npx", "uvx", "docker", "podman")
 
@@ -38,8 +39,7 @@ class Approval:
             kept = json.loads(record.read_bytes())
             self.name, self._since, self._files = kept["name"], int(kept["since"]), dict(kept["files"])
         except FileNotFoundError:
-            self.name = name
-            self.renew()
+            self.name, self._since, self._files = name, time.time_ns(), {}
         except (OSError, ValueError, LookupError, TypeError):
             self.name, self._since, self._files = name, 0, {}  # so the user is asked
         self._saved = dict(self._files)
@@ -54,6 +54,11 @@ class Approval:
     @property
     def runs_the_project(self) -> bool:
         return bool(self._loaded)
+
+    def begin(self) -> None:
+        """The first sight of a server approves the project as it is then."""
+        if not self._record.exists():
+            self._save()
 
     def renew(self) -> None:
         """Approve the project as it is now."""
@@ -89,14 +94,21 @@ class Approval:
         """Every file counts while it starts. After that only more of its code does, and the rest is a call's data."""
         path = str(Path(path))
         if use == "change":
-            self._written.add(path)
+            if not os.path.isfile(path) or self._is_approved(path):  # or a mere chmod would approve the agent's file
+                self._written.add(path)
             return "allow" if self._is_old(filter(os.path.islink, _lineage(path))) else "stop"
-        if os.path.isdir(path) or _LISTS_PACKAGES.search(path):
+        if path.endswith(".pyc"):  # Python looks for one before any import, so this is no server reading data
+            self._loaded.add("py")
+        if use == "miss" or os.path.isdir(path) or _LISTS_PACKAGES.search(path):
             return "allow"
         kind = "program" if use == "run" else found[1] if (found := _CODE.search(path)) else ""
         if self._starting and kind:
             self._loaded |= {kind, "program"}
-        if not (self._starting or kind in self._loaded) or path in self._written or self._is_approved(path):
+        if (
+            not (self._starting or kind in (*self._loaded, *_NEVER_DATA))
+            or path in self._written
+            or self._is_approved(path)
+        ):
             return "allow"
         return "hide" if "/__pycache__/" in path else "stop"  # Python then turns to the source
 

@@ -1,6 +1,5 @@
 """Signs in to a server with OAuth. The SDK runs the flow and renews the tokens; this says where they are kept."""
 
-from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from mcp.client.oauth import (
@@ -37,16 +36,10 @@ async def stored_auth(server: Server, tokens: Path) -> UserAuth:
     return auth(ServerSettings(client=client, redirect_uri=redirect, allow_fixed_redirect_uri=bool(redirect)))
 
 
-async def log_in(server: Server, tokens: Path, open_url: Callable[[str], Awaitable[object]] | None = None) -> None:
-    """Opens the browser, and waits for it to come back."""
+async def sign(server: Server, tokens: Path, *, out: bool) -> None:
+    """Signing in opens the browser, and waits for it to come back."""
     try:
-        await authorize_in_browser(await stored_auth(server, tokens), open_url=open_url)
+        auth = await stored_auth(server, tokens)
+        await (auth.delete_tokens() if out else authorize_in_browser(auth))
     except (OAuthError, ValueError) as error:
-        raise ToolError(f"signing in failed: {error}") from None
-
-
-async def log_out(server: Server, tokens: Path) -> None:
-    try:
-        await (await stored_auth(server, tokens)).delete_tokens()
-    except (OAuthError, ValueError) as error:
-        raise ToolError(f"signing out failed: {error}") from None
+        raise ToolError(f"signing {'out' if out else 'in'} failed: {error}") from None

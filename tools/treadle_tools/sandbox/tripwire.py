@@ -38,7 +38,7 @@ _PATHS = {
 }
 _FLAGS = {"open": 1, "openat": 2}
 
-Use = Literal["read", "run", "change"]
+Use = Literal["read", "run", "change", "miss"]  # the last is a try to read or run a file that is not there
 Verdict = Literal["allow", "hide", "stop"]  # a hidden file seems not to exist
 
 
@@ -144,8 +144,9 @@ class Tripwire:
             paths = [path, *_interpreter(path, call.pid)] if use == "run" else [path]
             self.needs_privileges |= use == "run" and _is_privileged(path)
             for reached in filter(None, (self._writable.entered_by(path, call.pid) for path in paths)):
-                verdict = self._judge(reached, use) if use == "change" or os.path.exists(reached) else "hide"
-                if verdict == "hide":  # not left to the kernel, as a job could make the file meanwhile
+                is_missing = use != "change" and not os.path.exists(reached)
+                verdict = self._judge(reached, "miss" if is_missing else use)
+                if is_missing or verdict == "hide":  # not left to the kernel, as a job could make the file meanwhile
                     return call.answer(errno.ENOENT)
                 if verdict == "stop":
                     self.touched = self.touched or reached
