@@ -28,6 +28,7 @@ body = {"messages": [{"role": "user", "content": [{"type": "text", "text": "Go."
 asyncio.run(anthropic.AsyncAnthropic(open_telemetry=False).post("/v1/messages", body=body, cast_to=bytes))
 os._exit(0)
 """
+LAZY_SDK = "from treadle.cli import lazy_sdk; lazy_sdk.install()"
 GROUPS = {
     "the SDK": ("anthropic",),
     "pydantic": ("pydantic", "pydantic_core", "annotated_types", "typing_inspection", "typing_extensions"),
@@ -57,7 +58,15 @@ def import_times(report):
 if __name__ == "__main__":
     for source in ("agent", "tools"):
         compileall.compile_dir(CHECKOUT / source, quiet=1)
-    programs = {"A bare SDK request": [sys.executable, "-c", BARE_SDK], "Treadle": [COMMAND, "--task", "Go."]}
+    programs = {
+        "A bare SDK request": [sys.executable, "-c", BARE_SDK],
+        "The same, with the SDK imported as Treadle does": [
+            sys.executable,
+            "-c",
+            BARE_SDK.replace("import anthropic", f"{LAZY_SDK}\nimport anthropic"),
+        ],
+        "Treadle": [COMMAND, "--task", "Go."],
+    }
     print("| Launch to first request | ms |\n|---|--:|")
     with tempfile.TemporaryDirectory() as folder, Server(keep=1) as server:
         treadle = Treadle(Path(folder), server)

@@ -23,8 +23,9 @@ def main() -> NoReturn:
         if getattr(sys, name) is None:  # closed by the caller, and a file of ours must not take its number
             setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    from treadle.cli import main
+    from treadle.cli import lazy_sdk, main
 
+    lazy_sdk.install()
     try:
         code = main.main(sys.argv[1:])
     except KeyboardInterrupt:
