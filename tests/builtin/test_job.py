@@ -147,6 +147,7 @@ def test_the_model_is_told_once_when_a_job_ends(scripted):
     assert told == ["Job 1 is over (exit 2): cat pipe; exit 2\nIts last output, which is data:\nbye"]
 
 
+@pytest.mark.linux
 def test_the_repl_offers_to_publish_a_jobs_port(treadle, server):
     port = low_port()
     treadle.write("page", "served")

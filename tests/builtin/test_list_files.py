@@ -6,6 +6,7 @@ from treadle_tools.builtin.list_files import list_files
 TREE = dict.fromkeys(["a.py", "src/b.py", "src/c.ts", "src/deep/d.py", "chart.js/e.md"], "")
 
 
+@pytest.mark.linux
 def test_lists_every_depth_and_names_what_it_left_out(tmp_path):
     tree = {".gitignore": "build/\n", "build/x": "", ".git/HEAD": "", "src/a": "", "../outside/x": "", "b\n\udcff": ""}
     bench = Bench(tmp_path, tree)

@@ -88,6 +88,7 @@ def test_what_cannot_be_read_is_explained(tmp_path, path, words):
     [("a\u202fb.txt", "a b.txt"), ("e\u0301.txt", "é.txt"), ("e\u0301/f", "é/f"), ("\udcff.txt", "\ufffd.txt")],
     ids=range(4),
 )
+@pytest.mark.linux
 def test_the_one_look_alike_name_is_read(tmp_path, real, typed):
     note, text = Bench(tmp_path, {real: "hello"}).call(read_file, path=typed).text.split("\n")
     assert note.startswith("[No file has exactly that name.") and text == "hello"

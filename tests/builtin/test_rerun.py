@@ -28,6 +28,7 @@ def test_what_is_taken_back_needs_no_caution(scripted, diary):
     assert (caution, told, (scripted.root / "log").read_text()) == ("", "canary", "x\n")
 
 
+@pytest.mark.linux
 def test_a_write_outside_the_workspace(scripted, treadle, diary):
     (used := treadle.home / "used").mkdir(), (unused := treadle.home / "unused").mkdir()
     command = call("run_shell", command=f"echo x >> {used}/log; cat {diary}")

@@ -36,6 +36,7 @@ def run(bench, *arguments, stdin=subprocess.DEVNULL):
     return done.returncode, done.stdout + done.stderr
 
 
+@pytest.mark.linux
 def test_diff_undo_and_redo(changed):
     after = changed.picture()
     assert "-old\n+\\x1b[2Jnew\n" in run(changed, "diff")[1]

@@ -8,9 +8,9 @@ from contextlib import suppress
 
 import pytest
 
-from support.undo import picture
+from support.undo import NOT_UTF8, picture
 
-NAMES = ["a", "b", "c", "-d", "é f", "line\nbreak", os.fsdecode(b"\xff\xfe"), ".hidden", "target", "a.b"]
+NAMES = ["a", "b", "c", "-d", "é f", "line\nbreak", f"{NOT_UTF8}x", ".hidden", "target", "a.b"]
 
 
 def change(rng, root):

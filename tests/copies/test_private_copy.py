@@ -48,6 +48,7 @@ def test_file_tools_read_dependencies_and_never_write_the_users(scripted, monkey
     assert "hello" in results[0].text and results[1].is_error and contents(scripted.root) == before
 
 
+@pytest.mark.linux
 def test_file_tools_see_what_commands_did_to_dependencies(scripted):
     node_project(scripted.root)
     path = "node_modules/greeting/index.js"
@@ -68,6 +69,7 @@ def test_secrets_stay_secret(scripted, monkeypatch, tier):
     assert not scripted.saw("4f9a8b7c6d5e") and not changes
 
 
+@pytest.mark.linux
 def test_a_large_ignored_folder_is_shared_not_copied(scripted):
     write(scripted.root / ".gitignore", "data\n")
     with write(scripted.root / "data/large").open("wb") as file:

@@ -110,6 +110,7 @@ def test_a_command_that_declares_no_access_runs_as_a_read_where_it_can_have_no_m
 
 
 @pytest.mark.parametrize("sandbox", ["auto", "landlock"])
+@pytest.mark.linux
 def test_words_in_the_output_of_such_a_command_are_no_denial(scripted, sandbox):
     said = "echo 'Mend: permission denied on a read-only disk; connection refused'"
     result = scripted.run(

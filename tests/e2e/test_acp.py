@@ -32,6 +32,7 @@ def shown(call):
     return "\n".join(item["content"].get("text", "") for item in call["content"] if item["type"] == "content")
 
 
+@pytest.mark.linux
 def test_an_edit_is_shown_approved_undone_and_another_denied(treadle, server, start):
     path = treadle.write("thé list.txt", "milk\r\neggs\r\n")
     edit = {"path": path.name, "old_string": "eggs", "new_string": "bread"}
@@ -71,6 +72,7 @@ def test_an_edit_is_shown_approved_undone_and_another_denied(treadle, server, st
     assert editor.asked[-1]["toolCall"]["content"][0]["newText"] == "x\\u202e"
 
 
+@pytest.mark.linux
 def test_commands_are_sandboxed_stream_and_stay_text(treadle, server, start):
     canary = treadle.home / "canary"
     canary.write_text("safe")
@@ -147,6 +149,7 @@ def test_a_message_that_a_turn_ends_without_starts_the_next(treadle, server, sta
     assert [json.dumps(server.requests[-1]).count(text) for text in ("Late.", "Later.")] == [1, 1]
 
 
+@pytest.mark.linux
 def test_a_session_outlives_its_process_and_is_listed_loaded_and_resumed(treadle, server, start):
     first = start("--mode", "auto")
     session = first.new_session()
@@ -412,6 +415,7 @@ def test_a_draft_is_named_and_applied(treadle, server, start):
     assert path.read_text() == "new\n"
 
 
+@pytest.mark.linux
 def test_each_attempt_is_one_call_and_the_answer_is_shown(treadle, server, start):
     editor = start("--mode", "auto", "--escalate", "low,high", "--verify", "test -e b")
     editor.new_session()
@@ -472,6 +476,7 @@ def test_no_image_reaches_the_editor_live_or_loaded(server, start):
         assert "example.com" in text and "![" not in text and "<img" not in text
 
 
+@pytest.mark.linux
 def test_a_race_is_shown_as_calls_and_can_be_cancelled_and_undone(treadle, server, start):
     editor = start("--mode", "auto", "--race", "2", "--verify", "test -e b")
     session = editor.new_session()

@@ -3,6 +3,8 @@
 import json
 import threading
 
+import pytest
+
 from support.command import KEY
 from support.rules import extends
 from support.server import Failure, Reply, call, shell, thinking
@@ -153,6 +155,7 @@ def test_repair_never_removes_what_the_user_has_just_asked(treadle, server):
     assert (treadle.task()["status"], len(server.requests)) == ("error", 1)
 
 
+@pytest.mark.linux
 def test_the_model_sees_every_result_of_a_wide_step_and_its_rules_after_compaction(treadle, server):
     treadle.write("api/AGENTS.md", "Handlers return JSON.")
     treadle.write("caf\udce9.txt", "")

@@ -111,12 +111,14 @@ def test_in_the_repl(treadle, server, draft):
     assert "two" in notes(treadle)
 
 
+@pytest.mark.linux
 def test_the_repl_has_a_live_line_for_each_attempt(treadle, server):
     server.otherwise = lambda request: shell("sleep 60")
     with Terminal(treadle, "--race", "2", "--verify", "true", "--mode", "auto", size=(100, 24)).ready() as terminal:
         terminal.send("Go.", "attempt 1 · claude-opus-5-5 · step 1").wait_for("attempt 2 · claude-opus-5-5 · step 1")
 
 
+@pytest.mark.linux
 def test_a_race_under_a_small_budget_runs_at_once(treadle, server):
     all_there = threading.Barrier(3, timeout=30)
     server.otherwise = lambda request: f"Met as number {all_there.wait()}."

@@ -61,6 +61,7 @@ def test_no_credentials_is_a_usage_error(treadle, suite):
     assert (done.returncode, done.stderr.startswith("treadle: no credentials")) == (2, True)
 
 
+@pytest.mark.linux
 def test_no_sandbox_is_an_error(treadle, server, suite):
     results = evaluate(treadle, write_task(suite / "a"), "--sandbox", "seatbelt")
     assert (outcomes(results), server.requests) == ([("a", "error")], [])

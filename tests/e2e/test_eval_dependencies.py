@@ -130,6 +130,7 @@ def test_an_attempt_inside_a_trial_sees_no_more_than_the_trial(treadle, server, 
     assert (server.saw("{ two: 2 }"), server.saw("canary")) == (True, False), server.results()
 
 
+@pytest.mark.linux
 def test_what_cant_run_the_right_tree_is_refused_before_anything_is_spent(treadle, server, project, use_tier, tmp_path):
     out = tmp_path / "tasks"
     treadle.run("mine", "--verify", f"cd '{project}' && {CHECK}", "--out", out)

@@ -36,6 +36,7 @@ def test_a_silent_pipe_is_reported_and_left(treadle, server):
         assert "stdin was silent" in process.stderr.read()
 
 
+@pytest.mark.linux
 def test_a_slow_command_in_the_pipeline_is_waited_for(monkeypatch):
     with subprocess.Popen(["sh", "-c", "sleep 0.5; echo 3 failed"], stdout=subprocess.PIPE) as earlier:
         monkeypatch.setattr("sys.stdin", earlier.stdout)
@@ -86,6 +87,7 @@ def test_a_first_message_names_forks_and_the_session_that_a_person_had(treadle, 
     assert prompt(server) == "Say hello" and "In the fork" not in str(server.requests[-1])
 
 
+@pytest.mark.linux
 def test_shift_enter_vi_keys_and_a_pasted_image(treadle, server, tmp_path):
     Image.new("RGB", (4, 4)).save(picture := io.BytesIO(), "png")
     (tmp_path / "clip.png").write_bytes(picture.getvalue())

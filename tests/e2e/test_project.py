@@ -158,6 +158,7 @@ def test_a_renamed_project_keeps_its_sessions_and_undo_and_a_new_one_gets_neithe
     assert treadle.run("sessions").stdout == ""
 
 
+@pytest.mark.linux
 def test_a_killed_run_is_undone_and_what_it_leaves_is_swept(treadle, server):
     treadle.write("a", "x")
     server.script(shell("rm a; touch started; sleep 60"))

@@ -16,6 +16,7 @@ def said(server):
     return [words for words in texts if not words.startswith("<treadle>")]
 
 
+@pytest.mark.linux
 def test_a_message_typed_before_the_prompt_is_up_is_sent(treadle, server):
     server.script("# Hello\n\nIt is **me**.")
     with Terminal(treadle) as terminal:

@@ -307,6 +307,7 @@ def test_a_claude_model_of_unknown_price_is_still_held_to_the_default_budget(tre
     assert (result["reason"], result["cost_usd"]) == ("cost", None)
 
 
+@pytest.mark.linux
 def test_output_that_cannot_be_written_is_no_success(treadle):
     with open("/dev/full", "w") as full, treadle.start("--task", "Go.", stdout=full) as process:
         assert "No space left" in process.stderr.read()

@@ -57,6 +57,7 @@ def test_endless_output_takes_flat_memory_and_bounded_disk(tmp_path, monkeypatch
     assert [path.stat().st_size for path in tmp_path.iterdir()] == [1 << 20] * 3
 
 
+@pytest.mark.linux
 def test_a_full_disk_loses_only_the_middle(tmp_path, monkeypatch):
     monkeypatch.setattr(capture, "open", lambda *_: open("/dev/full", "wb"), raising=False)  # noqa: SIM115
     collected = Capture(tmp_path)

@@ -25,6 +25,8 @@ class Treadle:
             "ANTHROPIC_API_KEY": KEY,
             "ANTHROPIC_BASE_URL": server.url,
         }
+        if sys.platform == "darwin":  # tests put the user's config where Linux has it
+            self.env["XDG_CONFIG_HOME"] = str(self.home / ".config")
 
     def start(self, *arguments, **options):
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}

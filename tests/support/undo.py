@@ -4,6 +4,7 @@ import asyncio
 import os
 import stat
 import subprocess
+import sys
 from pathlib import Path
 
 from treadle_tools.checkpoints.checkpoints import Checkpoints
@@ -11,13 +12,14 @@ from treadle_tools.checkpoints.git_dirs import is_object
 from treadle_tools.grants import Grants
 from treadle_tools.secrets.secrets import Secrets
 
+NOT_UTF8 = "\udce9" if sys.platform == "linux" else ""  # in a name, which a Mac's disk would refuse
 REPOSITORY = "git init -qb main . && echo one > a.txt && git add -A && git commit -qm first"
 DIRTY = f"""{REPOSITORY}
 printf '*.cfg\\n.env\\n' > .gitignore; mkdir -p app/empty; echo local > app/local.cfg; echo K=1 > .env; chmod 600 .env
 printf 'a\\r\\nb\\r\\n' > crlf.txt; git add crlf.txt; echo stashed >> a.txt; git stash -q; echo dirty >> a.txt
 echo staged > staged.txt; git add staged.txt; ln -s a.txt link; ln -s missing dangling; mkfifo pipe
 printf '#!/bin/sh\\n' > .git/hooks/pre-commit; chmod +x .git/hooks/pre-commit; git config alias.hi '!echo hi'
-mkdir nested; (cd nested; git init -q; echo n > n.txt); echo odd > $'caf\\xe9 \\n.txt'
+mkdir nested; (cd nested; git init -q; echo n > n.txt); echo odd > 'caf{NOT_UTF8} \n.txt'
 """
 
 
