@@ -1,9 +1,9 @@
 """What a tool can use while it runs."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 
 from treadle_tools.files.files import Files
+from treadle_tools.frozen import frozen
 from treadle_tools.grants import Ask, Proposal
 from treadle_tools.output import Arguments
 from treadle_tools.workspace import Workspace
@@ -13,7 +13,7 @@ async def _unchanged(arguments: Arguments) -> Arguments:
     return arguments
 
 
-@dataclass(frozen=True)
+@frozen
 class Context:
     """One call's surroundings. A tool's parameter of this type is filled in, and left out of the schema."""
 

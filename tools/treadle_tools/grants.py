@@ -2,11 +2,12 @@
 
 import shlex
 from collections.abc import Awaitable, Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Literal
 
+from treadle_tools.frozen import frozen
 from treadle_tools.output import Edit, ToolError
 
 GrantKind = Literal[
@@ -43,7 +44,7 @@ _WORDS: dict[GrantKind, str] = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class Grant:
     """One permission. Paths are absolute and resolved; hosts are `host`, `host:port` or `*.domain`."""
 
@@ -111,7 +112,7 @@ class Grants:
         return [grant.value for grant in self if grant.kind == kind]
 
 
-@dataclass(frozen=True)
+@frozen
 class Proposal:
     """Something that a tool is about to do, in the form in which a person judges it."""
 

@@ -1,7 +1,9 @@
 """What a tool hands back: a part for the model, and a part for the screen."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Literal, TypedDict
+
+from treadle_tools.frozen import frozen
 
 MAX_RESULT = 50_000  # bytes of one built-in tool's result
 
@@ -17,13 +19,13 @@ class Skipped(ToolError):
     """The call did nothing, for a reason that lies in the conversation and not in its arguments."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Image:
     media_type: str
     data: str  # base64
 
 
-@dataclass(frozen=True)
+@frozen
 class Edit:
     """One hunk of a change to a text file. Both texts include the lines around it; a new file's `old` is empty."""
 
@@ -43,7 +45,7 @@ class Facts(TypedDict, total=False):
     reply: Any  # an MCP server's
 
 
-@dataclass(frozen=True)
+@frozen
 class Output:
     """A call's result. The model gets `text` and `images`, and the other fields are for front ends."""
 

@@ -1,13 +1,13 @@
 """How a person, or a program in their place, takes part in a turn."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from treadle.events import Event
+from treadle_tools.frozen import frozen
 from treadle_tools.grants import Proposal
 
 
-@dataclass(frozen=True)
+@frozen
 class Decision:
     """The answer to a proposal."""
 
@@ -19,13 +19,13 @@ class Decision:
     widen: bool = False  # with either, a sandboxed command stands for all of them
 
 
-@dataclass(frozen=True)
+@frozen
 class Option:
     key: str  # what the answer is if this is chosen; a terminal takes a single letter as a key press
     label: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Question:
     """Answered with the key of an option, or if it has none with text, which starts as `default`."""
 

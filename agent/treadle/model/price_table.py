@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from treadle.result import Usage
+from treadle_tools.frozen import frozen
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelPrice
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 SEARCH_PRICE = 0.01  # dollars for one web search, at both Anthropic and OpenAI
 
 
-@dataclass(frozen=True)
+@frozen
 class Price:
     """Dollars per million tokens."""
 
@@ -46,7 +46,7 @@ class Price:
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class Entry:
     """What the table says of one model."""
 

@@ -6,12 +6,13 @@ import math
 import os
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import BinaryIO
 
 from treadle_tools.disk.encoding import is_binary, utf8_stream
 from treadle_tools.files import notebook, pdf
 from treadle_tools.files.seen import Span
+from treadle_tools.frozen import frozen
 from treadle_tools.output import MAX_RESULT, Image, Output, ToolError
 from treadle_tools.tasks import Deadline
 from treadle_tools.text import counted
@@ -28,7 +29,7 @@ _IMAGE = re.compile(
 _IMAGE_ENDS = {"png": b"IEND", "jpeg": b"\xff\xd9"}
 
 
-@dataclass(frozen=True)
+@frozen
 class Lines:
     """The part of a text file to read."""
 

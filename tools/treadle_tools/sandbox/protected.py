@@ -1,10 +1,11 @@
 """What the sandbox must enforce inside and around the workspace."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
+from treadle_tools.frozen import frozen
 
-@dataclass(frozen=True)
+
+@frozen
 class ProtectedPaths:
     """The rules for the next command: absolute, resolved paths, less what grants cover."""
 

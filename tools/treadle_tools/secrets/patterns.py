@@ -3,17 +3,17 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
 from treadle_tools.disk.linear_regex import Matcher
+from treadle_tools.frozen import frozen
 from treadle_tools.git.ignore import glob_matcher
 
 _UNSEARCHED = (".git", "node_modules", ".venv")
 
 
-@dataclass(frozen=True)
+@frozen
 class _Rule:
     base: str  # the folder before the first wildcard, ending with a slash
     rest: str
