@@ -154,20 +154,19 @@ class _Caller(Frontend):
                 listener(event)
 
     async def approve(self, proposal: Proposal) -> Decision:
-        assert self._approve
-        with self._callers_code():
-            decision = self._approve(proposal)
-            if inspect.isawaitable(decision):
-                decision = await decision
-            return decision if isinstance(decision, Decision) else Decision(decision is True)
-        return Decision(False)
+        decision = await self._call(self._approve, proposal)
+        return decision if isinstance(decision, Decision) else Decision(decision is True)
 
     async def ask(self, question: Question) -> str | None:
         """Only the model's questions. Treadle's own, such as whether to go past a budget, have their defaults."""
-        if self._ask and question.by_model:
-            with self._callers_code():
-                answer = self._ask(question.text, [option.label for option in question.options if option != OTHER])
-                return await answer if inspect.isawaitable(answer) else answer
+        options = [option.label for option in question.options if option != OTHER]
+        answer = await self._call(self._ask, question.text, options) if question.by_model else None
+        return None if answer is None else str(answer)
+
+    async def _call(self, callback: Callable[..., object] | None, *arguments: object) -> object:
+        with self._callers_code():
+            answer = callback and callback(*arguments)
+            return await answer if inspect.isawaitable(answer) else answer
         return None
 
     @contextmanager

@@ -17,13 +17,12 @@ from treadle.features.attempts.hook import Attempts
 from treadle.features.delegate import Delegate
 from treadle.features.from_files import UnknownCommands
 from treadle.features.give_up import GiveUp
-from treadle.features.grant_notes import GrantNotes
 from treadle.features.init import Init
 from treadle.features.instructions import Instructions
 from treadle.features.jobs import Jobs
 from treadle.features.keep_warm import KeepWarm
 from treadle.features.memory import Memory, Notes
-from treadle.features.mode_notes import ModeNotes
+from treadle.features.permission_notes import GrantNotes, ModeNotes
 from treadle.features.plan import Plan
 from treadle.features.pruning import Pruning
 from treadle.features.review import Review

@@ -2,7 +2,7 @@
 
 from support.server import call, text
 from treadle.events import Compacted, Repaired
-from treadle.features.mode_notes import READ_ONLY
+from treadle.features.permission_notes import READ_ONLY
 from treadle.model.provider import ModelError, Rejected, Reply, TooLong
 from treadle.result import Usage
 

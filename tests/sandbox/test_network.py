@@ -57,7 +57,7 @@ def names(monkeypatch):
 
 async def serve(shell, port=0):
     job = await shell.start_job(python(SERVE.format(port)), access="write", writing=lambda _: None)
-    await until(lambda: job.unread)
+    await until(job.latest_output)
     await job.wait(0.05)
     return int(job.new_output())
 

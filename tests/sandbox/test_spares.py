@@ -98,7 +98,7 @@ def test_many_repositories_are_guarded_on_the_same_loopback(machine, namespaces_
             if shell.name != "bubblewrap":
                 lacks_tier("bubblewrap does not work here")
             job = await shell.start_job(python(serve), access="write", writing=lambda _: None)
-            await until(lambda: job.unread)
+            await until(job.latest_output)
             machine.guards = ProtectedPaths(tuple(configs), (), tuple(config.parent for config in configs))
             done = await shell.run(
                 "exec 2>&-; echo x > r7/.git/config; mv r8 gone; cat ../diary - </dev/tcp/127.0.0.1/8123; "

@@ -1,7 +1,7 @@
 """Shortens, counts and cleans text, for the model and for people alike."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 _LOOK_ALIKES = {"'": "‘’‚‛", '"': "“”„‟", "-": "‐‑‒–—−", " ": "\u00a0\u2002\u2003\u2007\u2009\u202f"}
 _ESCAPES = re.compile(
@@ -28,6 +28,10 @@ def listed(names: Iterable[str], total: int) -> str:
     """The first few names, and how many more of the `total` there are."""
     shown = list(names)
     return ", ".join(shown) + (f" and {total - len(shown):,} more" if total > len(shown) else "")
+
+
+def first_names(paths: Sequence[str], limit: int = 5) -> str:
+    return listed(map(escape_newlines, paths[:limit]), len(paths))
 
 
 def strip_escapes(text: str) -> str:

@@ -17,7 +17,7 @@ from treadle_tools.context import Context
 from treadle_tools.grants import Grant, Proposal
 from treadle_tools.output import Output, ToolError
 from treadle_tools.tasks import finish
-from treadle_tools.text import clip, counted, escape_newlines, listed
+from treadle_tools.text import clip, counted, escape_newlines, first_names
 from treadle_tools.tool import Tool, tool
 from treadle_tools.workspace import Workspace
 
@@ -150,11 +150,7 @@ def _answer(ending: Ending) -> str:
 
 def _report(answer: str, merge: Merge, context: Context) -> Output:
     paths = [step.path for step in merge.steps if step.effect.is_of_a_file]
-    merged = (
-        f"Merged its changes to {listed(map(escape_newlines, paths[:50]), len(paths))}."
-        if paths
-        else "Nothing was merged."
-    )
+    merged = f"Merged its changes to {first_names(paths, 50)}." if paths else "Nothing was merged."
     parts = [answer, f"[{merged} {merge.remark}".strip() + "]"]
     for step in merge.conflicts:
         diff = step.change.diff(secret=context.workspace.secrets.is_secret(context.workspace.root, step.path))

@@ -61,7 +61,7 @@ class Jobs(Hook):
     async def _offer(self, job: Job, port: int) -> None:
         agent = self._agent
         shell = agent.workspace.shell
-        if job.isolated and not shell.publishes(port):
+        if shell.private_tmp and job.confined and not shell.publishes(port):
             question = Question(f"Job {job.id} listens on port {port}. Let your browser reach it?", YES_OR_NO)
             asking = asyncio.create_task(agent.gate.question(question))
             try:

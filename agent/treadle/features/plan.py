@@ -1,6 +1,5 @@
 """Plan mode: the model explores, and changes nothing until the user accepts its plan."""
 
-import asyncio
 from dataclasses import replace
 from pathlib import Path
 
@@ -102,7 +101,7 @@ class Plan(Hook):
                     )
                 notes = [*denials.refusals(workspace.shell), THROWN_AWAY]
             finally:
-                await finish(asyncio.ensure_future(workspace.close()))
+                await finish(workspace.close())
         finally:
             await copy.delete()
         state = "timed out" if done.exit_code is None else f"exit {done.exit_code}"

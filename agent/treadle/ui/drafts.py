@@ -195,9 +195,9 @@ class Applying:
         self.dialog.tell(f"Running the check: {one_line(command)}")
         if (folder := self.workspace.checkpoints.name(self.draft.info.subfolder)) != ".":
             command = f"cd {shlex.quote(folder)} && (\n{command}\n)"
-        if self.allow_test_changes:
+        if self.allow_test_changes or self.draft.info.status == "done":
             return await run_check(command, self.workspace)
-        return await check_merged(command, self.workspace, session, 1, tests_accepted=self.draft.info.status == "done")
+        return await check_merged(command, self.workspace, session)
 
     async def _keep_or_remove(self, *, whole: bool, lost_commits: bool) -> None:
         id = self.draft.id

@@ -9,7 +9,7 @@ from treadle_tools.grants import Denied, Proposal
 from treadle_tools.sandbox.denials import Denial
 from treadle_tools.sandbox.network.proxy import is_local
 from treadle_tools.sandbox.shell import Completed
-from treadle_tools.text import escape_newlines, listed
+from treadle_tools.text import first_names
 from treadle_tools.workspace import Workspace
 
 _MAX_NAMES = 3
@@ -34,11 +34,7 @@ def beyond_undo(workspace: Workspace, done: Completed) -> list[str]:
         "may have used": local + jobs,
         "wrote to" if writes.complete else "may have written to": folders,
     }
-    return [
-        f"{verb} {listed(map(escape_newlines, names[:_MAX_NAMES]), len(names))}"
-        for verb, names in effects.items()
-        if names
-    ]
+    return [f"{verb} {first_names(names, _MAX_NAMES)}" for verb, names in effects.items() if names]
 
 
 def worth_asking(
@@ -47,18 +43,12 @@ def worth_asking(
     """A question for each denial that a person who is there could mend. `lasting` is what would be done twice."""
     workspace = context.workspace
     caution = f"\n# The first run {' and '.join(lasting)}. That stays, and may happen again." if lasting else ""
-    proposals = [
-        Proposal(
-            "run_shell",
-            "irreversible",
-            f"Allow {grant.words}, and run this again",
-            grant,
-            f"# {denial.what}\n{command}{caution}",
-            "bash",
-        )
-        for denial in found
-        if (grant := denial.grant) and grant not in workspace.shell.declined and not workspace.grants.cover(grant)
-    ]
+    proposals = []
+    for denial in found:
+        if (grant := denial.grant) and grant not in workspace.shell.declined and not workspace.grants.cover(grant):
+            title = f"Allow {grant.words}, and run this again"
+            detail = f"# {denial.what}\n{command}{caution}"
+            proposals.append(Proposal("run_shell", "irreversible", title, grant, detail, "bash"))
     return [proposal for proposal in proposals if not context.would_refuse(proposal)]
 
 

@@ -125,7 +125,7 @@ class _Revision:
         return content
 
     def _require_seen(self, content: bytes) -> None:
-        """An edit names the text that it replaces, which is enough."""
+        """Refuse to overwrite a file that the model hasn't seen whole. An edit needs only its match."""
         files = self.context.files
         name = self.place.name
         path = self.place.path

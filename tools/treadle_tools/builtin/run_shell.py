@@ -89,7 +89,7 @@ async def _until_allowed(
             )
             if not (reruns_left and rerun.worth_asking(context, command, attempt.denials)):
                 break
-            # Or `git switch -c x && git push` would fail on its own branch, and `>>` would append twice.
+            # The first run is taken back, or `git switch -c x && git push` would fail and `>>` would append twice.
             revert = attempt.changed and await checkpoints.take_back_step(dry_run=True)
             lasting = attempt.lasting + ["changed files"] * (attempt.changed and not revert)
             try:

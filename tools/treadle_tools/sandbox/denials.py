@@ -212,7 +212,7 @@ class _Run:
                 yield Denial(f"The sandbox keeps the variable {name} from commands.", Grant("secret", name))
 
     def _lost_files(self) -> Iterator[Denial]:
-        """What is put in the private home as if that were the user's."""
+        """Warn of a file saved in the private home, which the model may take for the user's."""
         if self._writes.touched:
             home = next((place for place, to in self._policy.private.items() if to == self._private_home), None)
             made = self._writes.names_in(home or self._private_home)

@@ -13,7 +13,7 @@ from treadle_tools.sandbox.home import account_home
 from treadle_tools.secrets.names import MODEL_KEYS
 from treadle_tools.secrets.values import holds_secret
 
-# They lead to the user's session, which is out of reach, or would make a shell or git act unlike a fresh one.
+# Variables that are dropped: they point at the user's desktop or terminal, or change how a shell or git behaves.
 _SESSION = re.compile(
     r"SSH_\w+|GPG_\w+|DBUS_\w+|(WAYLAND_)?DISPLAY|XAUTHORITY|XDG_(RUNTIME_DIR|SESSION_\w+)|TMUX\w*|STY|(?i:\w+_proxy)"
     r"|TE?MP(DIR)?|(OLD)?PWD|SHLVL|_|ENV|SHELLOPTS|BASHOPTS|BASH_FUNC_.*|PS\d|PROMPT_COMMAND|CDPATH|IFS|HIST\w+"
@@ -36,7 +36,7 @@ _NO_CALLS_HOME = {
     "PIP_DISABLE_PIP_VERSION_CHECK": "1",
     "DO_NOT_TRACK": "1",
 }
-# Or npm and pnpm would spend 70 s on retries of what the sandbox refused, before the user could be asked.
+# Without these, npm and pnpm spend 70 s on retries of what the sandbox refused, before the user could be asked.
 _QUICK_RETRIES = {"npm_config_fetch_retry_mintimeout": "500", "npm_config_fetch_retry_maxtimeout": "2000"}
 
 
@@ -67,7 +67,7 @@ def sandboxed(
     java = {} if found["HOME"] in map(str, account_home()) else {"user.home": found["HOME"]}
     if not tmp:
         return _with_java(found, java)
-    # Or it would keep its performance counters in /tmp regardless.
+    # Without this option, Java keeps its performance counters in /tmp.
     options = f"{found.get('JAVA_TOOL_OPTIONS', '')} -XX:+PerfDisableSharedMem"
     return _with_java(found | {"JAVA_TOOL_OPTIONS": options.strip()}, java | {"java.io.tmpdir": str(tmp)})
 

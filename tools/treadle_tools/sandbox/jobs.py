@@ -4,11 +4,13 @@ import asyncio
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Literal
 
 from treadle_tools.sandbox.capture import Capture
 from treadle_tools.sandbox.network.servers import ports_of
 from treadle_tools.sandbox.process import Process
 
+ShellAccess = Literal["read", "write", "unconfined"]
 _FIRST_EPHEMERAL_PORT = 32768
 
 
@@ -16,22 +18,12 @@ class Job:
     """A background command, or what a command left running, with the output that has not been read yet."""
 
     def __init__(
-        self,
-        id: str,
-        command: str,
-        process: Process,
-        capture: Capture,
-        ended: Callable[[], None],
-        *,
-        isolated: bool,
-        reachable: bool,
-        confined: bool,
+        self, id: str, command: str, access: ShellAccess, process: Process, capture: Capture, ended: Callable[[], None]
     ) -> None:
         self.id = id
         self.command = command
-        self.isolated = isolated  # its loopback is not the user's
-        self.confined = confined
-        self.reachable = reachable  # other commands can connect to it
+        self.confined = access != "unconfined"
+        self.reachable = access != "read"  # other commands can connect to it
         self.exit_code: int | None = None  # None while it runs, if it was stopped, and for what was left running
         self.end_told = False  # the model has heard that it is over
         self.opening = ""  # the output that came with its start, until the job is first asked about
@@ -59,11 +51,6 @@ class Job:
         """Seconds since it started."""
         return time.monotonic() - self._began
 
-    @property
-    def unread(self) -> int:
-        """Bytes of output."""
-        return self._capture.size
-
     def new_output(self) -> str:
         return self._capture.take()
 
@@ -72,7 +59,7 @@ class Job:
         return self._capture.peek()
 
     async def ports(self) -> list[int]:
-        """Those that it listens on, where the system says, less the ones that tests and build daemons are dealt."""
+        """The ports that it listens on (Linux only), except the ephemeral ones that tests and build daemons use."""
         ports = await asyncio.to_thread(ports_of, self._process.pid) if self.running and self._process.pid else []
         return [port for port in ports if port < _FIRST_EPHEMERAL_PORT]
 

@@ -10,7 +10,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import count, filterfalse
 from pathlib import Path
-from typing import Literal
 
 from treadle_tools.grants import Ask, Grant, Grants
 from treadle_tools.output import ToolError
@@ -19,7 +18,7 @@ from treadle_tools.sandbox.backend import Backend, SandboxError
 from treadle_tools.sandbox.backends.unconfined import Unconfined
 from treadle_tools.sandbox.capture import Capture
 from treadle_tools.sandbox.git_settings import for_reading
-from treadle_tools.sandbox.jobs import Job
+from treadle_tools.sandbox.jobs import Job, ShellAccess
 from treadle_tools.sandbox.launch import KILLED
 from treadle_tools.sandbox.network.ports import Network
 from treadle_tools.sandbox.network.proxy import Proxy
@@ -36,7 +35,6 @@ from treadle_tools.secrets.secrets import Secrets
 
 __all__ = ["KILLED", "Completed", "Job", "SandboxError", "Shell", "ShellAccess"]
 
-ShellAccess = Literal["read", "write", "unconfined"]
 MAX_JOBS = 16
 MAX_COMMAND_BYTES = 1 << 20
 _MANY_MOUNTS = 64
@@ -240,20 +238,10 @@ class Shell:
             if not self._writing_jobs:
                 writing(True)
             self._writing_jobs.add(id)
-        isolated = self.private_tmp and access != "unconfined"
-        self.jobs[id] = Job(
-            id,
-            command,
-            process,
-            capture,
-            ended,
-            isolated=isolated,
-            confined=access != "unconfined",
-            reachable=access != "read",
-        )
-        if self.confined and access != "unconfined" and not (process.writes.policy.lasting and self.logs_writes):
-            self.jobs[id].covered = self._secret_files()
-        return self.jobs[id]
+        job = self.jobs[id] = Job(id, command, access, process, capture, ended)
+        if self.confined and job.confined and not (process.writes.policy.lasting and self.logs_writes):
+            job.covered = self._secret_files()
+        return job
 
     def _secret_files(self) -> set[tuple[Path, int]]:
         """Each with its inode where a mount covers it, since the mount is lost when the file is replaced."""
@@ -264,7 +252,7 @@ class Shell:
         return files
 
     async def _stop_jobs_that_see_secrets(self) -> None:
-        """Or the next command could ask such a job for a secret file that was saved after the job began."""
+        """A job that can read a newly saved secret file could hand it to the next command."""
         for job in list(self.jobs.values()):
             if job.running and job.covered is not None and self._secret_files() - job.covered:
                 await job.stop("Stopped, as a secret file was saved after it began. Start it again, with background.")

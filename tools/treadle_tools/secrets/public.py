@@ -43,7 +43,7 @@ class Committed:
         return {value for value in values if self._answers[value]}
 
     def _git(self, *arguments: str, given: str = "") -> str:
-        """Nothing, if it fails: then every value stays secret."""
+        """Git's output. It is empty if git fails, so that every value stays secret."""
         if repository_of(self._root) and (git := find_program("git", self._root)):
             with suppress(OSError, subprocess.TimeoutExpired):
                 done = subprocess.run(

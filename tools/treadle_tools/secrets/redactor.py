@@ -76,7 +76,7 @@ class Redactor:
 
 
 def _longest_first(forms: _Forms) -> _Forms:
-    """One value may hold another."""
+    """A value that contains another must be replaced first."""
     return dict(sorted(forms.items(), key=lambda pair: -len(pair[0])))
 
 

@@ -106,7 +106,7 @@ class Secrets:
                         self.twin(path)
 
     def learn_granted(self) -> None:
-        """Commands get these whole, wherever they are, so the model must not."""
+        """Redact the values in files under --allow-secret too, since commands can print them."""
         for path in map(Path, filter(os.path.isabs, self._grants.values("secret"))):
             self.learn(islice(filter(Path.is_file, path.rglob("*")), _MAX_FILES) if path.is_dir() else [path])
 

@@ -179,7 +179,7 @@ def _nameless(text: str) -> Iterator[Found]:
 
 
 def _in_comments(text: str) -> Iterator[Found]:
-    """People keep an old key beside the new one."""
+    """Random strings in comments, where people often keep an old key."""
     for comment in re.finditer(r"(?<!\S)#.*", text):
         for word in re.compile(r"(?<![^\s#:(])[\w+][\w+/-]{15,}+=*(?![^\s),])").finditer(text, *comment.span()):
             if looks_random(word[0]):

@@ -12,16 +12,14 @@ from pathlib import Path
 from treadle.core.hooks import Ending, TurnState
 from treadle.events import Checked, Notice
 from treadle.features.attempts.attempt import Trying
-from treadle.features.verify.check import check_merged, run_check
+from treadle.features.verify.check import run_check
 from treadle.features.verify.check_files import is_installed
-from treadle.features.verify.hook import Verify
-from treadle.result import Check
 from treadle_tools.checkpoints.rebuildable import CACHES
 from treadle_tools.copies import history, merging, versions
 from treadle_tools.copies.private_copy import PrivateCopy
 from treadle_tools.output import ToolError
 from treadle_tools.tasks import cancel_once, finish, finish_in_thread
-from treadle_tools.text import escape_newlines, listed
+from treadle_tools.text import first_names
 from treadle_tools.workspace import Workspace
 
 
@@ -60,7 +58,9 @@ class Arena(ABC):
         checkpoints.take_notices(turn.agent.session)  # they would say that the user did it
         checkpoints.begin_turn(turn.agent.session, turn.number, turn.prompt)
         if done and done.left:
-            raise ToolError(f"An attempt could not be taken back whole, so no more are made: {_some(list(done.left))}.")
+            raise ToolError(
+                f"An attempt could not be taken back whole, so no more are made: {first_names(list(done.left))}."
+            )
 
 
 class InCopies(Arena):
@@ -103,7 +103,7 @@ class InCopies(Arena):
         moved_on = await asyncio.to_thread(copy.changed_since, workspace.root)
         merge = await merging.plan(workspace, [*changes.files, *changes.dependencies])
         if merge.conflicts:
-            conflicts = _some([f"{step.path} ({step.conflict})" for step in merge.conflicts])
+            conflicts = first_names([f"{step.path} ({step.conflict})" for step in merge.conflicts])
             return Ending("unverified", f"attempt {winner.number} passed, but can't be merged: {conflicts}")
         commits = await asyncio.to_thread(history.plan, workspace.root, changes.git)
         await merging.apply(workspace, [*merge.steps, *(commits or ())])
@@ -111,10 +111,9 @@ class InCopies(Arena):
         if merge.remark:
             self._turn.agent.emit(Notice(merge.remark))
         assert winner.check
-        if (
-            moved_on or changes.dependencies or changes.left_behind or (commits is None and changes.git)
-        ):  # so this is not quite the tree that passed
-            check = await self._check_again(winner.check.command)
+        lacks_git_changes = commits is None and changes.git
+        if moved_on or changes.dependencies or changes.left_behind or lacks_git_changes:  # not the tree that passed
+            check = await run_check(winner.check.command, self._workspace)
             winner.check = replace(check, changed_tests=winner.check.changed_tests)
             if not check.passed:
                 self._turn.agent.emit(Checked(winner.check))
@@ -138,12 +137,6 @@ class InCopies(Arena):
                 break
         await asyncio.gather(*(copy.delete() for copy in self._made.values() if copy is not kept))
         return kept
-
-    async def _check_again(self, command: str) -> Check:
-        turn = self._turn
-        if any(isinstance(hook, Verify) and hook.allow_test_changes for hook in turn.agent.hooks):
-            return await run_check(command, self._workspace)
-        return await check_merged(command, self._workspace, turn.agent.session, turn.number, tests_accepted=True)
 
     async def _run(self, attempt: Trying) -> Trying:
         attempt.announce()
@@ -218,7 +211,3 @@ def _carry(source: Path, target: Path, paths: Sequence[str]) -> None:
         with suppress(OSError):
             if (version := versions.read(source, path)) != versions.SPECIAL:
                 versions.write(target, path, version)
-
-
-def _some(names: Sequence[str]) -> str:
-    return listed(map(escape_newlines, names[:5]), len(names))

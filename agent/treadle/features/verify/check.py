@@ -16,7 +16,7 @@ from treadle_tools.copies.swapping import swapped
 from treadle_tools.copies.versions import FOLDER, FileChange, Version
 from treadle_tools.sandbox import denials
 from treadle_tools.tasks import finish_in_thread
-from treadle_tools.text import escape_newlines, listed
+from treadle_tools.text import first_names
 from treadle_tools.workspace import Workspace
 
 _NO_TESTS_RAN = 5  # the exit code of pytest and unittest
@@ -61,12 +61,9 @@ def _changes_in_overlays(workspace: Workspace) -> Iterator[FileChange]:
                     yield FileChange(change.path, versions.read(view.origin, change.path), after)
 
 
-async def check_merged(command: str, workspace: Workspace, session: str, since: int, *, tests_accepted: bool) -> Check:
-    """For work from a private copy, now in the workspace. Accepted tests don't excuse an edit of installed packages."""
-    changes = await CheckChanges.find(command, workspace, session, since)
-    if tests_accepted:
-        changes.altered = [change for change in changes.altered if is_installed(change.path)]
-        changes.new_tests = []
+async def check_merged(command: str, workspace: Workspace, session: str) -> Check:
+    """For a draft that has been applied, and whose own turn did not end `done`."""
+    changes = await CheckChanges.find(command, workspace, session, 1)
     check = await run_check(command, workspace)
     if check.passed and (failure := await changes.failure_without_them()):
         return replace(failure, output=f"{failure.output}\nIt passes only with the changes to {changes.blamed}.")
@@ -105,7 +102,7 @@ class CheckChanges:
     def blamed(self) -> str:
         """The files to name when the check passes only with them."""
         paths = [self.workspace.checkpoints.name(change.path) for change in self.altered or self.new_tests]
-        return listed(map(escape_newlines, paths[:8]), len(paths))
+        return first_names(paths, 8)
 
     async def failure_without_them(self) -> Check | None:
         """For a check that passes as things are: how it fails as the user had it, if it does."""

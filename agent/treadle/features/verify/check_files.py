@@ -38,7 +38,7 @@ Read = Callable[[str], bytes | None]  # a file of the workspace, by its relative
 
 
 class CheckFiles:
-    """What one command rests on. This only picks files to put back for a second run; it makes nothing safe."""
+    """The files that decide what one check command does. They are put back for its second run."""
 
     def __init__(self, command: str, read: Read = lambda path: None) -> None:
         commands = _expanded(command, read)

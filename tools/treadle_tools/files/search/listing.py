@@ -44,7 +44,7 @@ def chooser(browser: Browser, glob: str) -> Matcher:
 
 
 def some(browser: Browser, paths: list[str]) -> str:
-    """The few nearest the top."""
+    """Name the first few of these paths, shallowest first."""
     first = sorted(paths, key=lambda path: path.rstrip("/").count("/"))[:8]
     return listed((escape_newlines(browser.shown(path)) for path in first), len(paths))
 

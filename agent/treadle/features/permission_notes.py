@@ -1,7 +1,9 @@
-"""Tells the model when it can't write. The mode can change at any time, so this stays out of the system prompt."""
+"""Tells the model of the mode and of new grants. Both can change at any time, so they stay out of the system prompt."""
 
 from treadle.config.modes import Mode
 from treadle.core.hooks import AgentState, Hook, TurnState
+from treadle.events import Decided, Event
+from treadle_tools.grants import Grant
 
 READ_ONLY = 'This session is read-only: nothing can be changed, and commands need access "read".'
 PLANNING = (
@@ -32,3 +34,26 @@ class ModeNotes(Hook):
         if (note := _NOTES.get(agent.gate.mode, WRITABLE)) != self._told:
             self._told = note
             agent.inbox.note(note)
+
+
+class GrantNotes(Hook):
+    """Makes a note of new grants, other than those that answered a question: that call has gone ahead already."""
+
+    async def start(self, agent: AgentState) -> None:
+        self._grants = agent.gate.grants
+        self._known: list[Grant] = list(self._grants)
+
+    def on_event(self, event: Event) -> None:
+        if isinstance(event, Decided) and event.verdict == "always":
+            self._known += list(self._grants)[-1:]
+
+    async def before_turn(self, turn: TurnState) -> None:
+        turn.agent.workspace.look_again()
+        await self.before_step(turn)
+
+    async def before_step(self, turn: TurnState) -> None:
+        new = [grant.words for grant in self._grants if grant.by_user and grant not in self._known]
+        self._known = list(self._grants)
+        if new and turn.agent.transcript.messages:
+            allowed = "; ".join(new)
+            turn.agent.inbox.note(f"The user now allows {allowed}. Try again whatever was refused for lack of it.")
