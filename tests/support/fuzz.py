@@ -5,6 +5,8 @@ import json
 import os
 import random
 
+_SEED = int(os.environ.get("FUZZ_SEED", 1))
+_SCALE = float(os.environ.get("FUZZ_SCALE", 1))
 _BYTES = [
     *(b"\0", b"\xff", b"\r", b"\r\n", b"\n", b"\t", b" ", b"\x1b[2J", b"\xef\xbb\xbf", "é‮".encode()),
     *(bytes([mark]) for mark in b"\"'`\\/[]{}()<>#;:=,.*?!$@~%&|-"),
@@ -19,8 +21,8 @@ _VALUES = [
 
 def rounds(count):
     """The same dice, that many times."""
-    dice = random.Random(int(os.environ.get("FUZZ_SEED", 1)))
-    return [dice] * int(count * float(os.environ.get("FUZZ_SCALE", 1)))
+    dice = random.Random(_SEED)
+    return [dice] * int(count * _SCALE)
 
 
 def mangled_bytes(dice, data):

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from treadle.config.state_dirs import StateDirs
 from treadle.errors import UsageError, wrong_version
 from treadle_tools.copies import KEEP
+from treadle_tools.disk.records import read_record
 
 if TYPE_CHECKING:  # slow to import, and most runs have no draft
     from treadle_tools.copies.private_copy import PrivateCopy
@@ -64,11 +65,10 @@ def ids(dirs: StateDirs) -> list[str]:
 def load(dirs: StateDirs, id: str) -> Draft:
     path = dirs.copies.resolve() / id / KEEP
     try:
-        fields = json.loads(path.read_bytes())
-        if (version := fields.pop("version")) != FORMAT:
+        if (version := read_record(path, dict[str, object]).get("version")) != FORMAT:
             raise wrong_version(path, version, FORMAT)
-        return replace(unread(dirs, id), info=DraftInfo(**fields))
-    except (ValueError, LookupError, TypeError, AttributeError):
+        return replace(unread(dirs, id), info=read_record(path, DraftInfo))
+    except ValueError:
         raise UsageError(f"{path} is damaged. The draft's files are in {path.with_name('tree')}") from None
 
 

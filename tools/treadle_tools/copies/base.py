@@ -13,6 +13,7 @@ from typing import NamedTuple
 from treadle_tools.checkpoints.rebuildable import CACHES
 from treadle_tools.copies import versions
 from treadle_tools.copies.versions import FOLDER, SPECIAL, FileChange, Version
+from treadle_tools.disk.records import read_record
 
 PACK = "base.pack"
 INDEX = "base.json"
@@ -44,7 +45,13 @@ class Base:
 
     @classmethod
     def load(cls, folder: Path) -> "Base":
-        entries = {path: Entry(*fields) for path, fields in json.loads((folder / INDEX).read_bytes()).items()}
+        """Raises ValueError if it is damaged, as a merge from a wrong base would change the wrong lines."""
+        entries = read_record(folder / INDEX, dict[str, Entry])
+        packed = (folder / PACK).stat().st_size
+        for path, (mode, size, _, offset) in entries.items():
+            is_held = 0 <= offset <= offset + size <= packed
+            if "\0" in path or mode >> 16 or not (is_held or offset == NOT_HELD):
+                raise ValueError(path)
         return cls(folder, entries, (folder / INDEX).stat().st_mtime_ns)
 
     def version(self, path: str) -> Version | None:

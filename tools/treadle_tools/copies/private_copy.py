@@ -19,6 +19,7 @@ from treadle_tools.copies import KEEP, history, layers, stand_ins, swapping, ver
 from treadle_tools.copies.base import Base
 from treadle_tools.copies.copying import Copier, is_heavy
 from treadle_tools.copies.versions import FileChange
+from treadle_tools.disk.records import read_record
 from treadle_tools.disk.safe_path import read_start
 from treadle_tools.grants import Grants
 from treadle_tools.output import ToolError
@@ -31,6 +32,12 @@ from treadle_tools.workspace import Workspace
 _DESCRIPTION = "copy.json"
 
 T = TypeVar("T")
+
+
+@dataclass
+class _Description:
+    heavy: list[str]
+    readable: list[str]
 
 
 @dataclass
@@ -112,9 +119,9 @@ class PrivateCopy:
 
     @property
     def view(self) -> View:
-        described = self._read(lambda: json.loads((self.folder / _DESCRIPTION).read_bytes()))
+        described = self._read(lambda: read_record(self.folder / _DESCRIPTION, _Description))
         layers = [self.folder / "layers", *self._beneath]
-        return View(self._origin, described["heavy"], layers, [*map(Path, described["readable"])])
+        return View(self._origin, described.heavy, layers, [*map(Path, described.readable)])
 
     async def open(self, like: Workspace, *, publish: bool = False, grants: Grants | None = None) -> Workspace:
         """The copy as a workspace `like` another, or with other `grants`, and at the real path if it can be."""
@@ -187,7 +194,7 @@ class PrivateCopy:
     def _read(self, load: Callable[[], T]) -> T:
         try:
             return load()
-        except (OSError, ValueError, TypeError, AttributeError):
+        except (OSError, ValueError):
             raise ToolError(f"The copy {self.folder.name} is damaged. Its files are in {self.tree}") from None
 
     def _is_new_heavy_tree(self, path: str) -> bool:
@@ -217,8 +224,7 @@ class PrivateCopy:
         pointers = [path for path, entry in self._base.entries.items() if _is_pointer(path, entry.mode)]
         readable = [*inherited.readable, *history.detach(source, self.tree, pointers)]
         readable += [source / top for top in copier.heavy - set(heavy)]
-        described = {"heavy": heavy, "readable": [*map(str, readable)]}
-        (self.folder / _DESCRIPTION).write_text(json.dumps(described))
+        (self.folder / _DESCRIPTION).write_text(json.dumps(vars(_Description(heavy, [*map(str, readable)]))))
 
     def _delete(self) -> None:
         with suppress(FileNotFoundError):
