@@ -12,7 +12,7 @@ import pytest
 from support.meanwhile import DatabaseServer, play, rows_of
 from support.shells import every_tier, python, until
 from support.undo import REPOSITORY, picture, sh
-from treadle_tools.checkpoints import monitor
+from treadle_tools.checkpoints import saver
 from treadle_tools.checkpoints.watch import Watch
 
 VENV = "mkdir -p .venv/lib/six node_modules/x; touch .venv/pyvenv.cfg package.json; echo 0 > node_modules/x/i.js"
@@ -221,7 +221,7 @@ def test_changes_in_installed_packages_are_undone_and_stay_out_of_a_shared_store
     ],
 )
 def test_a_reinstall_is_named_and_what_it_replaced_can_be_got_back(tmp_path, monkeypatch, reinstall):
-    monkeypatch.setattr(monitor, "MAX_TREE_CHANGES", 20)
+    monkeypatch.setattr(saver, "MAX_TREE_CHANGES", 20)
 
     async def scene(pair):
         listing = "cd node_modules; grep -R . | sort"
@@ -283,6 +283,20 @@ def test_huge_files_get_in_nobodys_way_and_come_back(tmp_path, tier):
         f"mkdir data; echo kept | tee {files}; truncate -s 101M {files}; truncate -s 5G vast gone",
         scene,
     )
+
+
+def test_changes_in_installed_packages_are_named_where_there_is_no_write_log(tmp_path):
+    async def scene(pair):
+        caches = "mkdir node_modules/.cache .venv/lib/six/__pycache__; touch .venv/lib/six/__pycache__/a.pyc"
+        await pair.run(caches, access="unconfined")
+        assert (await pair.checkpoints.end_turn()).notes == []
+        pair.begin()
+        await pair.run("sleep 0.02; echo 1 > node_modules/x/i.js; rm .venv/lib/six/a.py", access="unconfined")
+        [note] = (await pair.checkpoints.end_turn()).notes
+        assert note.startswith(".venv/lib/six, node_modules/x/i.js changed")
+        assert (await pair.undo()).remarks() == ["Not covered: what changed in .venv/lib/six, node_modules/x/i.js."]
+
+    play(tmp_path, "bubblewrap", f"{VENV}; echo 0 > .venv/lib/six/a.py; sleep 0.05", scene)
 
 
 def test_a_command_outside_the_sandbox_leaves_its_changes_uncertain(tmp_path):

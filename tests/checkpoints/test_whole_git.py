@@ -9,7 +9,7 @@ import pytest
 from support.meanwhile import play
 from support.shells import every_tier, lacks_tier, write
 from support.undo import REPOSITORY, assert_restored, picture
-from treadle_tools.checkpoints import monitor
+from treadle_tools.checkpoints import saver
 from treadle_tools.grants import Grant
 
 ORIGIN = f"{REPOSITORY}; git branch x; mkdir vendor; git clone -q --bare . vendor/o.git; git branch -D x"
@@ -153,7 +153,7 @@ def test_a_granted_project_is_covered_and_its_hooks_stay_guarded(tmp_path, tier)
 
 @every_tier
 def test_a_granted_folder_outside_any_repository_is_undone_until_too_much_changes(tmp_path, tier, monkeypatch):
-    monkeypatch.setattr(monitor, "MAX_TREE_CHANGES", 20)
+    monkeypatch.setattr(saver, "MAX_TREE_CHANGES", 20)
 
     async def scene(pair):
         plain = pair.machine.home / "plain"

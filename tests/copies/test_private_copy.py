@@ -54,6 +54,7 @@ def test_file_tools_see_what_commands_did_to_dependencies(scripted):
     path = "node_modules/greeting/index.js"
     results, changes = in_draft(scripted, shell(f"echo patched > {path}"), call("read_file", path=path))
     assert results[1].text.strip() == "patched" and [change.path for change in changes.dependencies] == [path]
+    assert not scripted.saw("Undo can't bring back")
 
 
 @every_tier

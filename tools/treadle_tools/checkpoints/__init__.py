@@ -7,7 +7,8 @@
     effect         puts a step's changes into words
 
 On Linux, the kernel says who wrote:
-    monitor        sees each write of the running `commands` first, and saves what no snapshot holds
+    monitor        sees each write of the running `commands` first
+    saver          saves what is about to change and no snapshot holds
     journal        keeps those paths until they are recorded
 
 Commands are kept from changing what git or Treadle would run:

@@ -99,19 +99,12 @@ class ChangeLog:
 
     def first_changes(self, path: str, suffix: str) -> dict[str, Change]:
         """The first change to this path, and to each path with this suffix."""
-        query = """SELECT path, git_dir, before, after, min(seq) FROM changes WHERE path = ? OR substr(path, ?) = ?
-            GROUP BY path"""
-        rows = self._db.execute(query, (os.fsencode(path), -len(suffix), suffix.encode()))
-        return {
-            (key := os.fsdecode(path)): Change(key, folder and os.fsdecode(folder), unpack(old), unpack(new), seq=seq)
-            for path, folder, old, new, seq in rows
-        }
+        where = "path = ? OR substr(path, ?) = ? ORDER BY seq DESC"
+        return {change.path: change for change in self._select(where, os.fsencode(path), -len(suffix), suffix.encode())}
 
-    def by_turns(self, path: str) -> list[Change]:
+    def by_turns(self, path: str) -> Iterator[Change]:
         """The agent's changes to a path, undone ones included."""
-        query = "SELECT before, after FROM changes JOIN turns ON turn = id WHERE path = ? AND kind = 'turn'"
-        rows = self._db.execute(query, (os.fsencode(path),))
-        return [Change(path, None, unpack(before), unpack(after)) for before, after in rows]
+        return self._select("path = ? AND turn IN (SELECT id FROM turns WHERE kind = 'turn')", os.fsencode(path))
 
     def was_made_by_a_turn(self, path: str) -> bool:
         return any(change.after for change in self.by_turns(path))
@@ -128,8 +121,11 @@ class ChangeLog:
             self._db.execute(query, (pack(saved), os.fsencode(path), pack(unsaved)))
 
     def since(self, first: int, turns: Collection[int | None] | None = None) -> Iterator[Change]:
-        query = "SELECT seq, turn, how, path, git_dir, before, after FROM changes WHERE seq >= ? ORDER BY seq"
-        for seq, turn, how, path, git_dir, before, after in self._db.execute(query, (first,)):
+        return self._select("seq >= ? ORDER BY seq", first, turns=turns)
+
+    def _select(self, where: str, *values: object, turns: Collection[int | None] | None = None) -> Iterator[Change]:
+        query = f"SELECT seq, turn, how, path, git_dir, before, after FROM changes WHERE {where}"
+        for seq, turn, how, path, git_dir, before, after in self._db.execute(query, values):
             if turns is None or turn in turns:
                 folder = git_dir and os.fsdecode(git_dir)
                 yield Change(os.fsdecode(path), folder, unpack(before), unpack(after), turn, how, seq)

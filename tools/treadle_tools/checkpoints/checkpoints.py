@@ -88,6 +88,7 @@ class Checkpoints:
         self._step_began = 0  # the last change before the latest step
         self._job: Claim | None = None
         self._last_command: Claim | None = None
+        self._blind_since: int | None = None  # when the turn's first command with no write log began
         self._protected = ProtectedPaths()
         self._basis: object = None  # what that was worked out from
         self._closed = False
@@ -139,6 +140,7 @@ class Checkpoints:
         self.turn = TurnRef(session, turn, prompt[:200])
         self._tracked = False
         self._last_command = None
+        self._blind_since = None
         peek.note_latest(self._store, peek.LatestTurn(session, self.turn.started))
         if self._job and self._baseline:  # from here on, a background command's changes are this turn's
             self._tracked = True
@@ -155,7 +157,9 @@ class Checkpoints:
         if not self._tracked:
             return Effect()
         try:
-            effect = await finish(self._submit(self._recorder.end_turn, self.turn, self._last_command))
+            effect = await finish(
+                self._submit(self._recorder.end_turn, self.turn, self._last_command, self._blind_since)
+            )
         finally:
             untold = self.take_notes()
             for note in untold:
@@ -204,9 +208,12 @@ class Checkpoints:
         self._step_began = since
         self._keep_beating()
         self._awaiting_command += [] if paths or opaque else [claim]
+        began = time.time_ns()
         try:
             yield effect
         finally:
+            if claim.blind and not paths:
+                self._blind_since = self._blind_since or began
             self._awaiting_command = [other for other in self._awaiting_command if other is not claim]
             job = self._job = self._job and self._job_claim()
             routine = None if paths or claim.blind or job or recorder.commands.has_news() else recorder.commands.routine

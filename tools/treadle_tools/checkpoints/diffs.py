@@ -77,7 +77,7 @@ class Differ:
         if "index" in changes and not moved and "HEAD" not in changes:
             yield "what is staged"
         if (edit := changes.get("config")) and edit.before and edit.after:
-            old_settings, new_settings = (self._settings(state) for state in (edit.before, edit.after))
+            old_settings, new_settings = (set(self._store.settings(state) or ()) for state in (edit.before, edit.after))
             # Only the names, since a value can hold a token.
             if names := sorted({config.without_address(name) for name, _ in old_settings ^ new_settings}):
                 yield f"settings {listed(names[:_MAX_REFS], len(names))}"
@@ -89,7 +89,7 @@ class Differ:
             now = snapshot.state(join(folder, name))
             return (changes[name].before, changes[name].after) if name in changes else (now, now)
 
-        packed = [refs.parse_packed(self._content(state)) for state in states("packed-refs")]
+        packed = [refs.parse_packed(self._store.git_file(state)) for state in states("packed-refs")]
         names = {name for name in changes if name.startswith("refs/")}
         names |= {name for name, _ in packed[0].items() ^ packed[1].items()}
         moved = {}
@@ -110,17 +110,8 @@ class Differ:
                 yield from (f"  {word if start else 'at'} {commit}" for commit in commits[:_MAX_COMMITS])
                 yield from [f"  {word} more"] if len(commits) > _MAX_COMMITS else []
 
-    def _settings(self, state: State | None) -> set[config.Setting]:
-        try:
-            return set(config.parse_settings(os.fsdecode(self._content(state))))
-        except ValueError:
-            return set()
-
     def _text(self, state: State | None) -> str:
-        return os.fsdecode(self._content(state)).strip()
-
-    def _content(self, state: State | None) -> bytes:
-        return self._store.content(state, MAX_DIFF_FILE_BYTES) or b""
+        return os.fsdecode(self._store.git_file(state)).strip()
 
     def _remark(self, change: Change, words: str) -> str:
         verb = "Created" if change.before is None else "Changed" if change.after else "Deleted"

@@ -18,16 +18,9 @@ from treadle_tools.checkpoints.rebuildable import may_be_rebuildable
 from treadle_tools.checkpoints.snapshot import Snapshot
 from treadle_tools.checkpoints.state import State, is_dir, is_file, is_link, is_unsaved
 from treadle_tools.checkpoints.store import Store
-from treadle_tools.checkpoints.tree import Pending
 from treadle_tools.git import config, history, index, lfs
 
 _EXEC_LINE = re.compile(r"\s*(x|exec)\s")
-
-
-def refused_configs(layout: Layout, pending: Pending) -> list[str]:
-    """Git drafts its config as config.lock. If a draft never took the config's place, the sandbox stopped it."""
-    touched = {folder: pending.named.get(folder, ()) for folder in sorted(layout.git_dirs)}
-    return [join(key, "config") for key, names in touched.items() if "config.lock" in names and "config" not in names]
 
 
 class GitGuard:
@@ -146,8 +139,8 @@ class GitGuard:
         )
 
     def _safe_config(self, git_dir: str, before: State | None, after: State) -> State | None:
-        settings = self._settings(after)
-        known = set(self._settings(before) or ())
+        settings = self._store.settings(after)
+        known = set(self._store.settings(before) or ())
         if settings is None:
             return before
         safe = [setting for setting in settings if setting in known or self._now.is_harmless(git_dir, setting)]
@@ -167,16 +160,10 @@ class GitGuard:
         """`git status` enters a staged repository and obeys its config, which is unseen inside a rebuildable tree."""
 
         def hidden(state: State | None) -> set[bytes]:
-            links = index.gitlinks(self._store.content(state, index.MAX_INDEX_BYTES) or b"")
+            links = index.gitlinks(self._store.git_file(state))
             return {link for link in links if any(map(may_be_rebuildable, os.fsdecode(link).split("/")))}
 
         return bool((links := hidden(after)) and links - hidden(before))
-
-    def _settings(self, state: State | None) -> list[config.Setting] | None:
-        try:
-            return None if (text := self._text(state)) is None else config.parse_settings(text)
-        except ValueError:
-            return None
 
     def _text(self, state: State | None) -> str | None:
         content = self._store.content(state, config.MAX_CONFIG_BYTES)

@@ -50,6 +50,7 @@ class GitPlanner:
         self._plan = plan
         self._store = store
         self._root = root
+        self._content = store.git_file
         self._snapshot = Snapshot(store)
         self._units = units
         self._done: set[str] = set()  # paths that are decided already
@@ -243,9 +244,6 @@ class GitPlanner:
 
     def _text(self, state: State | None) -> str | None:
         return os.fsdecode(self._content(state)).strip() or None
-
-    def _content(self, state: State | None) -> bytes:
-        return self._store.content(state, index.MAX_INDEX_BYTES) or b""
 
 
 def _is_folder(unit: Unit) -> bool:

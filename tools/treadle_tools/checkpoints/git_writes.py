@@ -3,8 +3,8 @@
 import errno
 import os
 import stat
-from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from treadle_tools.checkpoints import notices
@@ -12,6 +12,7 @@ from treadle_tools.checkpoints.git_dirs import git_dir_around, is_git_dir
 from treadle_tools.checkpoints.keys import key_of, parent_of, split
 from treadle_tools.checkpoints.layout import CONFIGS, Layout
 from treadle_tools.checkpoints.recorder import Recorder
+from treadle_tools.checkpoints.saver import Saver
 from treadle_tools.checkpoints.state import How
 from treadle_tools.disk.atomic import replace_file
 from treadle_tools.disk.safe_path import open_in
@@ -19,20 +20,16 @@ from treadle_tools.git import config, index, lfs
 from treadle_tools.grants import Grants
 from treadle_tools.sandbox.writes import DISCARD, Write
 
-AddVersion = Callable[[str, os.stat_result | None, How | None], None]
-
 
 class GitWrites:
     """Saves harmless settings on git's behalf, and refuses the writes that a mount would be too blunt to stop."""
 
-    def __init__(
-        self, recorder: Recorder, grants: Grants, add_version: AddVersion, tell: Callable[[str], None]
-    ) -> None:
+    def __init__(self, recorder: Recorder, grants: Grants, saver: Saver) -> None:
         self._recorder = recorder
         self._root = recorder.root
         self._grants = grants
-        self._add_version = add_version
-        self._tell = tell
+        self._add_version = partial(saver.version_now, copy=True)
+        self._tell = recorder.notes.tell_once
 
     def judge(self, write: Write, key: str | None, source: str | None, *, background: bool) -> int | None:
         """The call's answer, or None to let it go on."""

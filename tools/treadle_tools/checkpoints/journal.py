@@ -93,11 +93,13 @@ class Journal:
                     journal._folded[key.casefold()] = key
         return journal
 
-    def __bool__(self) -> bool:
-        return bool(self._calls)
-
     def has(self, key: str) -> bool:
         return key in self._calls or (bool(self._trees) and within(key, self._trees))
+
+    def is_open_ended(self, key: str) -> bool:
+        """Whether a command has written it since its last known version."""
+        versions = self.versions.get(key)
+        return self.has(key) and not (versions and versions[-1].how)
 
     def spelling(self, key: str) -> str | None:
         """A written path that differs from this one only in case."""

@@ -59,12 +59,12 @@ def parent_of(root: Path, key: str, *, create: bool = False) -> AbstractContextM
     return open_parent(root, key, create=create)
 
 
-def contents(top: str | Path) -> Iterator[tuple[str, os.stat_result]]:
-    """Everything below a folder, by its path from there."""
+def contents(top: str | Path, *, strict: bool = False) -> Iterator[tuple[str, os.stat_result]]:
+    """Everything below a folder, by its path from there. Unless `strict`, what can't be read is passed over."""
     folders = [""]
     while folders:
         folder = folders.pop()
-        with suppress(OSError), os.scandir(f"{top}/{folder}") as entries:
+        with nullcontext() if strict else suppress(OSError), os.scandir(f"{top}/{folder}") as entries:
             for entry in entries:
                 status = entry.stat(follow_symlinks=False)
                 yield join(folder, entry.name), status

@@ -1,41 +1,32 @@
 """Sees each write of a command before it happens, on the thread that answers the call.
 
-It notes the path in the journal, and first saves what no checkpoint holds: a file that is too large, one inside
-`node_modules` or a granted folder, or one that the user saved a moment ago.
+Most writes need only a line in the journal. The rest go to `git_writes` and the `saver` first.
 """
 
 import errno
 import os
 import stat
-import threading
-from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from typing import Literal
 
 from treadle_tools.checkpoints import notices
-from treadle_tools.checkpoints.git_dirs import GIT_DIR_PARTS, git_dir_around, is_object
+from treadle_tools.checkpoints.git_dirs import GIT_DIR_PARTS, git_dir_around
 from treadle_tools.checkpoints.git_writes import GitWrites
-from treadle_tools.checkpoints.journal import Version
-from treadle_tools.checkpoints.keys import ROOT, contents, join, key_of, lineage, parent_of, split, within
+from treadle_tools.checkpoints.keys import ROOT, key_of, lineage, split, within
 from treadle_tools.checkpoints.provenance import note_if_commit
-from treadle_tools.checkpoints.rebuildable import CACHES, is_installed, is_scratch, may_be_rebuildable
+from treadle_tools.checkpoints.rebuildable import CACHES, is_scratch, may_be_rebuildable
 from treadle_tools.checkpoints.recorder import Recorder
-from treadle_tools.checkpoints.state import REBUILDABLE, REPLACED, How, State, identity, state_of
+from treadle_tools.checkpoints.saver import EVENTS, CannotSave, Saver
+from treadle_tools.checkpoints.state import CLOCK_SLACK_NS
 from treadle_tools.checkpoints.tree import MAX_FILE_BYTES
 from treadle_tools.checkpoints.watch import Event
-from treadle_tools.disk.copying import copy_file, link_or_copy
-from treadle_tools.disk.safe_path import open_in
 from treadle_tools.git import lfs
-from treadle_tools.grants import Grant, Grants
+from treadle_tools.grants import Grants
 from treadle_tools.sandbox.writes import Write, WriteLog
 
-MAX_TREE_CHANGES = 2000  # that are followed one by one in an installed tree or a granted folder, in each step
-_CLOCK_SLACK_NS = 20_000_000  # file times lag the clock
 _NOTEWORTHY = frozenset({*lfs.HOOKS, *GIT_DIR_PARTS, ".git"})  # names that git may act on, wherever they are
-_EVENTS: dict[str, Event] = {"open": "written", "move": "arrived", "remove": "removed"}
 
 # What a write right in a folder needs. none: undo doesn't follow it. note: a line in the journal. full: a closer look.
 _Care = Literal["none", "note", "full"]
@@ -55,17 +46,15 @@ class WriteMonitor:
         self._root = recorder.root
         self._inside = f"{str(recorder.root).rstrip('/')}/"
         self._grants = grants
-        self._git = GitWrites(recorder, grants, partial(self._version_now, copy=True), self._tell)
-        self._changes_in: Counter[str] = Counter()  # for each installed tree or granted folder
-        self._linked: dict[int, set[str]] = {}  # by inode, the names that commands have hard-linked
-        self._told: set[str] = set()
         self._care: dict[str, _Care] = {}  # by folder
+        self._saver = Saver(recorder, grants, self._care.clear)
+        self._git = GitWrites(recorder, grants, self._saver)
         self._layout = recorder.layout
         self._pass = 0
 
     def began(self, log: WriteLog) -> None:
-        self._told = set()
-        self._care = {}  # the grants may have changed
+        self._recorder.notes.told.clear()
+        self._care.clear()  # the grants may have changed
         self._recorder.commands.add(log)
         self._began(log)
 
@@ -77,6 +66,8 @@ class WriteMonitor:
         if write.source:
             note_if_commit(self._recorder.folder, write)
         if log.root != self._inside[:-1]:
+            if not write.refused and self._is_under_overlay(log, write):
+                return None  # it goes to an upper layer, which the copy itself compares
             write = replace(
                 write, path=self._real(log, write.path), source=write.source and self._real(log, write.source)
             )
@@ -95,28 +86,27 @@ class WriteMonitor:
             if (answer := self._git.judge(write, key, source, background=log.background)) is not None:
                 return answer
             if key is None and not write.refused:
-                self._note_uncovered(write.path)
+                self._saver.note_uncovered(write.path)
             if write.refused:  # it can get through all the same, if an editor's save has taken a mount away
                 for end in filter(None, (key, source if write.kind == "move" else None)):
                     self._journal.add(end)
             elif key or source:
                 try:
-                    return self._prepare(write, key, source)
-                except _CannotSave as error:
-                    self._tell(notices.unsaved_refused(error.key, str(self._root / error.key)))
+                    return self._saver.prepare(write, key, source)
+                except CannotSave as error:
+                    self._recorder.notes.tell_once(notices.unsaved_refused(error.key, str(self._root / error.key)))
                     return errno.EROFS
         return None
 
     def _keep_up(self) -> None:
         recorder = self._recorder
         if self._pass != recorder.passes:
-            self._pass = recorder.passes
-            self._changes_in.clear()
-            self._linked.clear()
-            self._care.clear()
-        if self._layout is not recorder.layout:
-            self._layout = recorder.layout
-            self._care.clear()
+            self._saver.start_over()
+        elif self._layout is recorder.layout:
+            return
+        self._pass = recorder.passes
+        self._layout = recorder.layout
+        self._care.clear()
 
     def _note_if_routine(self, write: Write) -> bool:
         """Deal with a call for which nothing must be saved or vetted first. Most are such, so it has to be quick."""
@@ -126,7 +116,7 @@ class WriteMonitor:
         care = self._care_for(key, write.found)
         if write.source is None:
             if care == "note":
-                self._note(key, write.found, _EVENTS.get(write.kind))
+                self._note(key, write.found, EVENTS.get(write.kind))
             return care != "full"
         source = write.source.removeprefix(self._inside)
         moves_file = write.kind == "move" and write.source_found and not stat.S_ISDIR(write.source_found.st_mode)
@@ -157,11 +147,11 @@ class WriteMonitor:
             return care
         if found.st_nlink > 1 and not stat.S_ISDIR(found.st_mode):
             return "full"
-        if care == "none" or self._is_open_ended(key):
+        if care == "none" or self._journal.is_open_ended(key):
             return care
         is_saved = (
             key not in self._journal.versions
-            and (stat.S_ISDIR(found.st_mode) or found.st_ctime_ns <= recorder.synced_at - _CLOCK_SLACK_NS)
+            and (stat.S_ISDIR(found.st_mode) or found.st_ctime_ns <= recorder.synced_at - CLOCK_SLACK_NS)
             and found.st_size <= MAX_FILE_BYTES
             and not within(key, recorder.unsaved)
         )
@@ -176,8 +166,8 @@ class WriteMonitor:
             return "full" if any(within(folder, [grant]) or split(grant)[0] == folder for grant in granted) else "none"
         if git_dir_around(folder, layout.git_dirs) or layout.why_sealed(folder):
             return "full"
-        if top := self._tree_around(folder):
-            return "none" if self._is_ignored(folder) or is_scratch(f"{folder[len(top) + 1 :]}/") else "full"
+        if top := self._saver.tree_around(folder):
+            return "none" if self._saver.is_ignored(folder) or is_scratch(f"{folder[len(top) + 1 :]}/") else "full"
         unlisted = [split(above)[1] for above in lineage(folder) if not self._tree.knows(above)]
         if not CACHES.isdisjoint(unlisted):
             return "none"
@@ -186,6 +176,15 @@ class WriteMonitor:
         elif unlisted:
             self._tree.count_events_in(folder)
         return "note"
+
+    def _is_under_overlay(self, log: WriteLog, write: Write) -> bool:
+        """A private copy is on one device, but for its heavy trees."""
+        with suppress(OSError):
+            if write.path.startswith(f"{log.root}/"):
+                return (
+                    os.stat(f"/proc/{write.pid}/root{os.path.dirname(write.path)}").st_dev != self._root.stat().st_dev
+                )
+        return False
 
     def _real(self, log: WriteLog, path: str) -> str:
         """A private copy is shown to its commands at the path of the original."""
@@ -196,288 +195,11 @@ class WriteMonitor:
         key = path[len(self._inside) :] if path.startswith(self._inside) else key_of(self._root, path)
         if self._tree.covers(key):
             return key
-        grant = self._grant_around(path)
+        grant = self._saver.grant_around(path)
         if not grant or grant in self._recorder.commands.too_busy or self._tree.is_own(key):
             return None
-        with suppress(OSError):  # the sandbox may show something else there, such as its own home
-            return key if found is None or os.path.samestat(found, os.lstat(path)) else None
-        return None
-
-    def _grant_around(self, path: str) -> str | None:
-        granted = self._grants.values("write")
-        return next((above for above in (*lineage(path), "/") if above in granted), None)
-
-    def _prepare(self, write: Write, key: str | None, source: str | None) -> int | None:
-        found = write.found
-        if write.kind == "move":
-            self._move(write, key, source)
-        elif key:
-            in_place = write.kind in ("open", "alter")
-            self._touch(key, found, _EVENTS.get(write.kind), in_place=in_place)
-            linked = in_place and found is not None and found.st_nlink > 1 and stat.S_ISREG(found.st_mode)
-            if linked and found and self._mind_other_names(key, found) and write.mode is not None:
-                with parent_of(self._root, key) as (folder, name), open_in(folder, name) as file:
-                    os.fchmod(file.fileno(), write.mode)  # the call may name the old file, by its descriptor
-                return 0
-            if source and write.source_found:
-                self._linked.setdefault(write.source_found.st_ino, set()).update((key, source))
-        return None
-
-    def _move(self, write: Write, key: str | None, source: str | None) -> None:
-        assert write.source and write.source_found
-        exact = key and source and not stat.S_ISDIR(write.source_found.st_mode) and self._is_traced(key)
-        if exact and key:
-            # Git replaces its files whole and under a lock, so both versions are exactly known.
-            self._version_now(key, write.found, None)
-            self._version_now(key, write.source_found, "logged", source)
-            self._journal.add(key, "arrived")
-        elif key:
-            self._touch(key, write.found, "arrived")
-        if source in self._recorder.closed and source:
-            if self._changes_in[source] <= MAX_TREE_CHANGES:
-                self._replace_tree(source)
-        elif source:
-            self._touch(source, write.source_found, "removed", stays=True)
-        if key and source and not exact:
-            self._join(source, key)
-        if stat.S_ISDIR(write.source_found.st_mode):
-            self._move_contents(write.source if source else f"/proc/{write.pid}/root{write.source}", key, source)
-
-    def _move_contents(self, folder: str, key: str | None, source: str | None) -> None:
-        ends = [end for end in (key, source) if end]
-        self._tree.stop_counting_events()  # they would come under the old names
-        self._care.clear()
-        if source not in self._recorder.closed and not all(map(self._is_ignored, ends)):
-            for inner, status in contents(folder):
-                if source:
-                    self._touch(join(source, inner), status, None, stays=True)
-                if key:
-                    self._touch(join(key, inner), None, None)
-                if key and source:
-                    self._join(join(source, inner), join(key, inner))
-        layout = self._recorder.layout
-        for end in ends:  # whatever turns up in a place that git obeys is the command's, and is judged
-            if layout and (end in layout.pinned or git_dir_around(end, layout.git_dirs) or layout.why_sealed(end)):
-                self._journal.add_tree(end)
-
-    def _join(self, source: str, target: str) -> None:
-        with suppress(KeyError):  # one of them is in a tree that isn't followed
-            self._journal.join(source, target)
-
-    def _touch(
-        self, key: str, found: os.stat_result | None, event: Event | None, in_place: bool = False, stays: bool = False
-    ) -> None:
-        """Note a call on a path. If it `stays`, the file lives on under another name."""
-        journal = self._journal
-        recorder = self._recorder
-        top = self._tree_around(key)
-        if top and not self._follows(top, key, event):
-            return
-        first = not journal.has(key)
-        versions = journal.versions.get(key)
-        # A small file that lives on is copied, since a link to it would look like a second name.
-        copy = in_place or (stays and found is not None and found.st_size <= MAX_FILE_BYTES)
-        newer = False
-        plain = found is not None and stat.S_ISREG(found.st_mode)
-        if event == "removed" and plain and not key.endswith(".lock") and self._is_traced(key):
-            self._version_now(key, found, None)
-            self._version_now(key, None, "logged")
-        elif versions and versions[-1].how:
-            self._version_now(key, found, None, copy=copy)
-        elif first and top:
-            self._version_now(key, found, None, copy=copy)
-            journal.unwatched.add(key)
-        elif first and found and not stat.S_ISDIR(found.st_mode):
-            newer = found.st_ctime_ns > recorder.synced_at - _CLOCK_SLACK_NS
-            if newer or found.st_size > MAX_FILE_BYTES or (recorder.unsaved and within(key, recorder.unsaved)):
-                self._version_now(key, found, None, copy=copy)
-        journal.add(key, event)
-        if newer and found and found.st_ctime_ns > recorder.synced_at:
-            journal.forgive(key)
-
-    def _tree_around(self, key: str) -> str | None:
-        """The rebuildable tree or granted folder that a path is in. No snapshot looks in those."""
-        if key[0] == "/" and not self._tree.covers(key):
-            return self._grant_around(key)
-        closed = self._recorder.closed
-        return next((above for above in lineage(key) if above in closed), None) if closed else None
-
-    def _is_ignored(self, key: str) -> bool:
-        top = self._tree_around(key)
-        is_output = top is not None and top in self._recorder.closed and not is_installed(top)
-        return is_output or (top is not None and self._changes_in[top] > MAX_TREE_CHANGES)
-
-    def _follows(self, top: str, key: str, event: Event | None) -> bool:
-        """Whether a write in such a tree is saved like any other: not build output, caches or a reinstall."""
-        rebuildable = top in self._recorder.closed
-        if key == top and rebuildable:
-            if event == "removed" and self._changes_in[top] and not self._is_ignored(top):
-                return True  # all that it held has been saved
-            self._journal.add(key, event)
-            return False
-        inner = key[len(top) + 1 :]
-        if self._is_ignored(key) or (
-            is_scratch(inner) if rebuildable else not CACHES.isdisjoint(inner.split("/")[:-1])
-        ):
-            return False
-        if split(key)[1] in CACHES:
-            return True
-        if not self._journal.has(key):
-            self._changes_in[top] += 1
-        if self._changes_in[top] <= MAX_TREE_CHANGES:
-            return True
-        if rebuildable:
-            self._replace_tree(top)
-        else:
-            self._stop_following(top)
-            self._recorder.commands.too_busy.add(top)
-            self._note_uncovered(top)
-        return False
-
-    def _replace_tree(self, top: str) -> None:
-        """Treat a rebuildable tree as one path from here on. An installed one may hold edits, so it is kept whole."""
-        kept = self._link_tree(top) if is_installed(top) else None
-        self._stop_following(top)
-        with suppress(OSError):
-            mode = os.lstat(self._root / top).st_mode
-            self._journal.set_versions(top, [Version(State(mode, REPLACED), copy=kept)])
-            self._journal.add(top)
-
-    def _stop_following(self, top: str) -> None:
-        journal = self._journal
-        self._changes_in[top] = MAX_TREE_CHANGES + 1
-        self._care.clear()
-        for key in [key for key in journal.versions if key.startswith(f"{top}/")]:
-            journal.set_versions(key, [])
-            journal.unwatched.discard(key)
-
-    def _link_tree(self, top: str) -> str | None:
-        """Hard-link the tree's files, as the step found them, into the journal. Returns the name of that folder."""
-        journal = self._journal
-        found = {key: versions[0] for key, versions in journal.versions.items() if key.startswith(f"{top}/")}
-        files = {
-            inner: f"{self._root / top}/{inner}"
-            for inner, status in contents(self._root / top)
-            if not stat.S_ISDIR(status.st_mode) and not is_scratch(inner) and f"{top}/{inner}" not in found
-        }
-        files |= {key[len(top) + 1 :]: f"{journal.folder}/{first.copy}" for key, first in found.items() if first.copy}
-        try:
-            target = journal.new_copy()
-            for folder in {inner.rpartition("/")[0] for inner in files}:
-                os.makedirs(target / folder, exist_ok=True)
+        try:  # the sandbox may show something else there, such as its own home
+            real = os.lstat(path)
         except OSError:
-            return None
-        for inner, path in files.items():
-            with suppress(OSError):
-                link_or_copy(None, path, f"{target}/{inner}")
-        for key, first in found.items():
-            if first.state and stat.S_ISLNK(first.state.mode):
-                with suppress(OSError):
-                    (link := target / key[len(top) + 1 :]).parent.mkdir(parents=True, exist_ok=True)
-                    os.symlink(first.state.ref, link)
-        return target.name if files else None
-
-    def _is_traced(self, key: str) -> bool:
-        """Whether it is one of git's own files, and no command has written it in any other way."""
-        layout = self._recorder.layout
-        in_git = layout is not None and git_dir_around(key, layout.git_dirs) not in (None, key)
-        return in_git and not is_object(key) and not self._is_open_ended(key)
-
-    def _is_open_ended(self, key: str) -> bool:
-        """Whether a command has written it since its last known version."""
-        versions = self._journal.versions.get(key)
-        return self._journal.has(key) and not (versions and versions[-1].how)
-
-    def _version_now(
-        self, key: str, found: os.stat_result | None, how: How | None, at: str | None = None, copy: bool = False
-    ) -> None:
-        """Add what is now at the path, or `at` another, as the path's next version."""
-        journal = self._journal
-        versions = list(journal.versions.get(key, ()))
-        how = how or ("logged" if self._is_open_ended(key) else None)
-        try:
-            with parent_of(self._root, at or key) as (folder, name):
-                state = found and state_of(found, folder, name)
-                if state and stat.S_ISDIR(state.mode) and split(key)[1] in CACHES:
-                    state = State(state.mode, REBUILDABLE)
-                if versions and versions[-1].state == state and not copy:
-                    version = Version(state, how, versions[-1].copy)
-                else:
-                    version = Version(state, how, self._copy(key, folder, name, found, copy))
-        except (FileNotFoundError, NotADirectoryError):
-            version = Version(None, how)
-        except OSError:
-            return  # it is as unreadable to undo as it was to the checkpoint
-        # Of a run of the agent's own versions, only the last matters.
-        run = versions[-2:]
-        if how and len(run) == 2 and run[0].how == how and not run[1].how and run[0].state == run[1].state:
-            versions = versions if run[0].taken else versions[:-2]
-        journal.set_versions(key, [*versions, version])
-
-    def _copy(self, key: str, folder: int | None, name: str, found: os.stat_result | None, copy: bool) -> str | None:
-        if not found or not stat.S_ISREG(found.st_mode):
-            return None
-        recorder = self._recorder
-        large = found.st_size > MAX_FILE_BYTES
-        if large and key in recorder.expendable:
-            return None
-        with suppress(OSError):
-            kept = os.lstat(recorder.folder / "links" / identity(found)[1:].decode())
-            if not (copy and os.path.samestat(kept, found)):
-                return None  # an earlier step has saved this very version
-        try:
-            target = self._journal.new_copy()
-            if not copy:
-                with suppress(OSError):
-                    os.link(name, target, src_dir_fd=folder, follow_symlinks=False)
-                    return target.name
-            if large and not recorder.has_room_to_copy(found.st_size):
-                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-            copy_file(folder, name, target)
-        except OSError:
-            unsaved = large or within(key, recorder.unsaved)
-            if unsaved and not self._grants.cover(Grant("write", str(self._root / key))):
-                raise _CannotSave(key) from None
-            return None
-        return target.name
-
-    def _mind_other_names(self, key: str, found: os.stat_result) -> bool:
-        """A write in place reaches all of a file's names. If one is elsewhere, split this one off and return True."""
-        names = set()
-        for other in {key, *self._tree.names_of(found.st_ino), *self._linked.get(found.st_ino, ())}:
-            with suppress(OSError):
-                if os.path.samestat(os.lstat(self._root / other), found):
-                    names.add(other)
-        if key not in names or len(names) >= found.st_nlink:  # if not there, it is under an overlay
-            for other in names - {key}:
-                self._touch(other, found, None, in_place=True)
-                self._journal.unwatched.add(other)
-            return False
-        draft = f".treadle-{threading.get_native_id()}.tmp"
-        try:
-            with parent_of(self._root, key) as (folder, name):
-                copy_file(folder, name, draft, folder)
-                os.rename(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
-        except OSError:
-            raise _CannotSave(key) from None
-        if self._journal.has(key):
-            self._journal.add(key, "arrived")
-        return True
-
-    def _note_uncovered(self, path: str) -> None:
-        commands = self._recorder.commands
-        if (grant := self._grant_around(path)) and grant in commands.too_busy:
-            commands.uncovered.add(grant)
-            self._tell(notices.uncovered(grant))
-
-    def _tell(self, note: str) -> None:
-        if note not in self._told:
-            self._told.add(note)
-            self._recorder.notes.waiting.append(note)
-
-
-class _CannotSave(Exception):
-    """A write has to be refused, as it would destroy the only copy of something."""
-
-    def __init__(self, key: str) -> None:
-        self.key = key
+            return None if found else key
+        return key if found and os.path.samestat(found, real) else None

@@ -61,17 +61,12 @@ def uncovered(path: str) -> str:
     return f"Undo doesn't cover what changes in {escape_newlines(path)}, as so much does. With --add-dir, it would."
 
 
+def changed_unseen(paths: list[str]) -> str:
+    return f"{some(paths)} changed during a command that Treadle couldn't follow. Undo doesn't cover that."
+
+
 def tree_kept(path: str, recovery: int) -> str:
     return f"The user can get the earlier {escape_newlines(path)} back with `treadle recover {recovery}`."
-
-
-def config_refused(config: str) -> str:
-    return (
-        f"The sandbox keeps {escape_newlines(config)} read-only, so git saved no setting, whatever it printed. "
-        "A branch that it created, renamed or deleted is so all the same, but has no upstream: name the remote branch "
-        'when you need it. If a setting is needed, as for a remote or a submodule, use access "unconfined", which asks '
-        "the user."
-    )
 
 
 def unlocked(folders: list[str]) -> str:
@@ -84,6 +79,12 @@ class PendingNotices:
     def __init__(self, store: Path) -> None:
         self._store = store
         self.waiting: list[str] = []
+        self.told: set[str] = set()  # during the latest command
+
+    def tell_once(self, note: str) -> None:
+        if note not in self.told:
+            self.told.add(note)
+            self.waiting.append(note)
 
     def take(self) -> list[str]:
         notes, self.waiting = self.waiting, []

@@ -1,37 +1,28 @@
 """Works out how to take some turns back without touching what anyone else has done."""
 
-import os
+import stat
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 
 from treadle_tools.checkpoints.changes import Change, ChangeLog, net
 from treadle_tools.checkpoints.effect import is_cache, is_lost
 from treadle_tools.checkpoints.git_dirs import is_git_dir
 from treadle_tools.checkpoints.git_planner import GitPlanner, repositories
-from treadle_tools.checkpoints.keys import join, lineage, parents_first, split, within
+from treadle_tools.checkpoints.keys import contents, join, lineage, parents_first, split, within
 from treadle_tools.checkpoints.plan import UndoPlan, is_chosen
 from treadle_tools.checkpoints.rebuildable import is_installed
 from treadle_tools.checkpoints.snapshot import Snapshot
-from treadle_tools.checkpoints.state import CHUNKS, REPLACED, is_dir, is_file, is_rebuildable, unpack
+from treadle_tools.checkpoints.state import CHUNKS, CLOCK_SLACK_NS, REPLACED, is_dir, is_file, is_rebuildable, unpack
 from treadle_tools.checkpoints.store import Store
 from treadle_tools.checkpoints.units import Unit, read_units
 from treadle_tools.disk.open_files import holders, is_locked, main_file
 from treadle_tools.text import escape_newlines
 
-_CLOCK_SLACK_NS = 20_000_000  # file times lag the clock
 _DATABASES = (".db", ".sqlite", ".sqlite3", ".duckdb", ".mdb")
 
 
-def fill(plan: UndoPlan, store: Store, root: Path, git_dirs: Collection[str], since: int = 0) -> UndoPlan:
-    """Add the steps to a plan that so far only names its turns. The log must be up to date.
-
-    With `since`, only the changes from that place in the log on go back.
-    """
-    _Planner(plan, store, root).run(git_dirs, max(since, plan.entries[0].first))
-    return plan
-
-
-class _Planner:
+class Planner:
     """Decides for each path of a plan whether it can go back, given what has happened to it since."""
 
     def __init__(self, plan: UndoPlan, store: Store, root: Path) -> None:
@@ -45,6 +36,7 @@ class _Planner:
 
     def run(self, git_dirs: Collection[str], since: int) -> None:
         plan = self._plan
+        since = max(since, plan.entries[0].first)
         ours = net(self._log.of(plan.entries, since))
         folders = repositories(ours.values(), git_dirs)
         self._made = {path for path in folders if path in ours and not is_dir(ours[path].before)}
@@ -73,11 +65,9 @@ class _Planner:
         self._keep_off_files_in_the_way()
 
     def _unit_of(self, change: Change) -> str:
-        if not change.git_dir:
-            foreign = [above for above in lineage(change.path) if above in self._foreign] if self._foreign else []
-            return foreign[-1] if foreign else main_file(change.path)
-        made = [above for above in lineage(change.path) if above in self._made] if self._made else []
-        return made[-1] if made else change.path
+        whole = self._made if change.git_dir else self._foreign
+        around = [above for above in lineage(change.path) if above in whole] if whole else []
+        return around[-1] if around else change.path if change.git_dir else main_file(change.path)
 
     def _is_gits(self, name: str, unit: Unit) -> bool:
         return name not in self._made and any(c.git_dir for c in (*unit.ours.values(), *unit.theirs.values()))
@@ -149,27 +139,20 @@ class _Planner:
         if target and is_file(target) and not (now and now.ref == target.ref) and not self._store.has(target):
             return "its saved copy is damaged"
         if now and is_dir(now) and now.ref and not is_dir(target):
-            fresh = is_rebuildable(now) and self._dates_from_the_turns(self._root / change.path)
-            return None if fresh else "undo doesn't know what is in it"
+            with suppress(OSError):
+                if is_rebuildable(now) and self._dates_from_the_turns(self._root / change.path):
+                    return None
+            return "undo doesn't know what is in it"
         return None
 
     def _dates_from_the_turns(self, tree: Path) -> bool:
         """What a later undo wrote there counts too, so that turns can go back one after another."""
         spans = [*self._plan.entries, *self._log.entries("kind != 'turn' AND id > ?", self._plan.entries[0].id)]
-        folders = [str(tree)]
-        try:
-            while folders:
-                with os.scandir(folders.pop()) as entries:
-                    for entry in entries:
-                        if entry.is_dir(follow_symlinks=False):
-                            folders += [] if entry.name == "__pycache__" else [entry.path]
-                            continue
-                        changed = entry.stat(follow_symlinks=False).st_ctime_ns
-                        if not any(span.started - _CLOCK_SLACK_NS <= changed <= span.ended for span in spans):
-                            return False
-        except OSError:
-            return False
-        return True
+        return all(
+            any(span.started - CLOCK_SLACK_NS <= status.st_ctime_ns <= span.ended for span in spans)
+            for inner, status in contents(tree, strict=True)
+            if not stat.S_ISDIR(status.st_mode) and "__pycache__/" not in inner
+        )
 
     def _narrow(self, only: Collection[str]) -> None:
         """To the chosen paths, with their journals and the folders above them. A git folder is chosen whole."""

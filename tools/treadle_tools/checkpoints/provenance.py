@@ -13,7 +13,7 @@ from treadle_tools.checkpoints.snapshot import Snapshot
 from treadle_tools.checkpoints.state import State, is_file
 from treadle_tools.checkpoints.store import Store
 from treadle_tools.disk.safe_path import read_start
-from treadle_tools.git import config, history, remotes
+from treadle_tools.git import history
 from treadle_tools.sandbox.writes import Write
 
 _AUTHORED = "authored"  # in the store: the name of each commit that a command made, one to a line
@@ -86,16 +86,14 @@ class Provenance:
         return sorted(addresses)
 
     def _addresses(self, state: State | None) -> set[str]:
-        with suppress(ValueError):
-            settings = config.parse_settings(os.fsdecode(self._store.content(state, config.MAX_CONFIG_BYTES) or b""))
-            return {value for name, value in settings if name.startswith("remote.") and name.endswith(".url")}
-        return set()
+        settings = self._store.settings(state) or ()
+        return {value for name, value in settings if name.startswith("remote.") and name.endswith(".url")}
 
     def _is_on_remote(self, git_dir: Path, address: str, commit: str) -> bool:
-        if (path := remotes.on_disk(address, git_dir.parent)) is not None:
+        if (path := history.remote_on_disk(address, git_dir.parent)) is not None:
             return self._is_in_folder(path, commit)
         if address not in self._tips:
-            self._tips[address] = remotes.tips(self._root, address)
+            self._tips[address] = history.remote_tips(self._root, address)
         return history.is_reachable(self._root, git_dir, commit, self._tips[address])
 
     def _is_in_folder(self, remote: Path, commit: str) -> bool:

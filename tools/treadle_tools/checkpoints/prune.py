@@ -3,7 +3,6 @@
 import os
 import shutil
 import time
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,6 +16,11 @@ _DAY_NS = 86_400 * 10**9
 _HISTORY = "SELECT before FROM changes UNION ALL SELECT after FROM changes"
 _PRESENT = "SELECT state FROM files"
 _RECOVERABLE = "SELECT state FROM overwritten"
+# The size without the database's overhead and the list of files, which dropping turns doesn't shrink.
+_CONTENT = """SELECT (SELECT total(length(data)) FROM chunks)
+    + total(length(path)) + total(length(before)) + total(length(after)) FROM changes"""
+
+_Links = list[tuple[Path, os.stat_result]]
 
 
 def tidy(store: Store, max_bytes: int) -> None:
@@ -33,10 +37,12 @@ def tidy(store: Store, max_bytes: int) -> None:
     elif first_recovery and first_recovery < expired - _DAY_NS:
         with store.transaction():
             _drop(store, [])
-    if _size(store) > max_bytes:
+    packs, large = _only_copies(store)
+    if store.used() + packs > max_bytes:
         with store.transaction():
             make_room(store, max_bytes * 3 // 4, max_bytes)
-    _limit_large_files(store, max_bytes)
+        large = _only_copies(store)[1]
+    _limit_large_files(store, large, max_bytes)
 
 
 def make_room(store: Store, target: int, max_bytes: int) -> None:
@@ -47,7 +53,10 @@ def make_room(store: Store, target: int, max_bytes: int) -> None:
     _drop(store, [])
     _mark_needed(store, f"{_PRESENT} UNION ALL {_RECOVERABLE}")
     (fixed,) = store.db.execute("SELECT total(length(data)) FROM chunks WHERE digest IN needed").fetchone()
-    while _size(store) > target and _contents(store) - fixed > max_bytes // 8 and (entries := _droppable(store)):
+    while entries := _droppable(store):
+        packs, _ = _only_copies(store)
+        if store.used() + packs <= target or store.db.execute(_CONTENT).fetchone()[0] + packs - fixed <= max_bytes // 8:
+            return
         _drop(store, entries[: (len(entries) + 2) // 3])
 
 
@@ -56,38 +65,15 @@ def _droppable(store: Store) -> list[LogEntry]:
     return ChangeLog(store).entries("id < (SELECT max(id) FROM turns WHERE kind = 'turn')", undone=True)
 
 
-def _size(store: Store) -> int:
-    return store.used() + _pack_bytes(store)
+def _only_copies(store: Store) -> tuple[int, _Links]:
+    """The links that the workspace no longer shares: the bytes of git's packs, and the other large files."""
+    links = [(path, status) for path in store.links.glob("*") if (status := os.lstat(path)).st_nlink == 1]
+    packs = sum(status.st_size for path, status in links if path.name.count("-") == 1)  # no time is in their names
+    return packs, [(path, status) for path, status in links if path.name.count("-") > 1]
 
 
-def _contents(store: Store) -> float:
-    """The size without the database's overhead and the list of files, which dropping turns doesn't shrink."""
-    (chunks,) = store.db.execute("SELECT total(length(data)) FROM chunks").fetchone()
-    (changes,) = store.db.execute(
-        "SELECT total(length(path)) + total(length(before)) + total(length(after)) FROM changes"
-    ).fetchone()
-    return float(chunks + changes + _pack_bytes(store))
-
-
-def _pack_bytes(store: Store) -> int:
-    return sum(status.st_size for path, status in _only_copies(store) if not _is_large_file(path))
-
-
-def _only_copies(store: Store) -> Iterator[tuple[Path, os.stat_result]]:
-    """A link costs nothing while the workspace has the file too."""
-    for path in store.links.glob("*"):
-        if (status := os.lstat(path)).st_nlink == 1:
-            yield path, status
-
-
-def _is_large_file(link: Path) -> bool:
-    """Rather than a git pack, whose name has no time in it."""
-    return link.name.count("-") > 1
-
-
-def _limit_large_files(store: Store, max_bytes: int) -> None:
+def _limit_large_files(store: Store, files: _Links, max_bytes: int) -> None:
     """They have a limit of their own, so that deleting one doesn't cost the turns before it. The oldest go first."""
-    files = [(path, status) for path, status in _only_copies(store) if _is_large_file(path)]
     total = sum(status.st_blocks * 512 for _, status in files)
     if total <= max_bytes or total <= (limit := (shutil.disk_usage(store.folder).free + total) // 4):
         return

@@ -2,10 +2,14 @@
 
 import os
 import re
+from contextlib import suppress
+from pathlib import Path
+
+from treadle_tools.checkpoints.keys import contents
 
 CACHES = frozenset({"__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache"})
 
-_SCRATCH = frozenset({".cache", ".vite", ".vite-temp", ".tmp"})
+SCRATCH = frozenset({".cache", ".vite", ".vite-temp", ".tmp"})  # caches that tools keep in installed trees
 
 # A folder's name is not enough: it must hold one of these, or ("../") stand beside one.
 _EVIDENCE = {
@@ -38,7 +42,16 @@ def is_installed(path: str) -> bool:
 def is_scratch(inner: str) -> bool:
     """Whether a path in an installed tree is inside a cache that some tool keeps there."""
     *folders, name = inner.split("/")
-    return not CACHES.isdisjoint(folders) or not _SCRATCH.isdisjoint((*folders, name))
+    return not CACHES.isdisjoint(folders) or not SCRATCH.isdisjoint((*folders, name))
+
+
+def changed_since(tree: Path, since: int) -> set[str]:
+    """The paths in an installed tree that changed after a time, caches aside. A folder stands for what it has lost."""
+    with suppress(OSError):
+        newer = {inner for inner, status in [("", tree.lstat()), *contents(tree)] if status.st_ctime_ns > since}
+        parents = {inner.rpartition("/")[0] for inner in newer if inner}
+        return {inner for inner in newer - parents if not is_scratch(f"{inner}/")}
+    return set()
 
 
 def is_rebuildable_folder(path: str) -> bool:

@@ -15,15 +15,16 @@ from treadle_tools.checkpoints.changes import Change, ChangeLog, net
 from treadle_tools.checkpoints.claims import Claim, Claims, after_step
 from treadle_tools.checkpoints.commands import Commands
 from treadle_tools.checkpoints.effect import Effect, significant
-from treadle_tools.checkpoints.git_guard import GitGuard, refused_configs
+from treadle_tools.checkpoints.git_guard import GitGuard
 from treadle_tools.checkpoints.journal import Journal
 from treadle_tools.checkpoints.keys import join, lineage, split, within
 from treadle_tools.checkpoints.layout import Layout
 from treadle_tools.checkpoints.plan import UndoPlan
-from treadle_tools.checkpoints.planner import fill
+from treadle_tools.checkpoints.planner import Planner
 from treadle_tools.checkpoints.prune import tidy
+from treadle_tools.checkpoints.rebuildable import changed_since, is_installed
 from treadle_tools.checkpoints.recovery import keep_overwritten, trees_folder
-from treadle_tools.checkpoints.restore import TEMPORARY, copy_out, let_owner_read, restore
+from treadle_tools.checkpoints.restore import TEMPORARY, Restore, copy_out, let_owner_read
 from treadle_tools.checkpoints.snapshot import Snapshot, Trace, Update
 from treadle_tools.checkpoints.state import LOCKED, REBUILDABLE, State, is_dir, is_file, is_unsaved
 from treadle_tools.checkpoints.store import Store, explain_failure, is_disk_full
@@ -32,6 +33,8 @@ from treadle_tools.checkpoints.turn_ref import TurnRef
 from treadle_tools.output import ToolError
 from treadle_tools.secrets.secrets import Secrets
 from treadle_tools.secrets.untracked import Untracked
+
+_MAX_NAMED = 10
 
 
 class Recorder:
@@ -214,7 +217,8 @@ class Recorder:
         if self.survey() is not self.settled or self.journal.has_recent():
             self.settle()
 
-    def end_turn(self, turn: TurnRef, last_command: Claim | None) -> Effect:
+    def end_turn(self, turn: TurnRef, last_command: Claim | None, blind_since: int | None) -> Effect:
+        """`blind_since` is when the turn's first command with no write log began."""
         effect = Effect()
         try:
             with self.using_store():
@@ -225,7 +229,10 @@ class Recorder:
                     self.sync(at_any_cost=True, extra=[last_command])
                 elif self.claims.mine:
                     self.sync(at_any_cost=True)
-                effect.add(self.store, self.root, self.net_changes(turn))
+                effect.add(self.store, self.root, changes := self.net_changes(turn))
+                if blind_since and (unseen := self._changed_in_installed_trees(blind_since, changes)):
+                    self.log.note_uncovered(self.log.entry_for(turn), unseen)
+                    self.notes.waiting.append(notices.changed_unseen(unseen))
                 self.log.extend(turn)
                 tidy(self.store, self._max_bytes)
         except ToolError as error:
@@ -233,6 +240,15 @@ class Recorder:
         self.expendable = frozenset()
         effect.notes += self.notes.post(turn.session)
         return effect
+
+    def _changed_in_installed_trees(self, since: int, recorded: list[Change]) -> list[str]:
+        """With no write log, only file times tell. A tree with many changes is named in their place."""
+        known = {key for change in recorded for key in (change.path, split(change.path)[0])}
+        found = []
+        for top in sorted(filter(is_installed, self.closed - {change.path for change in recorded})):
+            newer = {join(top, inner) if inner else top for inner in changed_since(self.root / top, since)} - known
+            found += sorted(newer) if len(newer) <= _MAX_NAMED else [top]
+        return found
 
     def net_changes(self, turn: TurnRef, since: int = 0) -> list[Change]:
         changes = self.log.of(self.log.entries("key = ?", turn.key), since)
@@ -262,12 +278,8 @@ class Recorder:
         self.recheck(key for claim in claims for key in claim.paths or ())
         self.recheck([*self.journal.unwatched, *(key for _, versions in traces for key in versions)])
         layout = self.survey()
-        if steps := [claim for claim in self.claims.mine if claim.how == "command"]:
-            while self._unlock_folders():
-                layout = self.survey()
-            with self.tree.lock:
-                refused = refused_configs(layout, self.tree.pending) if steps[0].blind else []
-            self.notes.waiting += map(notices.config_refused, refused)
+        while any(claim.how == "command" for claim in self.claims.mine) and self._unlock_folders():
+            layout = self.survey()
         with self.tree.lock:
             self.journal.reconcile(self.tree.take_events())
         self.commands.find_shared_databases()
@@ -303,7 +315,7 @@ class Recorder:
         held = self.claims.mine
         self.claims.set([*claims, *held])
         try:
-            failures = restore(self.store, self.root, steps, aside, checked_at, self.claims.beat)
+            failures = Restore(self.store, self.root, aside, checked_at, self.claims.beat).run(steps)
             self.survey()
             with self.tree.lock:
                 self.journal.reconcile(self.tree.take_events(), ignored=paths)
@@ -319,8 +331,9 @@ class Recorder:
         return recovery, failures
 
     def plan(self, plan: UndoPlan, since: int = 0) -> UndoPlan:
-        """Fill in a plan, from a log that is up to date."""
-        return fill(plan, self.store, self.root, self._git_dirs, since)
+        """Add the steps to a plan that only names its turns, from place `since` in a log that is up to date."""
+        Planner(plan, self.store, self.root).run(self._git_dirs, since)
+        return plan
 
     def keep(self, entry: int, states: dict[str, State]) -> Path | None:
         """Put versions that can't go in the workspace where the user can fetch them."""

@@ -6,6 +6,7 @@ import shutil
 import stat
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from treadle_tools.checkpoints.changes import Change
@@ -18,22 +19,6 @@ from treadle_tools.disk.copying import link_or_copy
 TEMPORARY = ".treadle-restoring"  # one name, so that the next attempt clears what a killed one left
 
 
-def restore(
-    store: Store,
-    root: Path,
-    steps: Iterable[Change],
-    aside: Path,
-    checked_at: int | None = None,
-    beat: Callable[[], None] = lambda: None,
-) -> dict[str, OSError]:
-    """Take each path from its `before` to its `after`, and return the failures.
-
-    Installed trees are moved to `aside`. With `checked_at`, a file that was written after that time is left alone.
-    `beat` is called after each write.
-    """
-    return _Restore(store, root, checked_at, aside, beat).run(steps)
-
-
 def is_set_aside(step: Change) -> bool:
     """Whether it removes an installed tree. Nothing has saved that, and the user may have edited it."""
     return is_rebuildable(step.before) and not is_dir(step.after) and is_installed(step.path)
@@ -42,7 +27,7 @@ def is_set_aside(step: Change) -> bool:
 def copy_out(store: Store, destination: Path, states: dict[str, State]) -> dict[str, OSError]:
     destination.mkdir(parents=True, exist_ok=True)
     steps = (Change(key.lstrip("/"), None, None, state) for key, state in states.items())
-    return _Restore(store, destination, None, None).run(steps)
+    return Restore(store, destination).run(steps)
 
 
 def let_owner_read(folder: Path) -> bool:
@@ -55,27 +40,21 @@ def let_owner_read(folder: Path) -> bool:
     return False
 
 
-class _Restore:
-    """One pass that writes a list of changes to disk. With no `aside`, it fills a fresh folder with copies."""
+@dataclass
+class Restore:
+    """One pass that writes a list of changes to disk."""
 
-    def __init__(
-        self,
-        store: Store,
-        root: Path,
-        checked_at: int | None,
-        aside: Path | None,
-        beat: Callable[[], None] = lambda: None,
-    ) -> None:
-        self._beat = beat
-        self._store = store
-        self._root = root
-        self._checked_at = checked_at
-        self._aside = aside
-        self._failures: dict[str, OSError] = {}
-        self._opened: set[str] = set()
-        self._modes: dict[str, int] = {}  # set last, since a folder may be read-only
+    _store: Store
+    _root: Path
+    _aside: Path | None = None  # where installed trees are moved to. With none, it fills a fresh folder with copies
+    _checked_at: int | None = None  # a file that was written after this time is left alone
+    _beat: Callable[[], None] = lambda: None  # called after each write
+    _failures: dict[str, OSError] = field(default_factory=dict)
+    _opened: set[str] = field(default_factory=set)
+    _modes: dict[str, int] = field(default_factory=dict)  # set last, since a folder may be read-only
 
     def run(self, changes: Iterable[Change]) -> dict[str, OSError]:
+        """Take each path from its `before` to its `after`, and return the failures."""
         steps = sorted(changes, key=lambda step: parents_first(step.path))
         for step in reversed(steps):
             if step.before and (step.after is None or is_dir(step.before) != is_dir(step.after)):

@@ -324,8 +324,8 @@ class Update(Snapshot):
         return self._used + size <= limit or not size
 
     def _record(self, key: str, before: State | None, after: State | None, changed_at: int | None) -> None:
-        if before is None and after is None:
-            return
+        if before is None and (after is None or not (self._claims or self._logging or key[0] == "/")):
+            return  # with no turn yet, as in the first snapshot, there is nothing to log
         if is_dir(before) and not is_dir(after):
             for inner, state in self.below(key).items():
                 self._forget(inner, state)

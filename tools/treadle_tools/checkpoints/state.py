@@ -27,6 +27,7 @@ LOCKED = UNSAVED  # unreadable, or nested too deep
 # late: it came after Treadle was killed in such a command
 How = Literal["tool", "logged", "shared", "command", "approved", "job", "late"]
 
+CLOCK_SLACK_NS = 20_000_000  # file times lag the clock
 _HEAD = struct.Struct("<HII")
 
 
@@ -95,7 +96,7 @@ def stamp(status: os.stat_result) -> int:
     File times tick coarsely, so a second write within the same tick would leave them as they are.
     """
     changed = status.st_ctime_ns
-    tick = 2_000_000_000 if changed % 1_000_000_000 == 0 else 20_000_000
+    tick = 2_000_000_000 if changed % 1_000_000_000 == 0 else CLOCK_SLACK_NS
     if abs(time.time_ns() - changed) < tick:
         return 0
     return hash((status.st_mode, status.st_ino, status.st_size, status.st_mtime_ns, changed)) or 1

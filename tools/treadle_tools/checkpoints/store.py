@@ -14,6 +14,7 @@ from treadle_tools.checkpoints.peek import DATABASE
 from treadle_tools.checkpoints.state import CHUNKS, LINKED, UNSAVED, State, identity, is_file
 from treadle_tools.checkpoints.tree import Stopped
 from treadle_tools.disk.copying import link_or_copy
+from treadle_tools.git import config, index
 from treadle_tools.output import ToolError
 
 VERSION = 2
@@ -22,6 +23,9 @@ _DIGEST_BYTES = 20
 _SPARE_BYTES = 2**19
 
 _SCHEMA = """
+PRAGMA page_size = 16384;  -- most files then fit in one page
+PRAGMA auto_vacuum = FULL;
+PRAGMA journal_mode = WAL;
 BEGIN;
 CREATE TABLE chunks (digest BLOB NOT NULL UNIQUE, data BLOB NOT NULL);
 CREATE TABLE files (folder BLOB, name BLOB, stamp INTEGER, state BLOB, unsaved INTEGER,
@@ -84,7 +88,7 @@ class Store:
             # A killed process loses nothing this way. Only a power cut could, and waiting for the disk is slow.
             db.executescript("PRAGMA synchronous = OFF; PRAGMA journal_size_limit = 4194304")
             if version == 0:
-                db.executescript("PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL;" + _SCHEMA)
+                db.executescript(_SCHEMA)
             if version < 2:
                 db.executescript(_TO_VERSION_2)
         except BaseException:
@@ -206,6 +210,17 @@ class Store:
         if state is None or not is_file(state) or not state.ref.startswith(CHUNKS):
             return None
         return b"".join(self.chunks(state.ref)) if len(digests(state.ref)) * CHUNK_BYTES <= limit else None
+
+    def git_file(self, state: State | None) -> bytes:
+        """The content of one of git's own files, which is empty if there is none."""
+        return self.content(state, index.MAX_INDEX_BYTES) or b""
+
+    def settings(self, state: State | None) -> list[config.Setting] | None:
+        """Those in a saved git config, or None if it can't be read."""
+        with suppress(ValueError):
+            if (content := self.content(state, config.MAX_CONFIG_BYTES)) is not None:
+                return config.parse_settings(os.fsdecode(content))
+        return None
 
 
 def digests(ref: bytes) -> list[bytes]:

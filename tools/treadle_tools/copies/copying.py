@@ -4,9 +4,11 @@ import os
 import shutil
 import stat
 from collections.abc import Callable, Collection
+from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
+from treadle_tools.checkpoints.keys import contents
 from treadle_tools.checkpoints.rebuildable import CACHES, is_rebuildable_folder, may_be_rebuildable
 from treadle_tools.copies import versions
 from treadle_tools.copies.base import PACK, Base, Entry
@@ -154,10 +156,5 @@ def _copy_large(reading: int, writing: int) -> None:
 
 
 def _is_large(folder: Path) -> bool:
-    files = size = 0
-    for _, _, entries in versions.walk(folder):
-        files += len(entries)
-        size += sum(entry.stat(follow_symlinks=False).st_size for entry in entries[:_HEAVY_FILES])
-        if files > _HEAVY_FILES or size > _HEAVY_BYTES:
-            return True
-    return False
+    sizes = [status.st_size for _, status in islice(contents(folder), _HEAVY_FILES + 1)]
+    return len(sizes) > _HEAVY_FILES or sum(sizes) > _HEAVY_BYTES

@@ -7,16 +7,16 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from treadle_tools.checkpoints.rebuildable import CACHES
+from treadle_tools.checkpoints.rebuildable import CACHES, SCRATCH, is_installed, may_be_rebuildable
 from treadle_tools.copies import versions
 from treadle_tools.copies.versions import FOLDER, SPECIAL, FileChange, Version
 
-_BUILD_OUTPUT = ("target", ".tox", ".nox", ".next", ".gradle")
-_CACHES = (*CACHES, ".cache", ".vite", ".vite-temp", ".tmp")
+_CACHES = CACHES | SCRATCH
 
 
 def is_build_output(top: str) -> bool:
-    return top.rpartition("/")[2] in _BUILD_OUTPUT
+    name = top.rpartition("/")[2]
+    return may_be_rebuildable(name) and not is_installed(name)
 
 
 def changes(origin: Path, top: str, upper: Path, since_ns: int) -> Iterator[FileChange]:

@@ -2,7 +2,6 @@
 
 import errno
 import os
-import re
 import stat
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,6 +11,7 @@ from treadle_tools.copies import versions
 from treadle_tools.copies.copying import is_heavy
 from treadle_tools.copies.versions import FOLDER, FileChange, Version
 from treadle_tools.disk.merge import Region, regions
+from treadle_tools.disk.open_files import main_file
 from treadle_tools.git.ignore import Ignores
 from treadle_tools.output import ToolError
 from treadle_tools.tasks import finish_in_thread
@@ -152,8 +152,7 @@ def _is_ignored(root: Path, step: Step) -> bool:
 
 def _is_open_database(root: Path, path: str) -> bool:
     """SQLite has a journal beside a database while it is in use, and replacing either would spoil both."""
-    database = re.sub(r"-(wal|shm|journal)$", "", path)
-    return any(os.path.lexists(f"{root}/{database}-{journal}") for journal in ("wal", "journal"))
+    return any(os.path.lexists(f"{root}/{main_file(path)}-{journal}") for journal in ("wal", "journal"))
 
 
 def _is_ref(path: str) -> bool:

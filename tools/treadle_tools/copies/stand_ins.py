@@ -9,6 +9,8 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
+from treadle_tools.checkpoints.rebuildable import SCRATCH
+
 _MAX_LINKS = 5000  # in one folder
 _MAX_SCRIPT = 1 << 18
 _ENTERED = re.compile(r"(@[^/]+|\.bin|bin|lib(/[^/]+(/site-packages)?)?)$")  # in node_modules or a virtual environment
@@ -39,7 +41,7 @@ def _fill(origin: Path, tree: Path, top: str, inside: str) -> None:
                 content = Path(entry).read_bytes()
                 Path(place).write_bytes(content if b"\0" in content else _moved(content, origin, tree))
                 os.chmod(place, entry.stat().st_mode & 0o777)
-            elif entry.name not in (".cache", ".vite", ".vite-temp", ".tmp"):  # tools write there, and make them anew
+            elif entry.name not in SCRATCH:  # tools write there, and make them anew
                 os.symlink(entry.path, place)
 
 

@@ -1,16 +1,19 @@
-"""Asks git about commits. It runs outside the sandbox, so only plumbing is used, with nothing that starts a program."""
+"""Asks git about commits. It runs outside the sandbox, so no setting of the repository's may start a program."""
 
 import hashlib
 import mmap
 import os
+import re
 import subprocess
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from urllib.parse import unquote
 
 from treadle_tools.disk.programs import find_program
 from treadle_tools.disk.safe_path import open_file
+from treadle_tools.git.refs import is_object_name
 
 _SECONDS = 20
 _MAX_VERSIONS = 200
@@ -46,6 +49,25 @@ def is_reachable(root: Path, git_dir: Path, commit: str, tips: Iterable[str]) ->
     return _git(root, git_dir, "rev-list", "--count", "--ignore-missing", commit, "--stdin", given=given) == b"0\n"
 
 
+def remote_on_disk(address: str, top: Path) -> Path | None:
+    """The folder that an address names, for the working tree at `top`. None if it is on a server."""
+    if address.startswith("file://"):
+        return Path(unquote(address.removeprefix("file://")))
+    return None if re.match(r"[^/]+:", address) else top / os.path.expanduser(address)
+
+
+def remote_tips(root: Path, address: str) -> list[str]:
+    """What a remote's branches and tags point to, or nothing if it doesn't answer.
+
+    The user's own settings and logins apply, but no repository's, and nobody is asked for a password.
+    """
+    elsewhere = {"GIT_DIR": os.devnull, "GIT_TERMINAL_PROMPT": "0", "GIT_ASKPASS": "", "SSH_ASKPASS_REQUIRE": "never"}
+    folders = [folder for folder in os.get_exec_path() if not Path(root, folder).resolve().is_relative_to(root)]
+    env = os.environ | elsewhere | {"PATH": os.pathsep.join(folders)}  # git goes on to start ssh and others
+    listing = _run(root, ["ls-remote", "--heads", "--tags", "--", address], env)
+    return [word for word in os.fsdecode(listing).split() if is_object_name(word)]
+
+
 def loose_file(git_dir: Path, name: str) -> Path:
     return git_dir / "objects" / name[:2] / name[2:]
 
@@ -76,7 +98,6 @@ def is_listed(index: mmap.mmap | bytes, name: str) -> bool:
 
 
 def _git(root: Path, git_dir: Path, *arguments: str, given: bytes = b"") -> bytes:
-    """What it printed, which is nothing if it failed."""
     env = {
         "GIT_DIR": str(git_dir),
         "GIT_ALLOW_PROTOCOL": "",  # or a partial clone would fetch what it lacks
@@ -85,8 +106,17 @@ def _git(root: Path, git_dir: Path, *arguments: str, given: bytes = b"") -> byte
         "GIT_LITERAL_PATHSPECS": "1",
         "GIT_CONFIG_NOSYSTEM": "1",
     }
+    return _run(
+        root, ["--no-pager", "-c", "core.fsmonitor=false", "-c", "core.commitGraph=false", *arguments], env, given
+    )
+
+
+def _run(root: Path, arguments: list[str], env: dict[str, str], given: bytes = b"") -> bytes:
+    """What git printed, which is nothing if it failed. It has no terminal to ask anything on."""
     if git := find_program("git", root):
-        command = [git, "--no-pager", "-c", "core.fsmonitor=false", "-c", "core.commitGraph=false", *arguments]
         with suppress(OSError, subprocess.TimeoutExpired):
-            return subprocess.run(command, env=env, cwd="/", input=given, capture_output=True, timeout=_SECONDS).stdout
+            command = [git, *arguments]
+            return subprocess.run(
+                command, env=env, cwd="/", input=given, capture_output=True, timeout=_SECONDS, start_new_session=True
+            ).stdout
     return b""
