@@ -89,7 +89,7 @@ def _from_files(settings: Settings, setup: Setup, dirs: StateDirs) -> tuple[list
     if setup.hooks:
         from treadle.features.shell_hooks.feature import ShellHooks
 
-        guards.append(ShellHooks(setup, dirs.sessions))
+        guards.append(ShellHooks(setup))
     if setup.rules or setup.unused or setup.guards or setup.variables:
         from treadle.features.rules import Rules
 

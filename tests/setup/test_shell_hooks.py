@@ -1,4 +1,5 @@
 import json
+import os
 import shlex
 import subprocess
 import sys
@@ -56,6 +57,21 @@ def test_each_tools_response_has_claude_codes_shape(project):
         (inputs[0]["prompt_id"], "acceptEdits")
     }
     assert (agent["toolsUsed"], agent["toolStats"]["readCount"], agent["totalTokens"]) == (["Read"], 1, 110)
+
+
+@pytest.mark.parametrize(("file", "kept"), [(".claude/settings.json", "kept"), ("~/.claude/settings.json", "~/kept")])
+def test_the_transcript_has_claude_codes_form(project, file, kept):
+    project.write(hooks(file, Stop=f"""cp "$(sed 's/.*transcript_path":"//; s/".*//')" {kept}"""))
+    project.run(shell("echo hi"), "Finished.")
+    project.run("Again.", resume=LATEST)
+    entries = map(json.loads, (project.root / os.path.expanduser(kept)).read_text().splitlines())
+    _, called, answered, _, prompt, last = (entry["message"] for entry in entries)
+    assert (called["content"][0]["name"], answered["content"][0]["content"]) == ("Bash", "hi")
+    assert (prompt["content"], last["content"][0]["text"], last["usage"]["output_tokens"]) == (
+        "Do the task.",
+        "Again.",
+        10,
+    )
 
 
 def test_a_projects_hook_needs_trust_is_contained_and_is_undone_with_the_turn(project, in_process):

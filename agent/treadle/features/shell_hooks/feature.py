@@ -3,6 +3,7 @@
 import asyncio
 import json
 import uuid
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from treadle.features.rules import question, unasked
 from treadle.features.shell_hooks import payloads
 from treadle.features.shell_hooks.placement import Placement, usual_place
 from treadle.features.shell_hooks.running import MAX_OUTPUT
+from treadle.features.shell_hooks.transcript import HookTranscript
 from treadle.features.shell_hooks.verdict import Verdict
 from treadle.setup.findings import Finding
 from treadle.setup.hooks import ShellHook
@@ -31,11 +33,11 @@ _MODES = {"ask": "default", "auto": "acceptEdits"}
 class ShellHooks(Hook):
     """Runs the hooks of the settings files. Their changes to the workspace are part of the turn."""
 
-    def __init__(self, setup: Setup, sessions: Path) -> None:
+    def __init__(self, setup: Setup) -> None:
         self._setup = setup
         self._places = setup.places
         self._hooks = setup.hooks
-        self._sessions = sessions
+        self._transcript: HookTranscript | None = None
         self._one_event = asyncio.Lock()
         self._placement = Placement(setup.places)
         self._session = ""
@@ -53,24 +55,33 @@ class ShellHooks(Hook):
         return any(hook.event == "PreToolUse" and hook.fits(*names_of(tool.name)) for hook in self._hooks)
 
     def for_subagent(self) -> Hook | None:
-        own = ShellHooks(self._setup, self._sessions)
+        own = ShellHooks(self._setup)
         own._hooks = [hook for hook in self._hooks if "ToolUse" in hook.event]
         own._placement = self._placement
         own._parent = self
         own._one_event = self._one_event
         return own if own._hooks else None
 
+    async def for_attempt(self, turn: TurnState) -> Hook:
+        own = copy(self)
+        own._parent, own._calls = own, {}
+        own._transcript = self._transcript and self._transcript.fork()
+        return own
+
     async def start(self, agent: AgentState) -> None:
         if agent.session != self._session:
             self._source = "resume" if agent.transcript.messages else "clear" if self._session else "startup"
             await self._end(self._source)
             self._session = agent.session
+            self._transcript = HookTranscript(agent, self._cwd(agent))
 
     async def close(self) -> None:
         await self._end("other")
         await self._placement.close()
 
     def on_event(self, event: Event) -> None:
+        if self._transcript and self._parent is self:
+            self._transcript.take(event)
         if isinstance(event, Delegated) and event.id in self._calls and isinstance(event.event, CallFinished | Replied):
             self._calls[event.id].delegated.append(event.event)
 
@@ -201,9 +212,10 @@ class ShellHooks(Hook):
         return self._places.moved(agent.workspace.shown_at).start
 
     def _common(self, agent: AgentState, event: str) -> dict[str, Any]:
+        assert self._parent._transcript
         fields: dict[str, Any] = {
             "session_id": agent.session,
-            "transcript_path": str(self._sessions / f"{agent.session}.jsonl"),
+            "transcript_path": str(self._parent._transcript.written_to(agent.workspace.scratch / "output")),
             "cwd": str(self._cwd(agent)),
         }
         if event != "SessionStart":

@@ -7,6 +7,7 @@ import shlex
 from collections.abc import Coroutine
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -92,7 +93,7 @@ class Placement:
         self, agent: AgentState, hook: ShellHook, launch: Launch, writable: Writable
     ) -> tuple[Ran, str | None]:
         """Also returns the path at which it was stopped, if it was."""
-        wire = tripwire.Tripwire(writable, self._judge)
+        wire = tripwire.Tripwire(writable, partial(self._judge, agent.workspace.scratch.resolve() / "output"))
 
         async def see_out(reported: str | None) -> None:
             await wire.close(_LINGER_SECONDS)
@@ -104,13 +105,14 @@ class Placement:
         finally:
             self._leave_running(see_out(wire.touched))
 
-    def _judge(self, path: str, use: Use) -> Verdict:
-        """A hook may list a folder, and ask git for the branch."""
+    def _judge(self, output: Path, path: str, use: Use) -> Verdict:
+        """A hook may list a folder, ask git for the branch, and read the transcript, which no command can write."""
         root = self._places.root
         if use != "read" or os.path.realpath(path) != os.path.normpath(path):
             return "stop"
+        is_transcript = Path(path).parent == output and path.endswith(".jsonl")
         is_gits = _GITS_OWN.fullmatch(os.path.relpath(path, root)) and os.path.isfile(root / ".git/config")
-        return "allow" if is_gits or os.path.isdir(path) else "stop"
+        return "allow" if is_gits or is_transcript or os.path.isdir(path) else "stop"
 
     def _leave_running(self, work: Coroutine[Any, Any, Any]) -> None:
         self._background.add(task := asyncio.create_task(work))
