@@ -2,8 +2,7 @@ import random
 
 import pytest
 
-from treadle.evals.results import Results
-from treadle.evals.statistics import Tally, chance_of_drop, interval
+from treadle.evals.results import Results, Tally, chance_of_drop, interval
 from treadle.evals.trial import Trial
 
 

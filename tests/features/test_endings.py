@@ -7,8 +7,8 @@ import pytest
 
 from support.server import call, shell
 from treadle import Decision
+from treadle.config.providers import Rung
 from treadle.config.reading import read_bytes
-from treadle.config.rungs import Rung
 from treadle.errors import UsageError
 from treadle.features.give_up import ADVICE
 

@@ -5,8 +5,7 @@ from pathlib import Path
 import pytest
 
 from treadle.config import layers
-from treadle.config.providers import SERVICES
-from treadle.config.rungs import Rung
+from treadle.config.providers import SERVICES, Rung
 from treadle.config.settings import Settings
 from treadle.errors import UsageError
 from treadle.events import Notice

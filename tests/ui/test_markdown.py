@@ -7,8 +7,7 @@ from markdown_it import MarkdownIt
 from treadle.ui.text.escaping import strip_controls
 from treadle.ui.text.style import Style, cells
 from treadle.ui.trace.markdown.blocks import MarkdownStream
-from treadle.ui.trace.markdown.highlight import Highlighter
-from treadle.ui.trace.markdown.prose import Prose
+from treadle.ui.trace.markdown.prose import Highlighter, Prose
 
 EDGE = "─" * 39
 

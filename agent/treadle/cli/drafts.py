@@ -10,6 +10,7 @@ from treadle.cli import trust
 from treadle.cli.arguments import Parser, settings_from
 from treadle.cli.asking import ShellDialog
 from treadle.config.layers import GRANTS
+from treadle.config.roots import find_state
 from treadle.config.settings import Settings
 from treadle.config.state_dirs import StateDirs
 from treadle.core.workspaces import build_workspace
@@ -20,7 +21,7 @@ from treadle_tools.tasks import cancel_on_signals
 
 def list_drafts(parser: Parser, argv: list[str]) -> int:
     parser.add_workspace()
-    lines = drafts.listing(_dirs(parser.parse_args(argv)))
+    lines = drafts.listing(find_state(parser.parse_args(argv).workspace))
     print(*lines or ["No drafts."], sep="\n", file=sys.stdout if lines else sys.stderr)
     return 0
 
@@ -31,12 +32,12 @@ def drop(parser: Parser, argv: list[str]) -> int:
     parser.add_argument("-y", "--yes", action="store_true", help=argparse.SUPPRESS)
     given = parser.parse_args(argv)
     for id in given.ids:
-        print(asyncio.run(drafts.drop(_dirs(given), id)))
+        print(asyncio.run(drafts.drop(find_state(given.workspace), id)))
     return 0
 
 
 async def show_diff(given: argparse.Namespace) -> int:
-    dirs = _dirs(given)
+    dirs = find_state(given.workspace)
     async with build_workspace(Settings(dirs.workspace), dirs) as workspace:
         ShellDialog().show_diff(await drafts.diff(drafts.find(dirs, given.id), workspace))
     return 0
@@ -68,7 +69,3 @@ async def _apply(given: argparse.Namespace, settings: Settings) -> int:
         await recover_swaps(workspace)
         choices = (given.yes, given.patch, given.markers, settings.allow_test_changes)
         return await drafts.Applying(draft, workspace, ShellDialog(), paths, *choices).run()
-
-
-def _dirs(given: argparse.Namespace) -> StateDirs:
-    return StateDirs(settings_from(given, None).workspace)

@@ -12,7 +12,7 @@ from typing import TextIO
 
 from treadle.cli.arguments import Parser
 from treadle.config import layers
-from treadle.config.rungs import Rung
+from treadle.config.providers import Rung
 from treadle.errors import UsageError
 from treadle.evals.journal import Journal
 from treadle.evals.ladders import MAX_RUNGS

@@ -60,13 +60,7 @@ def _parse(parser: Parser, argv: list[str]) -> argparse.Namespace:
     add("--verify", required=True, metavar="CMD", help="the command that runs the tests")
     add("--out", required=True, type=Path, metavar="DIR", help="where the tasks go; mining into it again resumes")
     add("--limit", type=int, metavar="N", help="stop at the newest N tasks")
-    add(
-        "--jobs",
-        type=int,
-        default=os.cpu_count() or 1,
-        metavar="N",
-        help="commits at once (default: one for each core)",
-    )
+    add("--jobs", type=int, default=os.cpu_count() or 1, metavar="N", help="commits at once (default: one a core)")
     add("--test-timeout", type=float, default=600, metavar="N", help="seconds for one run of the tests (default: 600)")
     parser.add_workspace()
     parser.add_settings(*_SETTINGS)

@@ -4,9 +4,8 @@ import sys
 from pathlib import Path
 
 from treadle.cli.arguments import Parser
-from treadle.config.roots import find_workspace
+from treadle.config.roots import find_state
 from treadle.config.settings import LATEST
-from treadle.config.state_dirs import StateDirs
 from treadle.errors import UsageError
 from treadle.session import index
 from treadle.ui.text.escaping import escape_controls
@@ -19,7 +18,7 @@ def list_sessions(parser: Parser, argv: list[str]) -> int:
     given = parser.parse_args(argv)
     if given.limit < 1:
         raise UsageError(f"--limit must be above zero, not {given.limit}")
-    entries = index.recent(_dirs(given.workspace), given.limit)
+    entries = index.recent(find_state(given.workspace), given.limit)
     for entry in entries:
         print(f"{entry.id}  {date(entry.updated)}  {escape_controls(entry.title)}")
     if not entries:
@@ -36,7 +35,7 @@ def show(parser: Parser, argv: list[str]) -> int:
     parser.add_argument("--html", type=Path, metavar="FILE", help="write a self-contained page")
     parser.add_argument("--full", action="store_true", help="print each call's whole output")
     given = parser.parse_args(argv)
-    dirs = _dirs(given.workspace)
+    dirs = find_state(given.workspace)
     path = index.find(dirs, given.id)
     events = stored_events(path)
     if html := given.html:
@@ -50,8 +49,3 @@ def show(parser: Parser, argv: list[str]) -> int:
     for event in events:
         trace(event)
     return 0
-
-
-def _dirs(named: Path | None) -> StateDirs:
-    root, subfolder = find_workspace(named)
-    return StateDirs(root, subfolder=subfolder)

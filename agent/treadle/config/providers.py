@@ -1,10 +1,12 @@
-"""The providers that `--provider` names, and how `PROVIDER:MODEL` picks one."""
+"""Which model is meant: the providers that `--provider` names, `PROVIDER:MODEL`, and rungs."""
 
 import os
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, cast, get_args
 
-from treadle.config.settings import ProviderName, Settings
+from treadle.config.settings import Effort, ProviderName, Settings
+from treadle.errors import UsageError, suggestion
+from treadle_tools.frozen import frozen
 
 
 @dataclass(frozen=True)
@@ -67,3 +69,28 @@ def dialect(settings: Settings) -> ProviderName:
 def _netloc(url: str) -> str:
     """Never raises, unlike `urlsplit`: the client says what is wrong with a bad address."""
     return url.partition("://")[2].partition("/")[0].lower()
+
+
+@frozen
+class Rung:
+    """A model and an effort, as `--escalate` and `--compare` name them. One that is None stays as it is set."""
+
+    model: str | None = None
+    effort: Effort | None = None
+
+    @classmethod
+    def parse(cls, text: str) -> "Rung":
+        """`EFFORT`, `MODEL` or `MODEL:EFFORT`. A model's name may hold colons of its own, as in `qwen3:8b`."""
+        model, _, last = text.strip().rpartition(":")
+        efforts = list(get_args(Effort))
+        if last in efforts:
+            return cls(model or None, cast(Effort, last))
+        if (meant := suggestion(last, efforts) if last.isalpha() else "") or not last:
+            raise UsageError(f"a rung is EFFORT, MODEL or MODEL:EFFORT, not {text!r}{meant}")
+        return cls(text.strip())
+
+    def apply(self, settings: Settings) -> Settings:
+        return replace(with_model(settings, self.model or settings.model), effort=self.effort or settings.effort)
+
+    def __str__(self) -> str:
+        return ":".join(filter(None, (self.model, self.effort)))

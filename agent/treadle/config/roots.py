@@ -29,6 +29,12 @@ def find_workspace(named: Path | None, start: Path = Path()) -> tuple[Path, Path
     return here, Path()
 
 
+def find_state(named: Path | None, start: Path = Path()) -> StateDirs:
+    """What is stored for that workspace."""
+    root, subfolder = find_workspace(named, start)
+    return StateDirs(root, subfolder=subfolder)
+
+
 def find_history(named: Path | None, *, undone: bool = False, idle: bool = False) -> tuple[Path, Path]:
     """Like `find_workspace`, for a command that reads checkpoints. `undone` and `idle` are as for `last_worked`.
 

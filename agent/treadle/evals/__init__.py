@@ -13,7 +13,7 @@ A *task* is a folder, a *trial* is one try at it, a *spec* is a trial's settings
     Many trials     suite       runs them within a budget
                     journal     keeps them on disk, to resume from
                     cluster     sends them to Dask workers
-    Results         results     the figures, by way of `statistics`, and the `remarks` that go with them
+    Results         results     the figures and their statistics, and the `remarks` that go with them
                     ladders     what `--compare` makes of them
     With pytest     plugin      adds the option that loads `collection`
     treadle mine    mining/     writes tasks from a repository's fixes

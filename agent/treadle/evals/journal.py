@@ -1,7 +1,5 @@
 """Writes each trial and its trace to disk as it finishes, so that a suite can resume and its memory stays flat."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os
@@ -36,17 +34,19 @@ class Journal:
             private.mkdir(mode=0o700, parents=True, exist_ok=True)
         suite = _hash([specs[0].kind, record, [(spec.task.folder, spec.settings) for spec in first]])
         oldest_first = sorted(folder.glob("*.jsonl"), key=_modified)
+        own = [path for path in oldest_first if path.name.startswith(suite)]
+        if resume and not own:
+            raise UsageError("there is no unfinished run of these tasks with these options to resume")
+        self._path = own[-1] if resume else folder / f"{suite}-{os.urandom(4).hex()}.jsonl"
+        self._log = LogFile(self._path, "that run is still going on, in another Treadle")
+        self._file = self._path.open("rb")
         if resume:
-            if not (own := [path for path in oldest_first if path.name.startswith(suite)]):
-                raise UsageError("there is no unfinished run of these tasks with these options to resume")
-            self._open(own[-1])
             self._log.drop_torn_line()
             self._read({spec.id for spec in specs})
         else:
+            self._log.start(type="journal", version=FORMAT)
             for path in oldest_first[:-_MAX_KEPT]:
                 path.unlink(missing_ok=True)
-            self._open(folder / f"{suite}-{os.urandom(4).hex()}.jsonl")
-            self._log.append(json.dumps({"type": "journal", "version": FORMAT}))
 
     def add(self, finished: Finished) -> None:
         trial = finished.trial
@@ -66,14 +66,6 @@ class Journal:
             self._path.unlink(missing_ok=True)
         self._file.close()
         self._log.close()
-
-    def _open(self, path: Path) -> None:
-        try:
-            self._log = LogFile(path)
-        except UsageError:
-            raise UsageError("that run is still going on, in another Treadle") from None
-        self._path = path
-        self._file = path.open("rb")
 
     def _read(self, wanted: set[TrialId]) -> None:
         """A trial that ended in an error, or whose task has changed since, is run again."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from treadle.config import layers
-from treadle.config.rungs import Rung
+from treadle.config.providers import Rung
 from treadle.config.settings import Layer, Settings
 from treadle.core.frontend import Frontend
 from treadle.errors import UsageError

@@ -14,14 +14,15 @@ FORMAT = 1
 class LogFile:
     """An open, locked file of JSON lines."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, in_use: str = "") -> None:
+        """`in_use` is the complaint if another process has it open."""
         self._fd = os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
         self._unwritten = bytearray()
         try:
             fcntl.flock(self._fd, fcntl.LOCK_EX | fcntl.LOCK_NB)  # the kernel lets go even after kill -9
         except BlockingIOError:
             os.close(self._fd)
-            raise UsageError(f"session {path.stem} is open in another Treadle") from None
+            raise UsageError(in_use or f"session {path.stem} is open in another Treadle") from None
 
     def start(self, **header: object) -> None:
         """Write the header, unless there is one."""

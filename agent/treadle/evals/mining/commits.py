@@ -1,6 +1,7 @@
 """Reads a repository's history for the commits that change both tests and source. All blocking."""
 
 import re
+import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -8,6 +9,7 @@ from pathlib import Path
 
 from treadle.errors import UsageError
 from treadle.evals.git import GitError, git, git_text, names_in
+from treadle.evals.task import FORMAT, GRADER, INSTRUCTION, OPTIONS, repository_line
 from treadle.features.verify.check_files import is_named_as_test
 
 _BATCH = 256
@@ -16,6 +18,12 @@ _DOCUMENT = re.compile(
     r"^docs?/|\.(md|rst|adoc)$|(^|/)(README|CHANGE(S|LOG)|NEWS|HISTORY|AUTHORS|CONTRIBUTORS|LICEN[CS]E)(\.txt)?$"
 )
 _CI_SETTINGS = re.compile(r"\..*\.ya?ml")  # such as .github/workflows/test.yml, which is neither a test nor source
+_TRAILER = re.compile(
+    r"^(?:[\w-]+-by|cc|change-id|git-svn-id|pr-url|reviewed-on|differential revision): .*\n?"
+    r"|^\(cherry picked from commit \w+\)\n?",
+    re.I | re.M,
+)
+_MAX_WORDS = 6
 
 
 class Skip(StrEnum):
@@ -107,3 +115,41 @@ class History:
             else:
                 paths = changes[word].paths
         return list(changes.values())
+
+
+@dataclass(frozen=True)
+class Fix:
+    """A commit as a task, whose folder names the commit and holds none of the project's files."""
+
+    repository: Path
+    commit: str
+    message: str
+    check: str  # the command, as the user runs it in `subfolder`
+    subfolder: str
+
+    @property
+    def request(self) -> str:
+        return _TRAILER.sub("", self.message.replace("\r\n", "\n")).strip()
+
+    @property
+    def name(self) -> str:
+        words = re.findall(r"[^\W_]{1,20}", self.request.partition("\n")[0].lower())
+        return "-".join([*words[:_MAX_WORDS], self.commit[:8]]).encode()[-200:].decode(errors="ignore")
+
+    def write(self, folder: Path, *, test_timeout: float) -> None:
+        command = f"cd {shlex.quote(self.subfolder)} && {self.check}" if self.subfolder else self.check
+        instruction = (
+            f"Make this change to the project:\n\n{self.request}\n\n"
+            f"The tests run with `{command}`. Your work will be judged by an updated set of them.\n"
+        )
+        options = [
+            f"version = {FORMAT}",
+            'tags = ["mined"]',
+            repository_line(self.repository, folder),
+            f'commit = "{self.commit}"',
+            f"test-timeout = {test_timeout:g}\n",
+        ]
+        files = {INSTRUCTION: instruction, OPTIONS: "\n".join(options), GRADER: f"#!/usr/bin/env bash\n{command}\n"}
+        for name, text in files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_text(text, encoding="utf-8", errors="surrogateescape")

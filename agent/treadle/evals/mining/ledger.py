@@ -19,17 +19,11 @@ class Ledger:
         self.skipped: dict[str, Skip] = {}
         self.has_passed = False  # this check, at any commit
         self._check = check
-        path = folder / NAME
-        try:
-            self._log = LogFile(path)
-        except UsageError:
-            raise UsageError(f"another Treadle is mining into {folder}") from None
-        try:
-            self._log.drop_torn_line()
-            self._read(path)
-        except BaseException:
-            self.close()
-            raise
+        self._log = LogFile(folder / NAME, f"another Treadle is mining into {folder}")
+        self._log.drop_torn_line()
+        self._log.start(type="mined", version=FORMAT)
+        self._log.flush()
+        self._read(folder / NAME)
 
     def add(self, commit: str, skip: Skip | None) -> None:
         self._log.append(json.dumps({"commit": commit, "check": self._check, "skip": skip and skip.name.lower()}))
@@ -39,11 +33,8 @@ class Ledger:
         self._log.close()
 
     def _read(self, path: Path) -> None:
-        if not (lines := path.read_bytes().splitlines()):
-            self._log.append(json.dumps({"type": "mined", "version": FORMAT}))
-            return
         try:
-            header, *entries = map(json.loads, lines)
+            header, *entries = map(json.loads, path.read_bytes().splitlines())
             if header["version"] != FORMAT:
                 raise wrong_version(path, header["version"], FORMAT)
             for entry in entries:
@@ -53,6 +44,5 @@ class Ledger:
                 elif entry["check"] == self._check:
                     self.skipped[entry["commit"]] = Skip[entry["skip"].upper()]
         except (ValueError, KeyError, TypeError, AttributeError):
-            raise UsageError(
-                f"{path} is damaged. Delete it: the tasks stay, and skipped commits are tried again"
-            ) from None
+            advice = "Delete it: the tasks stay, and skipped commits are tried again"
+            raise UsageError(f"{path} is damaged. {advice}") from None

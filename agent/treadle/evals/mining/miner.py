@@ -11,8 +11,7 @@ from pathlib import Path
 
 from treadle.config.settings import Settings
 from treadle.evals.hiding import VAULT, paths_to_hide, temporary
-from treadle.evals.mining.commits import Commit, History, Skip
-from treadle.evals.mining.fix import Fix
+from treadle.evals.mining.commits import Commit, Fix, History, Skip
 from treadle.evals.mining.ledger import Ledger
 from treadle.evals.task import Task, is_task
 from treadle.evals.trial import CANT_RUN, TrialSpec, ending, run_grader

@@ -8,7 +8,7 @@ from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from treadle.config.rungs import Rung
+from treadle.config.providers import Rung
 from treadle.core.hooks import AgentState, Ending, Hook, TurnState
 from treadle.errors import UsageError
 from treadle.events import Notice

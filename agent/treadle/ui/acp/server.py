@@ -18,7 +18,7 @@ from acp import PROTOCOL_VERSION, Agent, Client, RequestError, schema
 from acp.core import AgentSideConnection
 from pydantic import BaseModel
 
-from treadle.config.roots import find_workspace
+from treadle.config.roots import find_state
 from treadle.config.settings import Settings
 from treadle.config.state_dirs import StateDirs
 from treadle.errors import UsageError
@@ -164,7 +164,7 @@ class Server:
             return replace(settings, editor_servers=servers, add_dir=(*settings.add_dir, *added))
 
         with _explaining(_BAD_PARAMETERS):
-            dirs = _dirs(cwd)
+            dirs = find_state(None, _absolute(cwd))
             servers = servers_from(mcp_servers or [])
             added = [_absolute(folder).resolve() for folder in additional_directories or []]
         if stored_id is not None and not index.exists(dirs, stored_id):
@@ -193,18 +193,13 @@ def _absolute(folder: str) -> Path:
     return Path(folder)
 
 
-def _dirs(cwd: str) -> StateDirs:
-    root, subfolder = find_workspace(None, _absolute(cwd))
-    return StateDirs(root, subfolder=subfolder)
-
-
 def _menus(thread: Thread) -> dict[str, Any]:
     return {"modes": modes(thread.harness), "config_options": menus(thread.harness)}
 
 
 def _stored_sessions(cwd: str | None, limit: int) -> list[schema.SessionInfo]:
     """The newest, of one workspace or of all."""
-    places = index.workspaces(StateDirs(Path("/"))) if cwd is None else [_dirs(cwd)]
+    places = index.workspaces(StateDirs(Path("/"))) if cwd is None else [find_state(None, _absolute(cwd))]
     entries = [(entry, dirs) for dirs in places for entry in index.recent(dirs, limit)]
     entries.sort(key=lambda pair: pair[0].updated, reverse=True)
     return [

@@ -16,7 +16,7 @@ from treadle.ui.acp.markdown import InertMarkdown, inert
 from treadle.ui.text import calls
 from treadle.ui.text.escaping import strip_controls
 from treadle.ui.text.style import Style, fit
-from treadle.ui.trace.attempts import AttemptLine
+from treadle.ui.trace.call_view import AttemptLine
 from treadle.ui.trace.closing import closing_lines
 from treadle.ui.trace.narrator import retold
 from treadle_tools.output import ToolKind

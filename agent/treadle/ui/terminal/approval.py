@@ -8,7 +8,8 @@ from pathlib import PurePath
 from typing import TypeVar
 
 from treadle.core.frontend import Decision, Option, Question
-from treadle.ui.terminal.widgets import Owner, Screen
+from treadle.ui.terminal.widgets import Owner
+from treadle.ui.terminal.widgets.screen import Screen, open_screen
 from treadle.ui.text.diffs import diff_lines
 from treadle.ui.text.escaping import escape_controls, one_line
 from treadle.ui.text.style import Style, cells
@@ -19,12 +20,8 @@ T = TypeVar("T")
 
 async def on_stderr(put: Callable[[Screen, Style], Coroutine[None, None, T]]) -> T | None:
     """Ask one thing, for a run that has no REPL. Esc and Ctrl-C interrupt the run, as Ctrl-C always does."""
-    from treadle.ui.terminal.widgets.dumb import DumbPrompt
-    from treadle.ui.terminal.widgets.input_app import Prompt  # most runs never ask, and so never import it
-
-    style = Style.of(sys.stderr)
-    screen = (Prompt if style.styled else DumbPrompt)(sys.stderr, Owner())
-    asking = asyncio.create_task(put(screen, style))
+    screen = open_screen(sys.stderr, Owner())
+    asking = asyncio.create_task(put(screen, Style.of(sys.stderr)))
     asking.add_done_callback(lambda _: screen.stop())
     try:
         await screen.run()

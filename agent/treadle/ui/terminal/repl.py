@@ -27,11 +27,11 @@ from treadle.ui.slash.sessions import recap
 from treadle.ui.terminal import status
 from treadle.ui.terminal.approval import approve, ask
 from treadle.ui.terminal.completion import Completions
-from treadle.ui.terminal.widgets import Owner, Screen
+from treadle.ui.terminal.widgets import Owner
 from treadle.ui.terminal.widgets.desktop import clipboard_image
-from treadle.ui.terminal.widgets.dumb import DumbPrompt
-from treadle.ui.terminal.widgets.input_app import Prompt
 from treadle.ui.terminal.widgets.input_history import SavedInput
+from treadle.ui.terminal.widgets.menu import Suggestion
+from treadle.ui.terminal.widgets.screen import open_screen
 from treadle.ui.text.escaping import strip_controls
 from treadle.ui.text.mentions import attachments
 from treadle.ui.text.numbers import dotted, duration
@@ -81,13 +81,7 @@ class Repl(Console, Owner):
         self._queued: deque[str] = deque(first)  # sent, and waiting for the work in hand to end
         self._steering: list[str] = []  # handed to the running turn, which hasn't reached its next step
         self._completions = Completions(self, self._ready)
-        self._screen: Screen = (
-            Prompt(
-                sys.stdout, self, SavedInput(StateDirs(settings.workspace)), self._completions.suggest, vi=settings.vi
-            )
-            if self.style.styled
-            else DumbPrompt(sys.stdout, self)
-        )
+        self._screen = open_screen(sys.stdout, self, SavedInput(StateDirs(settings.workspace)), vi=settings.vi)
         self._narrator = Narrator(self.style, self._screen.print)
         self._arrived = asyncio.Event()
         self._job: asyncio.Task[None] | None = None
@@ -159,6 +153,9 @@ class Repl(Console, Owner):
         path = self.harness.workspace.scratch / f"pasted-{os.urandom(2).hex()}.png"
         path.write_bytes(image)
         return f"@{path} "
+
+    async def suggest(self, text: str) -> list[Suggestion]:
+        return await self._completions.suggest(text)
 
     def live(self) -> list[str]:
         return status.live_lines(self._narrator, self._busy_since, self._steering, self._queued)

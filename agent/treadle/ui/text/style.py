@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import TextIO
@@ -31,14 +32,7 @@ class Style:
     def of(cls, stream: TextIO) -> "Style":
         if not stream.isatty() or os.environ.get("TERM") in ("dumb", "unknown"):
             return cls()
-
-        def width() -> int:
-            try:
-                return os.get_terminal_size(stream.fileno()).columns or 80
-            except OSError:  # the terminal was closed
-                return 80
-
-        return cls(True, not os.environ.get("NO_COLOR"), width)
+        return cls(True, not os.environ.get("NO_COLOR"), lambda: window_size(stream)[1])
 
     def paint(self, text: str, attrs: str) -> str:
         """`attrs` names styles, such as "bold red"."""
@@ -54,6 +48,14 @@ class Style:
     def wrap(self, line: str, margin: str = "  ") -> list[str]:
         """Break a drawn line between words, starting later rows with `margin`. A log's lines stay whole."""
         return wrap(line, self.width(), margin) if self.styled else [line]
+
+
+def window_size(stream: TextIO) -> tuple[int, int]:
+    """Rows and columns."""
+    columns = rows = 0
+    with suppress(OSError):  # the terminal was closed
+        columns, rows = os.get_terminal_size(stream.fileno())
+    return rows or 24, columns or 80
 
 
 def wrap(line: str, width: int, margin: str = "", *, split_words: bool = False) -> list[str]:

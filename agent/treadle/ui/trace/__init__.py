@@ -1,4 +1,4 @@
-"""Turns events into lines. Start at `narrator`, which draws with `markdown/`, `call_view`, `attempts` and `closing`.
+"""Turns events into lines. Start at `narrator`, which draws with `markdown/`, `call_view` and `closing`.
 
 `printer` writes those lines to a stream, for --task and `treadle show`.
 """

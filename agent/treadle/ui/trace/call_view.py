@@ -1,4 +1,4 @@
-"""A tool call as the trace shows it: one line, then an excerpt of its diff or output."""
+"""A tool call or an attempt as the trace shows it: one line, then an excerpt of a call's diff or output."""
 
 import json
 import time
@@ -6,13 +6,15 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
+from treadle import events
 from treadle.events import CallFinished
-from treadle.ui.text.calls import IN_THE_DIFF, describe
+from treadle.result import Attempt, add_cost
+from treadle.ui.text.calls import IN_THE_DIFF, describe, title
 from treadle.ui.text.diffs import diff_lines
 from treadle.ui.text.escaping import escape_controls, one_line, strip_controls
-from treadle.ui.text.numbers import dotted, duration
+from treadle.ui.text.numbers import dollars, dotted, duration
 from treadle.ui.text.style import Style, cells, fit
-from treadle_tools.output import ToolKind
+from treadle_tools.output import Arguments, ToolKind
 from treadle_tools.text import counted
 
 _DIFF_LINES = 24
@@ -101,3 +103,50 @@ def in_full(call: CallFinished, arguments: dict[str, Any], style: Style) -> list
     if call.diff:
         lines += diff_lines(call.diff, style)
     return lines + strip_controls(call.text).rstrip("\n").split("\n")
+
+
+@dataclass
+class AttemptLine:
+    """Follows one attempt's events. Its line is redrawn while it runs, and printed once it has ended."""
+
+    number: int
+    attempt: Attempt
+    steps: int = 0
+    cost: float | None = 0.0
+    doing: str = "getting ready"
+    arguments: dict[str, Arguments] = field(default_factory=dict)  # of its calls, by id
+
+    def follow(self, event: events.Event) -> None:
+        match event:
+            case events.StepStarted():
+                self.steps = event.step
+                self.doing = "waiting for the model"
+            case events.Delta():
+                self.doing = "thinking" if event.kind == "thinking" else "writing"
+            case events.Replied():
+                self.cost = add_cost(self.cost, event.cost_usd)
+            case events.CallStarted():
+                self.arguments[event.id] = event.arguments
+                self.doing = title(event.name, event.kind, event.arguments)
+            case events.Progress() if event.text:
+                self.doing = one_line(event.text.lower())
+            case events.Retrying():
+                self.doing = "retrying"
+
+    def live(self, style: Style) -> str:
+        words = dotted(self._name(), f"step {self.steps}" if self.steps else "", dollars(self.cost), self.doing)
+        return f"{style.paint('○', 'cyan')} {fit(words, style.width() - 3)}"
+
+    def ended(self, style: Style) -> list[str]:
+        attempt = self.attempt
+        mark, colour, outcome = {"done": ("✓", "green", "passed"), "interrupted": ("·", "dim", "stopped")}.get(
+            attempt.status, ("✗", "red", attempt.status)
+        )
+        reason = f": {fit(one_line(attempt.reason), 200)}" if attempt.reason else ""
+        figures = style.dim(
+            f" · {dotted(counted(self.steps, 'step') if self.steps else '', dollars(attempt.cost_usd))}"
+        )
+        return style.wrap(f"{style.paint(mark, colour)} {self._name()} · {outcome}{reason}{figures}")
+
+    def _name(self) -> str:
+        return dotted(f"attempt {self.number}", one_line(f"{self.attempt.model} {self.attempt.effort or ''}".strip()))

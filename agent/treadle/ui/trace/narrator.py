@@ -10,8 +10,7 @@ from treadle.ui.text.escaping import one_line, strip_controls
 from treadle.ui.text.numbers import dollars, dotted, duration, tokens, traffic
 from treadle.ui.text.style import Style, fit
 from treadle.ui.trace import call_view
-from treadle.ui.trace.attempts import AttemptLine
-from treadle.ui.trace.call_view import Running
+from treadle.ui.trace.call_view import AttemptLine, Running
 from treadle.ui.trace.closing import check_line, closing_lines
 from treadle.ui.trace.markdown.lines import LineStream, ThinkingStream
 from treadle_tools.text import counted

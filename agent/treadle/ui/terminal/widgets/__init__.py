@@ -1,14 +1,13 @@
-"""Takes keys and shows lines. It knows nothing of the agent: it sees only an `Owner`, and is seen as a `Screen`.
+"""Takes keys and shows lines. It knows the agent only as an `Owner`. Start at `screen`.
 
 There are two screens: `input_app` for a capable terminal, and `dumb` for one that can't move its cursor. The first
-draws on a `canvas`, binds its `keys`, and holds a `menu` of suggestions, the `input_history`, and `questions`.
+draws on a `canvas`, has its `keys` bound, and holds a `menu` of suggestions, the `input_history`, and `questions`.
 `key_codes` reads newer terminals' keys, and `desktop` has notifications, the clipboard and the editor.
 """
 
 import signal
-from typing import Protocol
 
-from treadle.core.frontend import Option
+from treadle.ui.terminal.widgets.menu import Suggestion
 
 
 class Owner:
@@ -29,38 +28,13 @@ class Owner:
         """Words for the draft that attach the clipboard's image, if it holds one."""
         return None
 
+    async def suggest(self, text: str) -> list[Suggestion]:
+        """Completions for the draft up to the cursor."""
+        return []
+
     def live(self) -> list[str]:
         """The lines above the input, which change from moment to moment. There are none when idle."""
         return [""]
 
     def status(self) -> str:
         return ""
-
-
-class Screen(Protocol):
-    """A terminal to print to and ask on. Lines must be safe to print. A question gives None if it was dismissed."""
-
-    async def run(self) -> None:
-        """Take keys until the user quits, the terminal closes or `stop` is called."""
-
-    def stop(self) -> None: ...
-
-    def print(self, lines: list[str]) -> None: ...
-
-    def refresh(self) -> None: ...
-
-    def notify(self, words: str) -> None:
-        """Ring the bell, for someone who may have looked away."""
-
-    def offer(self, text: str) -> None:
-        """Give text that wasn't sent back to the user."""
-
-    async def choose(self, question: str, answers: list[Option], about: list[str]) -> str | None:
-        """Print `about`, then wait for the key of one answer."""
-
-    async def pick(self, question: str, options: list[str]) -> int | None: ...
-
-    async def enter(self, question: str, text: str = "") -> str | None: ...
-
-    async def edit(self, text: str, suffix: str) -> str | None:
-        """Open the user's editor."""

@@ -3,7 +3,6 @@
 import asyncio
 import os
 import time
-from contextlib import suppress
 from typing import Any, TextIO
 
 from prompt_toolkit.application import Application
@@ -15,7 +14,7 @@ from prompt_toolkit.output.color_depth import ColorDepth
 from prompt_toolkit.output.vt100 import Vt100_Output
 
 from treadle.ui.terminal.widgets.key_codes import KITTY_OFF, KITTY_ON, KITTY_QUERY, XTERM_OFF, XTERM_ON
-from treadle.ui.text.style import Style
+from treadle.ui.text.style import Style, window_size
 
 _FRAME = 1 / 30  # seconds between redraws for output; a key is echoed at once
 _BEGIN, _END = "\x1b[?2026h", "\x1b[?2026l"  # the terminal shows what lies between all at once
@@ -26,7 +25,7 @@ class Canvas(Vt100_Output):
 
     def __init__(self, stream: TextIO, style: Style) -> None:
         depth = ColorDepth.ANSI_COLORS_ONLY if style.colour else ColorDepth.MONOCHROME
-        super().__init__(stream, self._size, os.environ.get("TERM"), depth, enable_cpr=False)
+        super().__init__(stream, lambda: Size(*window_size(stream)), os.environ.get("TERM"), depth, enable_cpr=False)
         self._app: Application[None] | None = None
         self._lines: list[str] = []
         self._in_frame = False
@@ -95,12 +94,6 @@ class Canvas(Vt100_Output):
         except OSError:  # the terminal was closed; what is still to be said goes nowhere
             with open(os.devnull, "w") as nowhere:
                 os.dup2(nowhere.fileno(), self.fileno())
-
-    def _size(self) -> Size:
-        columns = rows = 0
-        with suppress(OSError):
-            columns, rows = os.get_terminal_size(self.fileno())
-        return Size(rows or 24, columns or 80)
 
     def _due(self) -> None:
         self._timer = None

@@ -28,8 +28,7 @@ from treadle.ui.terminal.widgets import Owner
 from treadle.ui.terminal.widgets.canvas import Canvas, Stack
 from treadle.ui.terminal.widgets.desktop import notification, run_editor
 from treadle.ui.terminal.widgets.key_codes import KeyParser
-from treadle.ui.terminal.widgets.keys import bind_keys
-from treadle.ui.terminal.widgets.menu import Menu, Suggest, Suggestion
+from treadle.ui.terminal.widgets.menu import Menu
 from treadle.ui.terminal.widgets.questions import TYPING_PAUSE, Choice, OpenQuestion, Pick, T
 from treadle.ui.text.escaping import strip_controls
 from treadle.ui.text.style import Style, cells, fit
@@ -41,22 +40,14 @@ _TICK = 0.1  # between frames of the spinner
 
 
 class Prompt:
-    """A `Screen` on prompt_toolkit. With no `history` it only asks questions, and shows no input between them."""
+    """A `Screen` on prompt_toolkit."""
 
-    def __init__(
-        self,
-        stream: TextIO,
-        owner: Owner,
-        history: History | None = None,
-        suggest: Suggest | None = None,
-        *,
-        vi: bool = False,
-    ) -> None:
+    def __init__(self, stream: TextIO, owner: Owner, history: History | None, *, vi: bool) -> None:
         self.owner = owner
         self.style = Style.of(stream)
         self.question: OpenQuestion[Any] | None = None
         self.draft = Buffer(history=history, on_text_changed=self._on_change, on_text_insert=self._on_insert)
-        self.menu = Menu(self.draft, suggest or _no_suggestions, lambda: self.app.invalidate())
+        self.menu = Menu(self.draft, owner.suggest, lambda: self.app.invalidate())
         self._takes_messages = history is not None
         self._typed_at = 0.0
         self._hint = ("", 0.0)
@@ -70,7 +61,6 @@ class Prompt:
             self._stack().layout,
             style=_THEME,
             include_default_pygments_style=False,
-            key_bindings=bind_keys(self),
             editing_mode=EditingMode.VI if vi else EditingMode.EMACS,
             erase_when_done=True,
             max_render_postpone_time=0,
@@ -258,10 +248,6 @@ class Prompt:
         else:
             words = self.owner.status()
         return [style.dim("─" * width), words] if self._shows_input() else []
-
-
-async def _no_suggestions(_: str) -> list[Suggestion]:
-    return []
 
 
 def _prefix(line: int, wraps: int) -> StyleAndTextTuples:

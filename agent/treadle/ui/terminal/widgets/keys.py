@@ -1,43 +1,20 @@
 """What each key does at the prompt, beyond the usual line editing."""
 
 import asyncio
-from typing import Any, Protocol
 
-from prompt_toolkit.application import Application
-from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.document import Document
 from prompt_toolkit.filters import Condition, is_searching, vi_mode, vi_navigation_mode
 from prompt_toolkit.key_binding import KeyBindings, KeyPress, KeyPressEvent
 from prompt_toolkit.keys import Keys
 
-from treadle.ui.terminal.widgets import Owner
-from treadle.ui.terminal.widgets.menu import Menu
-from treadle.ui.terminal.widgets.questions import Choice, OpenQuestion, Pick
+from treadle.ui.terminal.widgets.input_app import Prompt
+from treadle.ui.terminal.widgets.questions import Choice, Pick
 
 _QUIT_HINT = "Press Ctrl-C again to quit."
 _NO_IMAGE = "The clipboard holds no image. (On Linux, this needs wl-paste or xclip.)"
 
 
-class KeyTarget(Protocol):
-    """The parts of the prompt that keys act on."""
-
-    app: Application[None]
-    owner: Owner
-    draft: Buffer
-    menu: Menu
-    question: OpenQuestion[Any] | None
-    hint: str
-
-    def send(self) -> None: ...
-
-    def stop(self) -> None: ...
-
-    def clear_draft(self) -> None: ...
-
-    async def edit(self, text: str, suffix: str) -> str | None: ...
-
-
-def bind_keys(prompt: KeyTarget) -> KeyBindings:
+def bind_keys(prompt: Prompt) -> KeyBindings:
     keys = KeyBindings()
     _bind_stopping(keys, prompt)
     _bind_writing(keys, prompt)
@@ -45,7 +22,7 @@ def bind_keys(prompt: KeyTarget) -> KeyBindings:
     return keys
 
 
-def _bind_stopping(keys: KeyBindings, prompt: KeyTarget) -> None:
+def _bind_stopping(keys: KeyBindings, prompt: Prompt) -> None:
     draft = prompt.draft
 
     def stop_something() -> bool:
@@ -90,7 +67,7 @@ def _bind_stopping(keys: KeyBindings, prompt: KeyTarget) -> None:
         event.app.suspend_to_background()
 
 
-def _bind_writing(keys: KeyBindings, prompt: KeyTarget) -> None:
+def _bind_writing(keys: KeyBindings, prompt: Prompt) -> None:
     draft = prompt.draft
     writing = Condition(lambda: prompt.question is None) & ~is_searching
 
@@ -138,7 +115,7 @@ def _bind_writing(keys: KeyBindings, prompt: KeyTarget) -> None:
             draft.document = Document(text.removesuffix("\n"))
 
 
-def _bind_answering(keys: KeyBindings, prompt: KeyTarget) -> None:
+def _bind_answering(keys: KeyBindings, prompt: Prompt) -> None:
     choosing = Condition(lambda: isinstance(prompt.question, Choice)) & ~is_searching
     picking = Condition(lambda: isinstance(prompt.question, Pick) or bool(prompt.menu.items))
 

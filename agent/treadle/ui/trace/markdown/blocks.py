@@ -8,9 +8,8 @@ import copy
 import re
 
 from treadle.ui.text.style import Style, cells, fit
-from treadle.ui.trace.markdown.highlight import Highlighter
 from treadle.ui.trace.markdown.lines import LineStream
-from treadle.ui.trace.markdown.prose import Prose
+from treadle.ui.trace.markdown.prose import Highlighter, Prose
 
 _QUOTE = re.compile(r" {0,3}> ?")
 _ITEM = re.compile(r"([-*+]|\d{1,9}[.)])( {1,4}(?! )| |$)")

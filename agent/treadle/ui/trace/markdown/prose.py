@@ -1,11 +1,15 @@
-"""Draws the text inside Markdown's blocks: emphasis, code and links, wrapped as paragraphs or set in tables."""
+"""Draws the text inside Markdown's blocks: wrapped paragraphs, tables, and code in colour."""
 
 import re
 from collections.abc import Iterable
-from itertools import zip_longest
+from functools import cache, lru_cache
+from itertools import groupby, zip_longest
 
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
+from pygments.lexer import Lexer
+from pygments.lexers import get_all_lexers, get_lexer_by_name
+from pygments.token import Comment, Generic, Keyword, Name, Number, Operator, String, _TokenType, is_token_subtype
 from rich import box
 from rich.console import Console, JustifyMethod
 from rich.segment import Segment
@@ -20,6 +24,26 @@ _MARKUP = re.compile(r"[*_`~\[<\\]")
 _STYLES = {"strong": "bold", "em": "italic", "s": "strike", "a": "underline"}
 _MAX_LENGTH = 10_000  # characters; a longer line is data, and is left for the terminal to wrap
 _NARROWEST_COLUMN = 8
+_TOKEN_STYLES = {
+    Comment.Preproc: "magenta",
+    Comment: "dim",
+    Keyword.Type: "cyan",
+    Keyword: "magenta",
+    Operator.Word: "magenta",
+    String: "green",
+    Number: "cyan",
+    Name.Builtin: "cyan",
+    Name.Function: "blue",
+    Name.Class: "blue",
+    Name.Decorator: "blue",
+    Name.Tag: "blue",
+    Generic.Inserted: "green",
+    Generic.Deleted: "red",
+    Generic.Subheading: "cyan",
+    Generic.Heading: "bold",
+    Generic.Prompt: "dim",
+}
+_MAX_CODE_LINE = 500  # characters; some lexers take quadratic time on a long line
 
 
 class Prose:
@@ -98,3 +122,37 @@ def _justify(mark: str) -> JustifyMethod:
 
 def _with_margins(rows: list[str], first: str, rest: str) -> list[str]:
     return [(rest if number else first) + row for number, row in enumerate(rows)]
+
+
+class Highlighter:
+    """Colours the lines of one code block, in order."""
+
+    def __init__(self, language: str, style: Style) -> None:
+        self._style = style
+        self._lexer = _lexer(language.lower()) if style.colour else None
+        self._opener = ""  # the line that began a string or comment that is still open
+
+    def line(self, code: str) -> str:
+        if self._lexer is None or len(code) > _MAX_CODE_LINE:
+            return code
+        source = f"{self._opener}{code}\n"
+        tokens = [(kind, text) for _, kind, text in self._lexer.get_tokens_unprocessed(source) if text]
+        if "".join(text for _, text in tokens) != source:  # a few lexers drop or add text
+            return code
+        styles = [_token_style(kind) for kind, text in tokens for _ in text][len(self._opener) :]
+        still_open = any(is_token_subtype(tokens[-1][0], family) for family in (String, Comment.Multiline))
+        self._opener = (self._opener or source) if still_open else ""
+        runs = groupby(zip(code, styles, strict=False), key=lambda pair: pair[1])
+        return "".join(self._style.paint("".join(character for character, _ in run), attrs) for attrs, run in runs)
+
+
+@lru_cache(maxsize=64)
+def _lexer(language: str) -> Lexer | None:
+    # Asked for a name that it lacks, Pygments would load every installed plug-in.
+    known = any(language in aliases for _, aliases, _, _ in get_all_lexers(plugins=False))
+    return get_lexer_by_name(language) if known else None
+
+
+@cache
+def _token_style(kind: _TokenType) -> str:
+    return next((attrs for family, attrs in _TOKEN_STYLES.items() if is_token_subtype(kind, family)), "")
