@@ -63,7 +63,8 @@ class Files:
         lines = Lines()
         if not os.path.lexists(place.path) and (span := re.fullmatch(r"(.+):(\d{1,9})(?:-(\d{1,9}))?", path)):
             place = self.guard.locate(span[1])
-            first, last = sorted((int(span[2]), int(span[3]))) if span[3] else _around(int(span[2]))
+            margin = 0 if span[3] else _CONTEXT_LINES
+            first, last = sorted((int(span[2]) - margin, int(span[3] or span[2]) + margin))
             lines = Lines(max(first, 1), min(last - max(first, 1) + 1, MAX_LINES) or 1, numbered=True)
         if place.restriction == "a secret file" and not self.guard.may_read(place):
             flag = Grant("read", str(place.path)).flag
@@ -120,10 +121,6 @@ class Files:
             found += alike
         twin = self.guard.locate(str(place.base.joinpath(*found)))
         return twin if twin != place and self.guard.may_read(twin) and os.path.lexists(twin.path) else None
-
-
-def _around(line: int) -> tuple[int, int]:
-    return line - _CONTEXT_LINES, line + _CONTEXT_LINES
 
 
 def _plain(name: str) -> str:

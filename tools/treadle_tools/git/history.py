@@ -23,18 +23,18 @@ _INDEX_HEAD = 8 + 256 * 4  # a version 2 pack index: its signature, then a count
 def commits_between(root: Path, git_dir: Path, old: str | None, new: str, limit: int) -> list[str]:
     """A line for each commit that `new` has and `old` lacks, newest first. With no `old`, just the newest."""
     span = [f"--max-count={limit}", new, f"^{old}"] if old else ["--max-count=1", new]
-    listing = _git(root, git_dir, "rev-list", "--oneline", *span, "--")
+    listing = run_git(root, git_dir, "rev-list", "--oneline", *span, "--")
     return listing.decode(errors="replace").splitlines()
 
 
 def commits_with(root: Path, git_dir: Path, path: str, content: bytes, *, executable: bool) -> Iterator[str]:
     """The commits that gave this content to this path. A merge that only passed it on is not one of them."""
-    commits = _git(root, git_dir, "rev-list", "--all", "--full-history", f"--max-count={_MAX_VERSIONS}", "--", path)
+    commits = run_git(root, git_dir, "rev-list", "--all", "--full-history", f"--max-count={_MAX_VERSIONS}", "--", path)
     options = ("--stdin", "-r", "-c", "--root", "--raw", "--no-abbrev", "--no-renames")
     blob = b"blob %d\0%s" % (len(content), content)
     names = {hashlib.new(kind, blob, usedforsecurity=False).hexdigest() for kind in ("sha1", "sha256")}
     commit = ""
-    for line in os.fsdecode(_git(root, git_dir, "diff-tree", *options, "--", path, given=commits)).splitlines():
+    for line in os.fsdecode(run_git(root, git_dir, "diff-tree", *options, "--", path, given=commits)).splitlines():
         if not line.startswith(":"):
             commit = line
             continue
@@ -46,7 +46,7 @@ def commits_with(root: Path, git_dir: Path, path: str, content: bytes, *, execut
 def is_reachable(root: Path, git_dir: Path, commit: str, tips: Iterable[str]) -> bool:
     """Whether a commit is in the history of any of these, as far as the repository has them."""
     given = "".join(f"^{tip}\n" for tip in tips).encode()
-    return _git(root, git_dir, "rev-list", "--count", "--ignore-missing", commit, "--stdin", given=given) == b"0\n"
+    return run_git(root, git_dir, "rev-list", "--count", "--ignore-missing", commit, "--stdin", given=given) == b"0\n"
 
 
 def remote_on_disk(address: str, top: Path) -> Path | None:
@@ -97,7 +97,7 @@ def is_listed(index: mmap.mmap | bytes, name: str) -> bool:
     return position < count and name_at(position) == wanted
 
 
-def _git(root: Path, git_dir: Path, *arguments: str, given: bytes = b"") -> bytes:
+def run_git(root: Path, git_dir: Path, *arguments: str, given: bytes = b"") -> bytes:
     env = {
         "GIT_DIR": str(git_dir),
         "GIT_ALLOW_PROTOCOL": "",  # or a partial clone would fetch what it lacks

@@ -1,19 +1,15 @@
 """Which strings the project has committed. Those are no secret, whatever else holds them."""
 
 import os
-import subprocess
 import time
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-from treadle_tools.disk.programs import find_program
+from treadle_tools.git.history import run_git
 from treadle_tools.git.index import repository_of
 
-_SECONDS = 5
 _QUICK_INDEX_BYTES = 1 << 19  # about 5,000 files
-# Neither a program that the repository names, nor a fetch of what a partial clone lacks.
-_INERT = ("-c", "core.fsmonitor=false", "-c", "protocol.allow=never", "--no-pager")
 
 
 class Committed:
@@ -36,7 +32,7 @@ class Committed:
         if new := [value for value in values if value not in self._answers]:
             if self._commit is None:
                 self._commit = self._git("rev-list", "-1", f"--before=@{self._started} +0000", "HEAD").strip()
-            search = ("grep", "-IFoh", "--no-color", "--no-recurse-submodules", "-f", "-", self._commit, "--", ":/")
+            search = ("grep", "-IFoh", "--no-color", "--no-recurse-submodules", "-f", "-", self._commit, "--")
             lines = "\n".join(value for value in new if value and "\n" not in value)
             found = "\n".join({*self._git(*search, given=lines).split("\n")}) if self._commit and lines else ""
             self._answers |= {value: value in found for value in new}
@@ -44,15 +40,8 @@ class Committed:
 
     def _git(self, *arguments: str, given: str = "") -> str:
         """Git's output. It is empty if git fails, so that every value stays secret."""
-        if repository_of(self._root) and (git := find_program("git", self._root)):
-            with suppress(OSError, subprocess.TimeoutExpired):
-                done = subprocess.run(
-                    [git, *_INERT, *arguments],
-                    cwd=self._root,
-                    env={"HOME": os.path.expanduser("~")},
-                    input=given.encode(errors="replace"),
-                    capture_output=True,
-                    timeout=_SECONDS,
-                )
-                return done.stdout.decode(errors="replace")
-        return ""
+        if not (top := repository_of(self._root)):
+            return ""
+        return run_git(self._root, top / ".git", *arguments, given=given.encode(errors="replace")).decode(
+            errors="replace"
+        )
