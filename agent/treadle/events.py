@@ -25,9 +25,8 @@ STOPS: dict[str, Stop] = {
     "schema_enforcement_failed": "discarded",
 }
 # Stop reasons of Treadle's own, under which a cost is logged that has no reply to show for it.
-SUMMARY = "compaction"
 BROKEN = "broken"
-ASIDES = {"summary": SUMMARY, "search": "web_search", "keep_warm": "keep_warm"}  # by the request's purpose
+ASIDES = {"summary": "compaction", "search": "web_search", "keep_warm": "keep_warm"}  # by the request's purpose
 
 CallOutcome = Literal["ok", "failed", "denied", "skipped", "interrupted"]
 

@@ -11,7 +11,7 @@ from support.cache import Cache
 from support.server import Failure, Reply, call, shell, text, thinking
 from treadle.events import CallFinished, Pruned, Replied
 from treadle.features import pruning
-from treadle.model import cache_sharing
+from treadle.model import cache
 
 LONG_TASK = "Mind each of these points. " * 1000
 
@@ -82,7 +82,7 @@ def test_delegates_wait_for_one_to_write_their_prompt_only_if_that_pays(
 
 @pytest.mark.parametrize("fault", ["fails", "is slow"])
 def test_the_others_go_on_without_the_first(in_process, session, server, monkeypatch, fault):
-    monkeypatch.setattr(cache_sharing, "MAX_WAIT", 0.2 if fault == "is slow" else 600)
+    monkeypatch.setattr(cache, "MAX_WAIT", 0.2 if fault == "is slow" else 600)
     in_process.write("AGENTS.md", "Use tabs. " * 2000)
     second_came = threading.Event()
     first = Failure(403) if fault == "fails" else lambda _: second_came.wait(60) and "First."
@@ -132,7 +132,7 @@ def test_what_was_pruned_can_be_recalled_after_a_resume(session, server):
 
     server.script([call("recall", query=first["id"]), call("recall", query="earlier thinking")])
     session.run("Four.", resume="latest")
-    result, thoughts = (event.text for event in session.events(CallFinished))
+    result, thoughts = (block["content"] for block in server.results()[-2:])
     assert result == original and thoughts.endswith("Thought 1.\n\nThought 2.")
     assert server.requests[-1]["messages"][: len(sent) - 3] == sent[:-3]  # the last three hold cache marks
 

@@ -18,8 +18,6 @@ from treadle.wiring import default_hooks
 class ScriptedProvider:
     """An item is a Reply, an exception, a block, a list of blocks, a string, or a function of the request."""
 
-    address = "a script"
-
     def __init__(self):
         self.requests = []
         self.scripts = defaultdict(deque)  # by the id of the call that started the agent

@@ -50,9 +50,7 @@ class Spent:
         return (self.waiting_since or time.monotonic()) - self.started - self.waited
 
     def by_limit(self) -> dict[str, float]:
-        tokens = self.usage.total_tokens
-        cost = self.charged
-        return {"seconds": self.working, "steps": self.steps, "tokens": tokens, "cost": cost}
+        return {"seconds": self.working, "steps": self.steps, "tokens": self.usage.total_tokens, "cost": self.charged}
 
 
 @dataclass(eq=False)

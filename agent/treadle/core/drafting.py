@@ -22,7 +22,7 @@ class Drafting:
         self._wanted = wanted
 
     async def follow(self, session: str, *, is_new: bool, named: Draft | None = None) -> None:
-        """A session that was in a draft goes on in it. Any other stays in the open draft, so never falls out of one."""
+        """Open the draft that the session was in. If it had none, the draft that is open stays open."""
         draft = named or (None if is_new else drafts.of_session(self._dirs, session))
         if draft and not (self.draft and self.draft.id == draft.id):
             draft.lock()
@@ -51,7 +51,7 @@ class Drafting:
 
     def end_turn(self, turn: int, result: Result) -> None:
         if draft := self.draft:
-            # The workspace's latest turn changed nothing, so a script's `undo` doesn't take an earlier run's work.
+            # Record an empty turn in the real workspace, or a script's `undo` would undo an earlier run.
             self.real.checkpoints.begin_turn(draft.info.session, turn, draft.info.title)
             subfolder = str(self.real.options.subfolder) if result.verify else draft.info.subfolder
             verify = result.verify.command if result.verify else draft.info.verify

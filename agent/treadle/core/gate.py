@@ -54,7 +54,7 @@ class Gate:
     """Answers an agent's proposals, and puts its questions to the front end, one at a time and off the clock."""
 
     def __init__(self, mode: Mode, grants: Grants, frontend: Frontend, emit: Emit, *, fixed_mode: bool = False) -> None:
-        """With `fixed_mode`, no option could lift the mode, so what the mode alone refuses is left out of `denied`."""
+        """`fixed_mode` is for a read-only delegate: no option lifts its mode, so `denied` omits those refusals."""
         self.mode = mode
         self.grants = grants
         self.frontend = frontend

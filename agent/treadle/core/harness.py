@@ -102,9 +102,7 @@ class Harness:
             self.dirs.create()
             note_place(self.dirs)
             await recover_swaps(self.workspace)
-            if (
-                not self.gate.frontend.interactive
-            ):  # a run counts for `undo --yes` even if it fails, or works in a draft
+            if not self.gate.frontend.interactive:  # so that `undo --yes` after a failed run undoes no earlier one
                 note_latest(self.dirs.checkpoints, LatestTurn("", time.time_ns()))
             for hook in self._hooks:
                 await hook.open(self.agent)
@@ -201,7 +199,7 @@ class Harness:
         await self._start_agent()
 
     async def _start_agent(self) -> None:
-        """The model no longer knows what the last conversation read, or was told."""
+        """Make a fresh agent state, since the model no longer knows what the last conversation read or was told."""
         self.agent = self._new_agent()
         for hook in self._hooks:
             await hook.start(self.agent)

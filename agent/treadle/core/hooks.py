@@ -53,9 +53,7 @@ class Adjust:
 
     tool: Tool | None = None
     arguments: Arguments | None = None
-    confirm: Proposal | None = (
-        None  # put to the gate first, in place of the tool's own question about an undoable change
-    )
+    confirm: Proposal | None = None  # asked first, in place of the tool's own question about an undoable change
     grants: Sequence[Grant] = ()  # the user's standing answers, for this call alone
 
 

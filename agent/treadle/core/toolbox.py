@@ -35,7 +35,7 @@ class Toolbox:
 
 
 def could_run(tool: Tool, gate: Gate, hooks: Sequence[Hook]) -> bool:
-    """A tool whose every call would be refused only leads the model into ending the turn as blocked."""
+    """False if every call would be refused. Offering such a tool would only end the turn as blocked."""
     if not tool.allowed_by or gate.frontend.can_approve:
         return True
     return tool.allowed_by(gate.grants) or any(hook.may_allow(tool) for hook in hooks)

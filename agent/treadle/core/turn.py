@@ -96,15 +96,14 @@ class Turn:
         spent = self._state.budget.spent
         ending = _ending(work)
         changed = await self._end_checkpoints()
+        is_priced = spent.cost or agent.model.info.price
         result = Result(
             status=ending.status,
             reason=ending.reason and agent.workspace.secrets.redact(ending.reason),
             answer=ending.answer,
             steps=spent.steps,
             seconds=round(spent.seconds, 3),
-            cost_usd=round(spent.cost, 6)
-            if spent.cost is not None and (spent.cost or agent.model.info.price)
-            else None,
+            cost_usd=round(spent.cost, 6) if is_priced and spent.cost is not None else None,
             usage=spent.usage,
             changed=changed,
             denied=list(agent.gate.denied),

@@ -13,7 +13,7 @@ from treadle.config.settings import Effort, Settings
 from treadle.errors import UsageError
 from treadle.events import BROKEN, Emit, Notice, Replied, Retrying
 from treadle.model import names
-from treadle.model.cache_sharing import CacheSharing
+from treadle.model.cache import CacheSharing
 from treadle.model.catalog import PRICES, ModelInfo, claude_id, look_up
 from treadle.model.images import Shrinker
 from treadle.model.price_table import SEARCH_PRICE
@@ -48,7 +48,7 @@ class Model:
         self._shrinker = Shrinker()
         self._sharing = CacheSharing()
         self._choose(with_model(settings, settings.model))
-        self._first = copy(self)  # which a list always offers
+        self._first = copy(self)  # the starting model, which `choices` always offers
 
     @property
     def name(self) -> str:
@@ -125,7 +125,7 @@ class Model:
         while True:
             try:
                 return await self._try(request, emit)
-            except Adjusted as error:  # uses up no try: there are only so many parts to leave out
+            except Adjusted as error:  # not counted as a try; the optional parts run out, so this ends
                 emit(Retrying(str(error), attempt, 0))
             except Transient as error:
                 delay = self._delay(error, attempt, _TRIES.get(request.purpose, self._settings.max_attempts))

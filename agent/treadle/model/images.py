@@ -9,7 +9,7 @@ from treadle.events import Block
 from treadle.model.provider import Request, has_image
 
 MAX_SIDE = 2000  # pixels; Anthropic refuses more once a request holds over 20 images
-MAX_BYTES = 400_000  # some dozens then fit in the smallest request that any provider takes, Bedrock's 20 MB
+MAX_BYTES = 400_000  # so that dozens fit in Bedrock's 20 MB, the lowest limit on a request
 MAX_PIXELS = 100_000_000  # a larger image is left for the server to refuse
 KEPT = 1000  # shrunk images in memory, which is more than a request can hold
 

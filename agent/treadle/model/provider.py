@@ -90,10 +90,6 @@ class Reply:
 class Provider(Protocol):
     """One wire protocol. `Model` does the retrying."""
 
-    @property
-    def address(self) -> str:
-        """Where requests go, for `treadle doctor`."""
-
     async def send(self, request: Request, model: ModelChoice, stream: ReplyStream) -> Reply:
         """Try once. Raises Transient, Adjusted, TooLong, Rejected, or for any other failure ModelError."""
 

@@ -11,8 +11,8 @@ from treadle.config.state_dirs import StateDirs
 from treadle.errors import UsageError
 from treadle_tools.frozen import frozen
 
-_USED = "used"  # a hint only, so losing it in a race or a crash costs an old session its place in the list
-_ATTENDED = "attended"  # the id of the last session that a person had; a hint too
+_USED = "used"  # the ids of the sessions last used. If it is lost, a resumed old session may be missing from a list
+_ATTENDED = "attended"  # the id of the last session that a person took part in
 _LATELY = 100
 MAX_NAME = 100
 

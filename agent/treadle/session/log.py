@@ -2,6 +2,7 @@
 
 import fcntl
 import json
+import mmap
 import os
 from contextlib import suppress
 from pathlib import Path
@@ -30,14 +31,9 @@ class LogFile:
             self.append(json.dumps({"type": "session", "version": FORMAT, **header}))
 
     def drop_torn_line(self) -> None:
-        end = os.fstat(self._fd).st_size
-        while end:
-            start = max(0, end - 65536)
-            if (last := os.pread(self._fd, end - start, start).rfind(b"\n")) >= 0:
-                end = start + last + 1
-                break
-            end = start
-        os.ftruncate(self._fd, end)
+        if os.fstat(self._fd).st_size:
+            with mmap.mmap(self._fd, 0, access=mmap.ACCESS_READ) as content:
+                os.ftruncate(self._fd, content.rfind(b"\n") + 1)
 
     def append(self, line: str) -> None:
         """Never fails: what can't be written yet waits, in order, and `flush` says so."""

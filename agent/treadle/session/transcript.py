@@ -58,7 +58,7 @@ class Transcript:
 
     @property
     def tokens(self) -> int:
-        """About how large the next request is. A server that cuts the prompt counts too few, so its count only adds."""
+        """The next request's size. The API's count is used only if larger, since a server may cut the prompt."""
         tokens, size = self._counted
         return max(int(self._size / self.chars_per_token), tokens + int((self._size - size) / self.chars_per_token))
 

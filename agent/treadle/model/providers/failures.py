@@ -47,9 +47,7 @@ class Failure(Exception):
         self.label = str(status) if status != 200 else self.kind or "in the stream"
         self.status = status if status != 200 else code if isinstance(code, int) else _status_of(self.kind)
         words = str(error.get("message") or error.get("detail") or body or "no reason given")
-        extras = [
-            f"({extra})" for extra in (error.get("param"), details.get("raw")) if extra
-        ]  # raw: OpenRouter's source
+        extras = [f"({extra})" for extra in (error.get("param"), details.get("raw")) if extra]  # raw is OpenRouter's
         self.said = " ".join([words, *extras])[:1000]
         super().__init__(f"API error {self.label}: {self.said}")
 

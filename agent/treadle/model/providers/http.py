@@ -1,9 +1,8 @@
 """The options that every SDK's client is made with."""
 
-from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from ssl import SSLContext
+from types import ModuleType
 from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
@@ -17,19 +16,12 @@ from treadle.errors import UsageError
 _PROXY_SCHEMES = ("http", "https", "socks5", "socks5h")
 
 
-def start_loading_certificates() -> Future[SSLContext]:
-    """That takes tens of milliseconds and releases the GIL, so another core can do it while the SDK is imported."""
-    pool = ThreadPoolExecutor(1, "certificates")
-    loading = pool.submit(httpx2.create_ssl_context)
-    pool.shutdown(wait=False)
-    return loading
-
-
-def client_options(
-    settings: Settings, http_client: Callable[..., httpx2.AsyncClient], tls: Future[SSLContext]
-) -> dict[str, Any]:
+def client_options(settings: Settings, sdk: ModuleType) -> dict[str, Any]:
     if url := address(settings):
         _check_address(url)
+    with ThreadPoolExecutor(1) as other_core:
+        tls = other_core.submit(httpx2.create_ssl_context)  # loading the certificates is slow, and releases the GIL
+        http_client = sdk.DefaultAsyncHttpxClient  # this imports most of the SDK
     # A slow tool call outlasts the usual five seconds of keep-alive, and each step would pay for a new handshake.
     limits = httpx2.Limits(keepalive_expiry=120)
     return {

@@ -17,18 +17,15 @@ if TYPE_CHECKING:
 
 def connect(settings: Settings) -> SdkProvider:
     """Blocks, and sends nothing. Raises UsageError if credentials or an extra are missing."""
-    from treadle.model.providers.http import start_loading_certificates
-
-    tls = start_loading_certificates()
     if SERVICES[settings.provider].api == "messages":
         from treadle.model.providers.anthropic.provider import AnthropicProvider
 
-        return AnthropicProvider(settings, tls)
+        return AnthropicProvider(settings)
     if not find_spec("openai"):
         raise UsageError(f"--provider {settings.provider} needs Treadle installed with its `openai` extra")
     from treadle.model.providers.openai.provider import OpenAIProvider
 
-    return OpenAIProvider(settings, tls)
+    return OpenAIProvider(settings)
 
 
 class Connections:

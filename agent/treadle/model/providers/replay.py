@@ -12,8 +12,6 @@ from treadle.model.recording import Recording
 class ReplayProvider:
     """Gives each agent its recorded replies in order, whatever it asks."""
 
-    address = "a recording"
-
     def __init__(self, recording: Recording) -> None:
         self.ran_out = False  # the main agent went on for longer than the recorded one
         self._model = recording.model

@@ -16,6 +16,7 @@ from treadle.config.settings import Settings
 from treadle.errors import UsageError
 from treadle.model.provider import ModelChoice, ModelError, Reply, ReplyStream, Request, Transient
 from treadle.model.providers.failures import Failure, sort
+from treadle.model.providers.http import client_options
 from treadle.model.providers.optional import OptionalParts, Refusals
 from treadle.model.providers.reader import Reader
 
@@ -26,18 +27,20 @@ LIST_SECONDS = 3  # for the list of models, which a run can do without
 class SdkProvider(ABC):
     """A `Provider` on an SDK's client. A subclass builds the request's body, and picks the reader of its events."""
 
+    error_name: str  # of the base class of the SDK's errors, which is loaded only if there is one
     path: str  # that requests are posted to
     models_path: str | None  # of the list of models, if the server may have one
 
-    def __init__(self, settings: Settings, sdk: ModuleType, client: Any, sdk_error: type[Exception]) -> None:
-        if not client.base_url.host:  # an SDK takes an empty variable for an address
-            raise UsageError(
-                f"{SERVICES[settings.provider].url_variable or 'the address'} is empty. Set it, or unset it"
-            )
+    def __init__(self, settings: Settings, sdk: ModuleType) -> None:
         self._settings = settings
         self._sdk = sdk
-        self._client = client
-        self._sdk_error = sdk_error
+        try:
+            self._client = self._make_client(client_options(settings, sdk))
+        except (getattr(sdk, self.error_name), httpx2.InvalidURL, ValueError, OSError) as error:
+            raise UsageError(f"can't set up the {settings.provider} client: {error}") from None
+        if not self._client.base_url.host:  # an SDK takes an empty variable for an address
+            variable = SERVICES[settings.provider].url_variable
+            raise UsageError(f"{variable or 'the address'} is empty. Set it, or unset it")
         self._refusals: defaultdict[str, Refusals] = defaultdict(Refusals)  # by model
         # With lazy imports, this is what loads the streaming code: here, rather than on the loop.
         self._stream_class = sdk.AsyncStream[object]
@@ -71,6 +74,10 @@ class SdkProvider(ABC):
     async def loaded_windows(self) -> dict[str, int | None]:
         """Ollama's models that are in memory. It gives a model's real window nowhere else."""
         return await self._listing(f"{self.address}/api/ps", "models", "name")
+
+    @abstractmethod
+    def _make_client(self, options: dict[str, Any]) -> Any:
+        """The SDKs' clients share no public base class, but all have `get`, `post` and `close`."""
 
     @abstractmethod
     def _body(self, request: Request, model: ModelChoice, optional: OptionalParts) -> dict[str, Any]: ...
@@ -107,7 +114,7 @@ class SdkProvider(ABC):
             raise Transient("the server sent an event that is not JSON") from None
         except sdk.APIError as error:  # OpenAI's SDK, for an error in the stream
             raise Failure(200, error.body or error.message) from None
-        except self._sdk_error as error:
+        except getattr(sdk, self.error_name) as error:
             raise ModelError(str(error)) from None
 
 

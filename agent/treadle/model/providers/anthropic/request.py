@@ -3,9 +3,9 @@
 from typing import Any
 
 from treadle.config.settings import ProviderName
+from treadle.model.cache import CACHED, mark
 from treadle.model.catalog import claude_id
-from treadle.model.provider import NATIVE, THINKING, Message, ModelChoice, Request
-from treadle.model.providers.cache_marks import CACHED, places_to_mark
+from treadle.model.provider import NATIVE, Message, ModelChoice, Request
 from treadle.model.providers.optional import OptionalParts
 
 _SEARCH = {"type": "web_search_20250305", "name": "web_search", "max_uses": 5}
@@ -42,8 +42,7 @@ def request_body(
     body["messages"] = messages = [_own(message) for message in request.messages]
     if request.purpose != "search" and optional.use("cache_control"):
         body["system"][0] |= CACHED
-        for place in places_to_mark(messages):
-            messages[place] = _marked(messages[place])
+        mark(messages)
     return body
 
 
@@ -65,9 +64,3 @@ def _for_bedrock(model: ModelChoice, max_tokens: int) -> dict[str, Any]:
     if not model.info.version or model.info.version < (4, 7):
         fields["anthropic_version"] = "bedrock-2023-05-31"  # every model takes it, where the SDK's own needs 4.7
     return fields
-
-
-def _marked(message: Message) -> Message:
-    """Ask for caching up to here. A marker on the block works with every provider; the top-level one doesn't."""
-    *rest, last = message["content"]
-    return message if last["type"] in THINKING else {**message, "content": [*rest, last | CACHED]}

@@ -4,8 +4,8 @@ from typing import Any
 
 from treadle.config.settings import ProviderName
 from treadle.events import Block
+from treadle.model.cache import mark
 from treadle.model.provider import Message, ModelChoice, Request
-from treadle.model.providers.cache_marks import CACHED, places_to_mark
 from treadle.model.providers.openai import blocks
 from treadle.model.providers.optional import OptionalParts
 
@@ -41,8 +41,7 @@ def request_body(
             _user(message, optional) if message["role"] == "user" else _assistant(message, model, dialect, optional)
         )
     if model.info.claude and optional.use("cache_control"):
-        for place in {0, *places_to_mark(messages)}:
-            messages[place] = _marked(messages[place])
+        mark(messages, 0)
     return body | {"messages": messages}
 
 
@@ -93,9 +92,3 @@ def _assistant(message: Message, model: ModelChoice, dialect: ProviderName, opti
 def _call(call: Block) -> dict[str, Any]:
     function = {"name": call["name"], "arguments": blocks.arguments_of(call)}
     return {"id": blocks.call_id(call["id"]), "type": "function", "function": function}
-
-
-def _marked(message: Message) -> Message:
-    content = message["content"]
-    *rest, last = [{"type": "text", "text": content}] if isinstance(content, str) else content
-    return message if message["role"] == "assistant" else message | {"content": [*rest, last | CACHED]}

@@ -1,22 +1,36 @@
-"""Lets agents that start together, such as a race's attempts, pay once for the prompt that they have in common.
-
-Claude's cache can be read only once the reply to the request that wrote it has begun. Requests that are sent before
-then each pay to write it again.
-"""
+"""Claude's prompt cache, in any API that reaches it: where a request is marked, and how agents share what it writes."""
 
 import asyncio
 import json
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
-from treadle.model.provider import ModelChoice, ReplyStream, Request
+from treadle.model.provider import Message, ModelChoice, ReplyStream, Request
 
+CACHED = {"cache_control": {"type": "ephemeral"}}
 WORTH_WAITING = 0.02  # dollars that writing would cost beyond reading
 MAX_WAIT = 30  # seconds
 
 
+def mark(messages: list[Message], *also: int) -> None:
+    """Ask for caching up to the last message, the one that ended the request before, and those at `also`.
+
+    The server looks for a cached prefix only 20 blocks back from a mark, and a step of many calls adds more than that.
+    The marks go on blocks, which every provider takes, and not at the top level of the request.
+    """
+    replies = (place for place in range(len(messages) - 1, 0, -1) if messages[place]["role"] == "assistant")
+    for place in {*also, next(replies, 0) - 1, -1}:
+        content = messages[place]["content"]
+        *rest, last = [{"type": "text", "text": content}] if isinstance(content, str) else content
+        if messages[place]["role"] != "assistant":
+            messages[place] = messages[place] | {"content": [*rest, last | CACHED]}
+
+
 class CacheSharing:
-    """The requests under way, for a model and those derived from it."""
+    """Lets agents that start together, such as a race's attempts, pay once for the prompt that they have in common.
+
+    The cache can be read only once the reply to the request that wrote it has begun.
+    """
 
     def __init__(self) -> None:
         self._sent: dict[asyncio.Event, tuple[Request, ModelChoice]] = {}  # by the event of the reply's beginning
