@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import shutil
 import stat
 import subprocess
@@ -142,7 +143,8 @@ def test_toolchains_in_the_home_folder(machine, tier):
     machine.env["PATH"] = ":".join([*(str(home / name) for name in folders), machine.env["PATH"]])
     command = "one; two; three; four; ~/.pyenv/shims/one; cat ../tools/env/pyvenv.cfg ../code/notes 2>&-; echo $PATH"
     expected = f"one two three four one env {machine.env['PATH']}"
-    assert machine.run(tier, command).output.split() == expected.split()
+    output = re.sub(r"[^:]*/output/bin:", "", machine.run(tier, command).output)  # Seatbelt adds a folder for mktemp
+    assert output.split() == expected.split()
 
 
 @every_tier

@@ -50,7 +50,7 @@ class Backend(ABC):
         return await self._launcher.new_socket(family) if self.namespaces else socket.socket(family)
 
     async def overlay(self, lower: Path, upper: Path, work: Path, place: Path, *between: Path) -> int:
-        """Mount an overlay that only this session's commands see, and return it, open. Call it before `settle`."""
+        """Mount an overlay that only this session's commands see, and return it, open."""
         if not self.namespaces:
             raise OSError("an overlay needs namespaces")
         return await self._launcher.overlay(lower, upper, work, place, *between)
@@ -58,9 +58,6 @@ class Backend(ABC):
     def look_again(self) -> None:
         """Forget what was seen of the machine, which the user may have changed: here, the overlays' lower folders."""
         self._launcher.refresh_overlays()
-
-    def settle(self) -> None:  # noqa: B027
-        """Start-up is over: let go of what only it needed."""
 
 
 def with_tmpdir(policy: Policy, launch: Callable[[Path], ProcessTree]) -> ProcessTree:

@@ -40,8 +40,12 @@ class Home:
     """One look at the user's toolchains. Every path has its links resolved; `links` holds those met on the way."""
 
     def __init__(self, root: Path) -> None:
-        self.path = Path.home().resolve()
+        self._named = str(Path.home())
+        self.path = Path(self._named).resolve()
         self.folders = home_folders()
+        # Too wide to show, whatever a variable or a link says.
+        self._wide = {Path("/tmp").resolve(), *(path for home in self.folders for path in (home, *home.parents))}
+        self._wide |= {home / name for home in self.folders for name in (".local", ".local/share", ".config", ".cache")}
         self.links: dict[Path, str] = {}
         self._moves = sorted(
             ((name, value) for variable, name in MOVED_BY.items() if (value := _first_path(variable))), reverse=True
@@ -65,7 +69,6 @@ class Home:
         names = [name for tool in tools for name in tool.installs.split()]
         usual = [*map(self.at, names), *(f"{home}/{name}" for home in self.folders for name in names)]
         self.installs = self._existing([*usual, *_named_by_variables(), *self._behind_programs(root)])
-
         self.used = _used_in(root)
 
     def at(self, name: str) -> str:
@@ -73,7 +76,7 @@ class Home:
         for usual, moved in self._moves:
             if f"{name}/".startswith(f"{usual}/"):
                 return moved + name.removeprefix(usual)
-        return f"{Path.home()}/{name}"
+        return f"{self._named}/{name}"
 
     def cache_home(self) -> list[Path]:
         """The folder in which any program may keep a cache, unless a private one can't be put in its place."""
@@ -82,10 +85,8 @@ class Home:
         return [path] if not is_shared and (path.is_relative_to(self.path) or path.is_dir()) else []
 
     def _existing(self, paths: Iterable[str | Path]) -> list[Path]:
-        wide = [path for home in self.folders for path in (home, *home.parents)]
-        wide += [home / name for home in self.folders for name in (".local", ".local/share", ".config", ".cache")]
         real = (self._follow(path) for path in dict.fromkeys(paths) if os.path.isabs(path) and os.path.exists(path))
-        return [path for path in dict.fromkeys(real) if path not in wide and path != Path("/tmp").resolve()]
+        return [path for path in dict.fromkeys(real) if path not in self._wide]
 
     def _follow(self, path: str | Path) -> Path:
         """Resolve a path, and note each link on the way: one in a hidden folder has to be made again."""

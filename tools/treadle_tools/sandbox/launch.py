@@ -108,7 +108,7 @@ class Launcher:
     def __init__(self) -> None:
         self._requests: socket.socket | None = None
         self._tree: ProcessTree | None = None
-        self.has_overlays = False
+        self._has_overlays = False
 
     async def start(self, wrapper: Sequence[str] = (), options: Sequence[str] = ()) -> None:
         python = [sys.executable, "-I", "-S", "-c", _MAIN, str(Path(__file__).parents[2]), *options]
@@ -140,11 +140,11 @@ class Launcher:
 
     async def overlay(self, *folders: Path) -> int:
         (descriptor,) = await self.fetch(wire.OVERLAY, b"\0".join(map(os.fsencode, folders)))
-        self.has_overlays = True
+        self._has_overlays = True
         return descriptor
 
     def refresh_overlays(self) -> None:
-        if self.has_overlays:
+        if self._has_overlays:
             with suppress(OSError):
                 self._request(wire.REFRESH).close()
 
@@ -178,12 +178,9 @@ class Launcher:
         loop.add_reader(control, on_message)
         return ProcessTree(exited, kill)
 
-    def dismiss(self) -> None:
+    async def close(self) -> None:
         if self._requests:
             self._requests.close()
-
-    async def close(self) -> None:
-        self.dismiss()
         if self._tree:
             await asyncio.wait([self._tree.exited], timeout=1)
             self._tree.kill()

@@ -1,7 +1,6 @@
 """The full tier on Linux: a fresh bubblewrap for each command, all in one network namespace for the session."""
 
 import os
-import socket
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +10,7 @@ from pathlib import Path
 from treadle_tools.disk.programs import find_program
 from treadle_tools.sandbox.backend import Backend, ProcessTree, SandboxError
 from treadle_tools.sandbox.backends import listener, read_calls, seccomp, write_calls
-from treadle_tools.sandbox.launch import Launcher, spawn
+from treadle_tools.sandbox.launch import spawn
 from treadle_tools.sandbox.launcher import confine, kernel, wire
 from treadle_tools.sandbox.mounts import Planner
 from treadle_tools.sandbox.policy import TMP, Policy
@@ -27,7 +26,6 @@ class Bubblewrap(Backend):
     def __init__(self) -> None:
         super().__init__()
         self._planner = Planner()
-        self._dismissed = False
         self._held: list[int] = []  # the session's namespaces live as long as these are open
         self._to_overlays: list[str] = []  # a command that runs its arguments among them, if there are any
         self._filter = seccomp.build(brokered=False)
@@ -77,24 +75,12 @@ class Bubblewrap(Backend):
     def surroundings(self, policy: Policy) -> object:
         return self._planner.surroundings(policy)
 
-    async def new_socket(self, family: int) -> socket.socket:
-        if self._dismissed:  # a port was granted in the middle of the session
-            self._dismissed = False
-            self._launcher = Launcher()
-            await self._launcher.start(self.join)
-        return await self._launcher.new_socket(family)
-
     async def overlay(self, lower: Path, upper: Path, work: Path, place: Path, *between: Path) -> int:
         folder = await self._launcher.overlay(lower, upper, work, place, *between)
         if not self._to_overlays:
             self._to_overlays = [*self._enter, f"--mount={self._mounts}"]
             self.join = [*self.join, f"--mount={self._mounts}"]
         return folder
-
-    def settle(self) -> None:
-        if not self._launcher.has_overlays:
-            self._launcher.dismiss()
-            self._dismissed = True
 
     async def close(self) -> None:
         await self._launcher.close()

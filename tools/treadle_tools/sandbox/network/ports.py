@@ -33,8 +33,6 @@ class Network:
             await self.publish(port)
         self.proxy_port = await self._listen(await self._backend.new_socket(socket.AF_INET), 0, proxy.serve)
         self._backend.admitted.add(self.proxy_port)
-        if not publish:
-            self._backend.settle()
 
     async def open_granted(self, grants: Grants) -> None:
         """Put the ports of the host that are granted on the session's loopback, and take off those that were."""
