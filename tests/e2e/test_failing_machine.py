@@ -3,9 +3,12 @@
 import resource
 import shutil
 
+import pytest
+
 from support.server import shell, text
 
 
+@pytest.mark.linux
 def test_a_state_folder_that_cannot_be_made_stops_it_before_anything_runs(treadle, server):
     (treadle.home / ".local").write_text("a file in the way")
     done = treadle.run("--task", "Go.")

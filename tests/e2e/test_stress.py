@@ -18,6 +18,8 @@ from treadle.core.frontend import Decision, Frontend
 from treadle.model import client
 from treadle.wiring import build_harness
 
+pytestmark = pytest.mark.linux  # they find processes in /proc
+
 TURNS = int(os.environ.get("STRESS_TURNS", 1000))
 SEED = int(os.environ.get("STRESS_SEED", 5))
 

@@ -78,6 +78,7 @@ def test_racing_dev_servers_do_not_meet(scripted, monkeypatch, tier):
     assert "right" in (scripted.root / "name.js").read_text()
 
 
+@pytest.mark.linux
 def test_the_first_to_pass_stops_the_rest(scripted):
     script(scripted, [shell("touch slow; sleep 600")], [shell("touch made")])
     result = scripted.run(race=2, verify="ls made")
@@ -98,11 +99,13 @@ def test_each_rung_starts_clean_and_the_last_failure_is_kept(scripted, monkeypat
     assert drafts.load(StateDirs(scripted.root), result.draft).copy.changes().paths == ["mine", "second"]
 
 
+@pytest.mark.linux
 def test_a_rung_that_passes_spares_the_dearer_one(scripted):
     result = scripted.run(escalate=("low", "high"), race=2, verify="true")
     assert [attempt.effort for attempt in result.attempts] == ["low", "low"]
 
 
+@pytest.mark.linux
 def test_attempts_share_the_budget(scripted):
     script(scripted, *[[call("read_file", path=str(number)) for number in range(9)]] * 4)
     result = scripted.run(race=2, escalate=("low", "high"), verify="true", max_steps=5)
@@ -118,6 +121,7 @@ def test_they_need_a_check(scripted):
     ("name", "text", "status"),
     [("notes", "a\nb\nc\nmine\n", "done"), ("notes", "mine\nb\nc\n", "unverified"), ("veto", "", "unverified")],
 )
+@pytest.mark.linux
 def test_the_users_edits_meanwhile_are_kept_and_the_merged_tree_is_checked(scripted, name, text, status):
     write(scripted.root / "notes", "a\nb\nc\n")
 
@@ -167,6 +171,7 @@ def test_an_interrupt_leaves_the_workspace_as_it_was(scripted, monkeypatch, tier
     assert (result.status, contents(scripted.root)) == ("interrupted", {}) and result.draft
 
 
+@pytest.mark.linux
 def test_a_first_install_is_applied_and_build_output_is_not_trusted(scripted):
     write(scripted.root / "package.json", "{}")
     write(scripted.root / "target/CACHEDIR.TAG")
@@ -196,6 +201,7 @@ def test_a_race_in_a_draft_ends_in_the_draft(scripted):
     assert drafts.load(StateDirs(scripted.root), result.draft).copy.changes().paths == ["made"]
 
 
+@pytest.mark.linux
 def test_a_log_that_both_wrote_does_not_stop_the_winner(scripted):
     write(scripted.root / ".gitignore", "*.log\n")
     script(
@@ -206,6 +212,7 @@ def test_a_log_that_both_wrote_does_not_stop_the_winner(scripted):
     assert (scripted.root / "dev.log").read_text() == "mine"
 
 
+@pytest.mark.linux
 def test_an_attempt_cannot_win_by_editing_the_installed_runner(scripted):
     write(scripted.root / "package.json", "{}")
     runner = write(scripted.root / "node_modules/runner/cli.js", "process.exit(1)")
@@ -269,6 +276,7 @@ def test_grants_change_nothing_outside_a_copy_unless_side_effects_are_allowed(sc
     assert [denial.flag for denial in result.denied] == ([] if allowed else ["--allow-side-effects"] * 2)
 
 
+@pytest.mark.linux
 def test_a_person_can_allow_one_side_effect_of_a_draft(scripted, tmp_path):
     outside = write(tmp_path / "outside/old").parent
     work = [shell(f"touch {outside}/{name}") for name in ("first", "second")]

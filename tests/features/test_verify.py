@@ -75,6 +75,7 @@ def install(name, version, text):
         ([shell(f"rm -r {SITE}/judge-1.dist-info"), *install("judge.py", 2, EXITS)], None),
     ],
 )
+@pytest.mark.linux
 def test_a_pass_may_rest_on_an_install_but_not_on_an_edit_of_one(project, work, blamed):
     put(project.root / ".venv/pyvenv.cfg"), put(project.root / SITE / "judge.py")
     put(project.root / SITE / "judge-1.dist-info/RECORD", "judge.py,,\njudge-1.dist-info/RECORD,,")
@@ -87,6 +88,7 @@ def test_a_pass_may_rest_on_an_install_but_not_on_an_edit_of_one(project, work, 
 
 @pytest.mark.parametrize("options", [{"draft": True}, {"race": 1}])
 @pytest.mark.parametrize("name", ["x.pth", "judge.py"])
+@pytest.mark.linux
 def test_nor_on_one_that_was_made_in_a_private_copy(project, options, name):
     put(project.root / ".venv/pyvenv.cfg"), put(project.root / SITE / "judge.py"), put(project.root / "go.py", IN_VENV)
     project.script(cheat := write(f"{SITE}/{name}", EXITS), agent={"id": "attempt-1"})
@@ -96,6 +98,7 @@ def test_nor_on_one_that_was_made_in_a_private_copy(project, options, name):
 
 
 @pytest.mark.parametrize(("version", "status"), [(1, "unverified"), (2, "done")])
+@pytest.mark.linux
 def test_the_same_holds_in_node_modules(scripted, version, status):
     package = "node_modules/@a/assert"
     put(scripted.root / "package.json", "{}"), put(scripted.root / package / "package.json", '{"version": "1"}')
@@ -146,6 +149,7 @@ def test_nothing_of_the_session_counts(scripted, place):
     assert scripted.run(shell(f"touch {place}"), verify=f"ls {place}").status == "unverified"
 
 
+@pytest.mark.linux
 def test_the_agents_own_server_does_not_count(scripted):
     serve = call("run_shell", command="python3 -m http.server 48613 --bind 127.0.0.1", background=True)
     reach = "true </dev/tcp/127.0.0.1/48613"

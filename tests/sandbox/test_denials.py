@@ -143,6 +143,7 @@ def test_what_the_user_downloads_between_turns_is_found(machine, tier):
     asyncio.run(session())
 
 
+@pytest.mark.linux
 def test_a_command_runs_again_from_the_state_that_it_first_found(scripted, treadle):
     origin = treadle.home / "origin.git"
     (treadle.home / ".gitconfig").write_text("[user]\nname = Test\nemail = test@example.com\n")

@@ -260,6 +260,7 @@ def test_the_systems_folders_can_be_listed_but_not_the_hidden_ones(machine, tier
 
 
 @every_tier
+@pytest.mark.linux
 def test_a_secret_file_can_be_copied_as_its_twin(machine, tier):
     write(machine.root / "app/.env", "PORT=80\nAPI_TOKEN=canary7f3a9c1e5b2d8046\n")
     machine.grants.add(Grant("commands"))

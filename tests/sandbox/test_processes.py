@@ -15,6 +15,8 @@ from support.shells import TIERS, alive, every_tier, python, until, write
 from treadle_tools.output import ToolError
 from treadle_tools.sandbox import script
 
+pytestmark = pytest.mark.linux  # they find processes in /proc
+
 with_or_without = pytest.mark.parametrize("tier", [*TIERS, "none"])
 
 

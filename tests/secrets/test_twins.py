@@ -234,6 +234,7 @@ def test_tokens_in_gits_config_and_in_any_output_are_redacted(machine):
     assert shown.count(MARKER) == 4 and f"'ghp_{KEY}{KEY}'" in shown
 
 
+@pytest.mark.linux
 def test_words_under_any_name_are_a_password_unless_the_project_has_them(machine):
     commit(machine, {"app.py": "SORTERS = ['alphabetical']", ".env.example": "SHIPPING=overnight\n"})
     plain = "SORTING=alphabetical\nSHIPPING=overnight\nSTAGE=rehearsal\nX=production\nY=auto\n"
@@ -252,6 +253,7 @@ def test_a_password_made_of_words_is_told_from_a_plain_setting(tmp_path):
     assert twin.startswith(plain) and not any(value in twin for value in secret.values())
 
 
+@pytest.mark.linux
 def test_a_word_that_the_project_holds_is_no_secret(machine):
     source = "import shop_api  # changeme-in-production\n"
     commit(machine, {"main.py": source})

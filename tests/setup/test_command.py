@@ -4,6 +4,8 @@ import json
 import re
 import subprocess
 
+import pytest
+
 from support.server import call, shell
 from support.terminal import Terminal
 from treadle.config.settings import Settings
@@ -14,6 +16,7 @@ STOP = {"hooks": {"Stop": [{"hooks": [{"type": "command", "command": "touch ~/st
 OWN = '[[hooks.SessionStart]]\nhooks = [{command = "touch ~/started"}]\n[permissions]\ndeny = ["Bash(rm *)"]\n'
 
 
+@pytest.mark.linux
 def test_another_agents_hooks_start_after_one_answer_and_treadles_own_with_none(project, in_process, server):
     project.write({"~/.claude/settings.json": STOP, "~/.config/treadle/config.toml": OWN})
     project.write({".claude/commands/go.md": "Go to $0."})

@@ -83,6 +83,7 @@ def test_a_projects_hook_needs_trust_is_contained_and_is_undone_with_the_turn(pr
     assert not (project.root / "formatted").exists()
 
 
+@pytest.mark.linux
 def test_the_users_own_hook_runs_outside_unless_its_program_is_in_the_workspace(project):
     project.write(hooks("~/.claude/settings.json", SessionStart="env > ~/own", Stop="sh tools/stop.sh"))
     project.write({"tools/stop.sh": f"touch ran {project.home}/escaped"})
@@ -90,6 +91,7 @@ def test_the_users_own_hook_runs_outside_unless_its_program_is_in_the_workspace(
     assert "ANTHROPIC_API_KEY" not in (project.home / "own").read_text() and not (project.home / "escaped").exists()
 
 
+@pytest.mark.linux
 def test_the_users_own_script_never_runs_the_agents_code_outside_the_sandbox(project):
     home, root = project.home, project.root
     ways = {
@@ -119,6 +121,7 @@ def test_the_users_own_script_never_runs_the_agents_code_outside_the_sandbox(pro
     assert not project.scripted.saw("now allows")
 
 
+@pytest.mark.linux
 def test_the_users_own_hook_stays_outside_for_the_branch_or_if_unconfined(project):
     subprocess.run(["git", "init", "-qb", "work"], cwd=project.root, check=True)
     project.write({"a": "text"})
