@@ -93,7 +93,7 @@ def is_harmless(setting: Setting) -> bool:
 
 def without_address(name: str) -> str:
     """A setting's name, less any address in the middle of it, which can hold a token."""
-    return re.sub(r"\..*[:/@].*\.(?=\w+$)", ".*.", name) if "://" in name or "@" in name else name
+    return f"{name.partition('.')[0]}.*.{name.rpartition('.')[2]}" if "://" in name or "@" in name else name
 
 
 def read_settings(path: Path) -> list[Setting]:

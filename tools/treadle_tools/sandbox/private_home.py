@@ -21,11 +21,11 @@ from treadle_tools.secrets.values import in_settings
 
 _SECRET = re.compile(
     r"(?i)<(servers|proxies)\b(?s:.*?)</\1>|<([\w.-]*(?:passw|passphrase|token|secret)[\w.-]*)>[^<]*</\2>"
-    r"|^[^=<\n]*(token|auth|passw|secret|credential|key)[^=\n]*[=:\s]\S.*$|^.*[=:].*\b(password|\w*token)\s*=.*$",
+    r"|^[^=<\n]*(token|auth|passw|secret|credential|key)[^=\n]*[=:\s]\S.*$|^(?>.*?[=:]).*\b(password|\w*token)\s*=.*$",
     re.M,
 )
 # The user's own proxy is out of reach. Treadle's passes on to it.
-_PROXY = re.compile(r"(?im)^\s*(systemProp\.)?(https?[-_.]?)?proxy(host|port)?\s*[=:\s].*$")
+_PROXY = re.compile(r"(?im)^[ \t]*(systemProp\.)?(https?[-_.]?)?proxy(host|port)?\s*[=:\s].*$")
 _OF_TOOLS = {name.partition("/")[0] for toolchain in TOOLCHAINS.values() for name in toolchain.caches}
 _MAC = os.uname().sysname == "Darwin"
 _PNPM_STORE = "Library/pnpm/store" if _MAC else ".local/share/pnpm/store"

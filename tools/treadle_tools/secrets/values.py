@@ -126,7 +126,7 @@ def in_git_config(text: str) -> Iterator[Found]:
     """A login in a remote's address, or in a header as a CI checkout writes it."""
     yield from by_format(text)
     yield from _logins(text)
-    for header in re.finditer(r"(?im)^\s*extraheader\s*=\s*\"?[\w-]+: *(?:\w+ +)?([^\s\"]+)", text):
+    for header in re.finditer(r"(?im)^[ \t]*extraheader\s*=\s*\"?[\w-]+: *(?:\w+ +)?([^\s\"]+)", text):
         yield Found(header[1], header.start(1), header[0].strip())
         with suppress(ValueError):
             yield Found(b64decode(header[1], validate=True).decode().partition(":")[2], header.start(1))
@@ -170,7 +170,9 @@ def _settings(text: str) -> Iterator[tuple[str, str, int, str]]:
 def _nameless(text: str) -> Iterator[Found]:
     for login in re.finditer(_PASSWORD_FILE, text):
         group = login.lastindex or 0
-        if group == 2 or re.search(r"(?m)^\s*(machine|default)\b", text[max(0, login.start() - 500) : login.start()]):
+        if group == 2 or re.search(
+            r"(?m)^[ \t]*(machine|default)\b", text[max(0, login.start() - 500) : login.start()]
+        ):
             yield Found(login[group], login.start(group), login[0], sure=False)
     if alone := re.fullmatch(r"\s*([^\s=:#<]{7,}+=*)\s*", text):  # a file that is one password and nothing else
         yield Found(alone[1], alone.start(1), sure=False)
