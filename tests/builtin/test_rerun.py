@@ -8,6 +8,7 @@ import pytest
 from support.server import call
 from treadle import Decision
 from treadle.events import CallFinished
+from treadle_tools.checkpoints import saver
 
 
 @pytest.fixture
@@ -29,7 +30,16 @@ def test_what_is_taken_back_needs_no_caution(scripted, diary):
 
 
 @pytest.mark.linux
-def test_a_write_outside_the_workspace(scripted, treadle, diary):
+def test_a_write_in_a_granted_folder_is_taken_back_too(scripted, treadle, diary):
+    (used := treadle.home / "used").mkdir()
+    command = call("run_shell", command=f"echo x >> {used}/log; cat {diary}")
+    assert run(scripted, command, allow_write=[str(used)]) == ("", "canary")
+    assert (used / "log").read_text() == "x\n"
+
+
+@pytest.mark.linux
+def test_more_writes_outside_the_workspace_than_undo_follows(scripted, treadle, diary, monkeypatch):
+    monkeypatch.setattr(saver, "MAX_TREE_CHANGES", 0)
     (used := treadle.home / "used").mkdir(), (unused := treadle.home / "unused").mkdir()
     command = call("run_shell", command=f"echo x >> {used}/log; cat {diary}")
     caution, told = run(scripted, command, allow_write=[str(used), str(unused)])

@@ -42,6 +42,20 @@ os.symlink("a", "via"); open("via/g", "w"); os.symlink("b", "next"); os.rename("
 
 
 @every_tier
+def test_only_the_first_bytecode_in_a_folder_is_logged(machine, tier):
+    for name in "ab":
+        write(machine.root / f"{name}.py")
+    code = """import os, sys; sys.path.insert(0, os.getcwd()); import a, b
+os.rename(b.__spec__.cached, os.path.abspath("out.pyc")); open(os.path.abspath("__pycache__/text"), "x")"""
+    logged = {name.partition(".")[0] for name in names(machine, machine.run(tier, python(code)).writes.paths)}
+    assert logged == {"__pycache__", "__pycache__/a", "__pycache__/b", "__pycache__/text", "out"}
+    write(machine.root / "c.py")
+    write(machine.root / "d.py")
+    done = machine.run(tier, python("import os, sys; sys.path.insert(0, os.getcwd()); import c, d"))
+    assert {name.partition(".")[0] for name in names(machine, done.writes.paths)} == {"__pycache__/c"}
+
+
+@every_tier
 def test_openat2_works_and_is_logged_and_reads_no_secret(machine, tier):
     write(machine.root / "read", "text")
     write(machine.root / ".env", "API_TOKEN=canary-0123456789abcdef\n")

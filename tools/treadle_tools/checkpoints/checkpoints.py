@@ -175,7 +175,7 @@ class Checkpoints:
     @property
     def is_watching(self) -> bool:
         """Whether the system reports changes. If not, each look at the workspace lists all of it."""
-        return self._recorder.tree.is_watched()
+        return self._recorder.tree.watch.active
 
     @asynccontextmanager
     async def track(self, *paths: Path, trusted: bool = False, opaque: bool = False) -> AsyncIterator[Effect]:
@@ -217,7 +217,7 @@ class Checkpoints:
             self._awaiting_command = [other for other in self._awaiting_command if other is not claim]
             job = self._job = self._job and self._job_claim()
             routine = None if paths or claim.blind or job or recorder.commands.has_news() else recorder.commands.routine
-            if routine and len(routine) > _MANY_PATHS and self.is_watching and not recorder.commands.running():
+            if routine and len(routine) > _MANY_PATHS and self.is_watching and not recorder.commands.running:
                 effect.add_written(recorder.root, routine)
                 self._leave_in_background(claim, since)
             elif (
@@ -427,7 +427,7 @@ class Checkpoints:
             rest -= 1
             is_due = rest <= 0 and not self._work and [claim.how for claim in held] == ["job"]
             if is_due and (not recorder.tree.quiet() or recorder.journal.has_recent()):
-                rest = 100 if not recorder.tree.is_watched() else 4 if held[0].blind else 10
+                rest = 100 if not recorder.tree.watch.active else 4 if held[0].blind else 10
                 self._submit(recorder.patrol)
             beats += 1
             if beats % _BEATS_PER_LOOK == 0 and not self._work and recorder.journal.unsettled():

@@ -20,7 +20,7 @@ class Commands:
         self._tree = tree
         self._root = tree.root
         self._journal = journal
-        self._running: set[WriteLog] = set()
+        self.running: set[WriteLog] = set()
         self.stopped_git: str | None = None  # a path that git had to change, and couldn't
         self.written_by_git: set[str] = set()  # guarded paths that git did change
         self.uncovered: set[str] = set()  # granted paths that were written, where undo doesn't follow
@@ -28,18 +28,9 @@ class Commands:
         # The paths written since the last checkpoint, and whether each existed. None unless all are ordinary ones.
         self.routine: dict[str, bool] | None = None
 
-    def add(self, log: WriteLog) -> None:
-        self._running.add(log)
-
-    def remove(self, log: WriteLog) -> None:
-        self._running.discard(log)
-
-    def running(self) -> bool:
-        return bool(self._running)
-
     def has_blind_job(self) -> bool:
         """Whether a background command keeps no write log. One that was never announced keeps none."""
-        jobs = [log for log in list(self._running) if log.background]
+        jobs = [log for log in list(self.running) if log.background]
         return not jobs or not all(log.complete for log in jobs)
 
     def has_news(self) -> bool:
@@ -67,7 +58,8 @@ class Commands:
         if now - self._journal.latest < _BUSY_SECONDS:  # this thread would hold up the one that answers their calls
             keys = keys[:_PATHS_WHILE_BUSY]
         else:
-            self._tree.collect_events()
+            with self._tree.lock:
+                self._tree.watch.collect()
         self._journal.settle(keys, self._held_among(keys), now)
 
     def _held_among(self, keys: Iterable[str]) -> set[str]:

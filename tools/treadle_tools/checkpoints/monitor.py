@@ -55,11 +55,11 @@ class WriteMonitor:
     def began(self, log: WriteLog) -> None:
         self._recorder.notes.told.clear()
         self._care.clear()  # the grants may have changed
-        self._recorder.commands.add(log)
+        self._recorder.commands.running.add(log)
         self._began(log)
 
     def ended(self, log: WriteLog) -> None:
-        self._recorder.commands.remove(log)
+        self._recorder.commands.running.discard(log)
         self._ended(log)
 
     def before(self, log: WriteLog, write: Write) -> int | None:
@@ -174,7 +174,7 @@ class WriteMonitor:
         if any(map(may_be_rebuildable, unlisted)):
             self._recorder.commands.routine = None
         elif unlisted:
-            self._tree.count_events_in(folder)
+            self._tree.watch.count_in(folder, str(self._root / folder))
         return "note"
 
     def _is_under_overlay(self, log: WriteLog, write: Write) -> bool:

@@ -222,7 +222,7 @@ class Recorder:
         effect = Effect()
         try:
             with self.using_store():
-                if last_command and last_command.blind and self.tree.is_watched() and self.tree.is_small():
+                if last_command and last_command.blind and self.tree.watch.active and self.tree.is_small():
                     # A write through a hard link that is removed again raises no event for the name that stays.
                     self.sync(at_any_cost=True)
                     self.tree.distrust()
@@ -270,7 +270,7 @@ class Recorder:
         """
         started = time.time_ns()
         began = time.monotonic()
-        running = self.commands.running()
+        running = bool(self.commands.running)
         self.commands.routine = None if running else {}
         mine = [*self.claims.mine, *extra]
         claims = [*mine, *self.claims.others()]
@@ -281,7 +281,7 @@ class Recorder:
         while any(claim.how == "command" for claim in self.claims.mine) and self._unlock_folders():
             layout = self.survey()
         with self.tree.lock:
-            self.journal.reconcile(self.tree.take_events())
+            self.journal.reconcile(self.tree.watch.take_events())
         self.commands.find_shared_databases()
         self._untracked.note(layout.secrets)
         self._record(None, claims, at_any_cost, traces)
@@ -318,7 +318,7 @@ class Recorder:
             failures = Restore(self.store, self.root, aside, checked_at, self.claims.beat).run(steps)
             self.survey()
             with self.tree.lock:
-                self.journal.reconcile(self.tree.take_events(), ignored=paths)
+                self.journal.reconcile(self.tree.watch.take_events(), ignored=paths)
             pending = Pending()
             pending.name(*paths)
             self._record(pending, claims, at_any_cost=True)

@@ -96,7 +96,7 @@ class Saver:
 
     def _move_contents(self, folder: str, key: str | None, source: str | None) -> None:
         ends = [end for end in (key, source) if end]
-        self._tree.stop_counting_events()  # they would come under the old names
+        self._tree.watch.stop_counting()  # they would come under the old names
         self._regroup()
         if source not in self._recorder.closed and not all(map(self.is_ignored, ends)):
             for inner, status in contents(folder):

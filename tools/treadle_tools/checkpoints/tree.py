@@ -5,7 +5,6 @@ import os
 import stat
 import sys
 import threading
-from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,7 +13,7 @@ from treadle_tools.checkpoints.git_dirs import GIT_DIR_PARTS, git_dir_around, is
 from treadle_tools.checkpoints.keys import ROOT, join, key_of, lineage, parents_first, split, within
 from treadle_tools.checkpoints.rebuildable import TELLTALES, is_rebuildable_folder, may_be_rebuildable
 from treadle_tools.checkpoints.state import LOCKED, REBUILDABLE, stamp
-from treadle_tools.checkpoints.watch import Event, Watch
+from treadle_tools.checkpoints.watch import Watch
 from treadle_tools.secrets.secrets import Secrets
 
 MAX_FILE_BYTES = 100 * 2**20
@@ -77,7 +76,7 @@ class FileTree:
         self._folders: dict[str, _Folder] = {}
         self._heeded: Collection[str] = ()
         self._above_heeded: set[str] = set()
-        self._watch: Watch | None = None
+        self.watch = Watch()
         self._complete = False
         # Files with other names, which change along with them and raise no event, and their inodes.
         self._shared: dict[str, int] = {}
@@ -88,22 +87,19 @@ class FileTree:
         if not self.lock.acquire(blocking=False):
             return False
         try:
-            return self._complete and self._watch is not None and self._watch.quiet()
+            return self._complete and self.watch.quiet()
         finally:
             self.lock.release()
-
-    def is_watched(self) -> bool:
-        return self._watch is not None and self._watch.active
 
     def refresh(self) -> None:
         if self._stop.is_set():
             raise Stopped
-        if self._watch is None:
+        if not self.watch.started:
             self._skip |= {key_of(self.root, os.path.realpath(self.root / key)) for key in self._skip} - {ROOT}
-            self._watch = Watch()
+            self.watch.start()
             self.outer += outer_git_dirs(self.root)
             self.include(self.outer)
-        changes = self._watch.changes()
+        changes = self.watch.changes()
         complete, self._complete = self._complete, False
         self._met_shared = False
         if changes is not None and complete:
@@ -141,27 +137,6 @@ class FileTree:
         """The files that had this inode and other names too, when last seen. Needs no lock."""
         return [key for key, other in list(self._shared.items()) if other == inode]
 
-    def count_events_in(self, folder: str) -> None:
-        """For a folder that no listing has shown yet. Needs no lock."""
-        if self._watch:
-            self._watch.count_in(folder, self._path(folder))
-
-    def stop_counting_events(self) -> None:
-        """Needs no lock."""
-        if self._watch:
-            self._watch.stop_counting()
-
-    def collect_events(self) -> None:
-        with self.lock:
-            if self._watch:
-                self._watch.collect()
-
-    def take_events(self) -> Counter[tuple[str, Event]]:
-        if self._watch is None:
-            return Counter()
-        events, self._watch.events = self._watch.events, Counter()
-        return events
-
     def covers(self, key: str) -> bool:
         return within(key, self._tops) and not self.is_own(key)
 
@@ -197,8 +172,7 @@ class FileTree:
 
     def close(self) -> None:
         with self.lock:
-            if self._watch:
-                self._watch.close()
+            self.watch.close()
 
     def _follow(self, changes: dict[str, set[str]]) -> None:
         walked: set[str] = set()
@@ -263,8 +237,7 @@ class FileTree:
             raise OSError(errno.ENAMETOOLONG, "nested too deep")
         if key not in self._folders:
             self._forget(key)  # it may have been a file, or closed
-        assert self._watch
-        self._watch.add(key, path, own.st_dev)
+        self.watch.add(key, path, own.st_dev)
         folder = _Folder(stamp(own))
         subfolders = []
         sure = folder.mark != 0
@@ -347,8 +320,8 @@ class FileTree:
             self._met_shared |= key in self._shared
             self._shared.pop(key, None)
             self.closed.pop(key, None)
-            if (folder := self._folders.pop(key, None)) and self._watch:
-                self._watch.remove(key)
+            if folder := self._folders.pop(key, None):
+                self.watch.remove(key)
                 self.pending.whole.pop(key, None)
                 stack += folder.inner
 

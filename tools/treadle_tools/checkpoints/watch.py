@@ -23,13 +23,17 @@ class Watch:
     """Works on Linux until watches run out or a remote folder turns up. From then on it reports nothing for sure."""
 
     def __init__(self) -> None:
+        self.started = False
         self.active = False
-        self.events: Counter[tuple[str, Event]] = Counter()  # by key, until someone takes them
+        self._events: Counter[tuple[str, Event]] = Counter()  # by key, until someone takes them
         self._folders: dict[int, str] = {}
         self._watches: dict[str, int] = {}
         self._unread: list[Any] = []  # events taken from the kernel, for `changes`
         self._counted: dict[int, str] = {}  # new folders, whose events are only counted
         self._counting: list[int] = []  # those of them that are still watched
+
+    def start(self) -> None:
+        self.started = True
         if sys.platform == "linux":
             from inotify_simple import INotify, flags
 
@@ -121,8 +125,12 @@ class Watch:
             if (folder := self._folders.get(event.wd)) is not None:
                 changed.setdefault(folder, set()).add(event.name)
             if (folder := folder or counted.get(event.wd)) and (kind := self._kinds.get(event.mask)):
-                self.events[join(folder, event.name), kind] += 1
+                self._events[join(folder, event.name), kind] += 1
         return changed
+
+    def take_events(self) -> Counter[tuple[str, Event]]:
+        events, self._events = self._events, Counter()
+        return events
 
     def close(self) -> None:
         if self.active:

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import asyncio
-import fcntl
 import json
 import os
 import shutil
 import stat
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
@@ -67,7 +66,7 @@ class PrivateCopy:
         self.tree = folder / "tree"
         self._origin = origin
         self._beneath = beneath
-        self._lock: int | None = None
+        self._lock: ExitStack | None = None
         self._base: Base | None = None
 
     @classmethod
@@ -100,18 +99,14 @@ class PrivateCopy:
     def lock(self) -> bool:
         """Hold it until `release`, or the end of the process. False if another holds it."""
         if self._lock is None:
-            descriptor = os.open(self.folder, os.O_RDONLY)
-            try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                os.close(descriptor)
-                return False
-            self._lock = descriptor
-        return True
+            with suppress(BlockingIOError):
+                (lock := ExitStack()).enter_context(swapping.locked(self.folder))
+                self._lock = lock
+        return self._lock is not None
 
     def release(self) -> None:
         if self._lock is not None:
-            os.close(self._lock)
+            self._lock.close()
             self._lock = None
 
     async def delete(self) -> None:
@@ -208,7 +203,7 @@ class PrivateCopy:
 
     def _fill(self, workspace: Workspace, guarded: Sequence[Path], stop_if_cancelled: Callable[[], None]) -> None:
         self.folder.parent.mkdir(0o700, parents=True, exist_ok=True)
-        with _guarding(self.folder.parent):
+        with swapping.locked(self.folder.parent, wait=True):  # or a sweep could take it before it is locked
             self.folder.mkdir(0o700)
             self.lock()
         self.tree.mkdir()
@@ -237,7 +232,7 @@ def sweep(parent: Path) -> None:
     """Delete the copies that a killed Treadle left behind."""
     if not parent.is_dir():
         return
-    with _guarding(parent):
+    with swapping.locked(parent, wait=True):
         left = [
             copy
             for folder in parent.iterdir()
@@ -255,17 +250,6 @@ def _claim(copy: PrivateCopy) -> bool:
         return copy.lock()
     except FileNotFoundError:
         return False
-
-
-@contextmanager
-def _guarding(parent: Path) -> Iterator[None]:
-    """Keeps a sweep from a folder that is made but not yet locked."""
-    descriptor = os.open(parent, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)
 
 
 def _is_shared(path: str, heavy: set[str]) -> bool:

@@ -49,7 +49,7 @@ async def swapped(workspace: Workspace, temporary: dict[str, Version | None]) ->
     """What the user saves meanwhile is merged. Raises ToolError if that keeps a file from going back."""
     (swaps := workspace.options.store / SWAPS).mkdir(0o700, parents=True, exist_ok=True)
     swap = _Swap(Path(tempfile.mkdtemp(dir=swaps)), workspace.checkpoints.turn, list(temporary))
-    with _locked(swap.folder):
+    with locked(swap.folder):
         changes = await finish_in_thread(_save, swap, workspace.root, temporary)
         try:
             if conflicts := await _merge(workspace, changes):
@@ -63,7 +63,7 @@ async def recover(workspace: Workspace) -> None:
     """Reverse the swaps of a Treadle that was killed, each as a part of its own turn. Call it between turns."""
     checkpoints = workspace.checkpoints
     for swap in _unreversed(workspace.options.store):
-        with suppress(BlockingIOError, FileNotFoundError), _locked(swap.folder):
+        with suppress(BlockingIOError, FileNotFoundError), locked(swap.folder):
             if (swap.folder / _RECORD).exists():  # or its owner has just finished
                 current, checkpoints.turn = checkpoints.turn, swap.turn
                 try:
@@ -128,11 +128,11 @@ def _drop_bytecode(root: Path, changes: Sequence[FileChange]) -> None:
 
 
 @contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    """Raises BlockingIOError if it is in use."""
+def locked(folder: Path, *, wait: bool = False) -> Iterator[None]:
+    """Raises BlockingIOError if another holds the folder, unless it is to `wait`."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
         yield
     finally:
         os.close(descriptor)

@@ -1,6 +1,5 @@
 """Asks git about commits. It runs outside the sandbox, so no setting of the repository's may start a program."""
 
-import hashlib
 import mmap
 import os
 import re
@@ -13,6 +12,7 @@ from urllib.parse import unquote
 
 from treadle_tools.disk.programs import find_program
 from treadle_tools.disk.safe_path import open_file
+from treadle_tools.git.index import blob_name
 from treadle_tools.git.refs import is_object_name
 
 _SECONDS = 20
@@ -31,8 +31,7 @@ def commits_with(root: Path, git_dir: Path, path: str, content: bytes, *, execut
     """The commits that gave this content to this path. A merge that only passed it on is not one of them."""
     commits = run_git(root, git_dir, "rev-list", "--all", "--full-history", f"--max-count={_MAX_VERSIONS}", "--", path)
     options = ("--stdin", "-r", "-c", "--root", "--raw", "--no-abbrev", "--no-renames")
-    blob = b"blob %d\0%s" % (len(content), content)
-    names = {hashlib.new(kind, blob, usedforsecurity=False).hexdigest() for kind in ("sha1", "sha256")}
+    names = {blob_name(content, kind) for kind in ("sha1", "sha256")}
     commit = ""
     for line in os.fsdecode(run_git(root, git_dir, "diff-tree", *options, "--", path, given=commits)).splitlines():
         if not line.startswith(":"):

@@ -28,11 +28,14 @@ class IndexEntry(NamedTuple):
     flags: int
 
     def holds(self, content: bytes) -> bool:
-        blob = b"blob %d\0%s" % (len(content), content)
-        return hashlib.new(_HASHES[len(self.digest)], blob, usedforsecurity=False).digest() == self.digest
+        return blob_name(content, _HASHES[len(self.digest)]) == self.digest.hex()
 
 
 _Record = tuple[IndexEntry, bytes]  # with the bytes that come before its path
+
+
+def blob_name(content: bytes, kind: str) -> str:
+    return hashlib.new(kind, b"blob %d\0%s" % (len(content), content), usedforsecurity=False).hexdigest()
 
 
 def repository_of(folder: Path) -> Path | None:

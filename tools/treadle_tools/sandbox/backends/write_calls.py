@@ -6,6 +6,7 @@ The command waits meanwhile, and a build makes thousands of such calls, so each 
 import ctypes
 import errno
 import os
+import re
 import stat
 import struct
 import time
@@ -23,6 +24,7 @@ _MAX_LINKS = 40
 _EXCHANGE = 2
 _EXCLUSIVE = os.O_CREAT | os.O_EXCL
 _OPEN_HOW = struct.Struct("3Q")  # openat2's flags, mode and rules for resolving
+_BYTECODE = re.compile(rb"(/.*/__pycache__)/[^/]+\.pyc(\.\d+)?")  # a draft has a number after its name
 _IN_ROOT = 0x10
 _FOLDER_SECONDS = 0.05  # for how long a folder's real path is remembered, as others may change the links to it
 
@@ -82,7 +84,7 @@ def logging_to(
             _as_openat(call)
         if log.recording and call.name in _SHAPES:
             try:
-                writes = reader.read(call)
+                writes = [] if reader.caches and reader.is_more_bytecode(call) else reader.read(call)
             except PermissionError:  # a process can forbid others to read its memory
                 log.complete = False
                 writes = []
@@ -93,6 +95,8 @@ def logging_to(
                     return None
                 if (answer := log.add(write)) is not None:
                     return _discard(call) if answer == DISCARD else call.answer(answer)
+                if write.path.endswith(".pyc") and not write.refused:
+                    reader.caches.add(os.fsencode(os.path.dirname(write.path)))
         return then(call)
 
     return handle
@@ -145,6 +149,22 @@ class _Reader:
     def __init__(self) -> None:
         self._folders: dict[str, str] = {}  # the real path of each that was named lately
         self._expiry = 0.0
+        self.caches: set[bytes] = set()  # the folders in which the command has been let write bytecode
+
+    def is_more_bytecode(self, call: Syscall) -> bool:
+        """Whether Python is adding to one of its `caches`. That is most of a test run's writes, and needs no log."""
+        kind, target, source, flags_at, _ = _SHAPES[call.name]
+        creates = kind == "open" and flags_at is not None and call.arguments[flags_at] & _EXCLUSIVE == _EXCLUSIVE
+        if not creates and kind != "move":
+            return False
+        for _, path_at in filter(None, (target, source)):
+            if not (named := _BYTECODE.fullmatch(call.given_path(path_at or 0))) or named[1] not in self.caches:
+                return False
+        return True
+
+    def _forget_folders(self) -> None:
+        self._folders.clear()
+        self.caches.clear()
 
     def read(self, call: Syscall) -> list[Write]:
         """Nothing if the call is bound to fail, and two paths if it swaps them."""
@@ -168,7 +188,7 @@ class _Reader:
             if kind == "open":
                 return []  # a pipe, a device, or the folder of a file with no name
             if kind == "remove":
-                self._folders.clear()
+                self._forget_folders()
         if mode_at is not None:
             write.mode = stat.S_IMODE(call.arguments[mode_at] & 0xFFFF)
         if source:
@@ -177,7 +197,7 @@ class _Reader:
             if not (write.source and write.source_found):
                 return []
             if not all(stat.S_ISREG(status.st_mode) for status in (found, write.source_found) if status):
-                self._folders.clear()
+                self._forget_folders()
             if flags & _EXCHANGE:
                 return [write, Write(kind, write.source, write.source_found, call.pid, path, found)]
         return [write]
