@@ -88,6 +88,7 @@ class Checkpoints:
         self._step_began = 0  # the last change before the latest step
         self._job: Claim | None = None
         self._last_command: Claim | None = None
+        self._begun = 0  # commands so far
         self._blind_since: int | None = None  # when the turn's first command with no write log began
         self._protected = ProtectedPaths()
         self._basis: object = None  # what that was worked out from
@@ -208,9 +209,13 @@ class Checkpoints:
         self._step_began = since
         self._keep_beating()
         self._awaiting_command += [] if paths or opaque else [claim]
-        began = time.time_ns()
+        began, begun = time.time_ns(), self._begun
         try:
             yield effect
+        except asyncio.CancelledError:
+            if not (paths or opaque) and self._begun == begun:  # its command never began, so no change is its own
+                claim.blind = False
+            raise
         finally:
             if claim.blind and not paths:
                 self._blind_since = self._blind_since or began
@@ -381,6 +386,7 @@ class Checkpoints:
 
     def _command_began(self, log: WriteLog) -> None:
         """A step whose commands all have a write log claims only what is in the logs."""
+        self._begun += 1
         for claim in self._awaiting_command:
             claim.blind = not log.complete
         if not log.complete:

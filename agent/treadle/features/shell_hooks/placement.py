@@ -66,12 +66,12 @@ class Placement:
         workspace = agent.workspace
         relative = (hook.project or self._places.start).relative_to(self._places.root)
         launch = Launch(hook.command, workspace.shown_at / relative, given + b"\n", hook.timeout)
-        tracking = nullcontext() if read_only else workspace.checkpoints.track()
+        track = workspace.checkpoints.track
         try:
             if not hook.project:
                 outside = launch.moved(workspace.shown_at, workspace.root)
                 if hook.unconfined or workspace.options.sandbox == "none":
-                    async with nullcontext() if hook.background else tracking:
+                    async with nullcontext() if hook.background or read_only else track(opaque=True):
                         return await outside.outside(workspace, None)
                 writable = Writable([self._places.root, *workspace.writable])
                 why = "the kernel here can't keep it off the agent's files"
@@ -84,7 +84,7 @@ class Placement:
                     self._moved.add(hook)
                     agent.emit(Notice(f"Your hook {hook.name} runs in the sandbox, as {why}. {_WAY_OUT}"))
                 launch = replace(launch, command=_with_scripts_shown(hook.command, agent, writable))
-            async with tracking:
+            async with nullcontext() if read_only else track():
                 return await launch.in_sandbox(workspace, "read" if read_only else "write")
         except (ToolError, OSError) as error:
             return Ran(1, "", str(error))
