@@ -81,11 +81,10 @@ def _from_files(settings: Settings, setup: Setup, dirs: StateDirs) -> tuple[list
 
         prompts.append(skills := Skills(places, setup.rules))
     if setup.servers or settings.mcp_config or settings.editor_servers:
-        from treadle.features.mcp import McpPrompts, McpServers
+        from treadle.features.mcp import McpServers
 
         # First, so that the hooks and the rules see the tool that `call_mcp_tool` stands for.
         guards.append(servers := McpServers(setup, dirs, settings))
-        prompts.append(McpPrompts(servers))
     if setup.hooks:
         from treadle.features.shell_hooks.feature import ShellHooks
 

@@ -7,7 +7,6 @@ import importlib
 import json
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -78,7 +77,7 @@ class McpTools(Hook):
 
 
 class McpServers(FromFiles):
-    """Starts the servers, reports on them, and keeps their tools up to date."""
+    """Starts the servers, reports on them, and offers their tools and prompts."""
 
     def __init__(self, setup: Setup, dirs: StateDirs, settings: Settings) -> None:
         super().__init__(setup.places)
@@ -89,7 +88,7 @@ class McpServers(FromFiles):
         self._settings = settings
         self._required = bool(settings.mcp_config or settings.editor_servers)  # named for this run
         self._offered = McpTools({})
-        self._asked: set[Connection] = set()
+        self._declined: set[Connection] = set()
         self._unstarted: list[Finding] = []
         self._has_gathered = False
 
@@ -118,10 +117,8 @@ class McpServers(FromFiles):
                 self._unstarted += [self._left_out(name, NO_EXTRA) for name in servers]
                 servers = {}
         for name, server in servers.items():
-            host = client.Host(agent.workspace, self._dirs.mcp_tokens, self._worked_since)
-            self.connections.append(
-                client.Connection(server, self._entries[name].folder, Approval.of(name, self._dirs.servers), host)
-            )
+            host = client.Host(agent.workspace, self._dirs.mcp_tokens, self._dirs.servers, self._worked_since)
+            self.connections.append(client.Connection(name, server, self._entries[name].folder, host))
 
     async def close(self) -> None:
         await asyncio.gather(*(connection.close() for connection in self.connections))
@@ -129,12 +126,12 @@ class McpServers(FromFiles):
     async def prepare(self, agent: AgentState) -> None:
         for connection in self.connections:
             await (connection.restart() if connection.needs_login and self._has_gathered else connection.settle())
-            if (question := connection.question) and connection not in self._asked:
-                with suppress(Denied):
-                    if not agent.gate.would_refuse(question):
-                        self._asked.add(connection)
-                        await connection.ask_to_start(agent.gate.ask)
-                        self._asked.remove(connection)
+            question = None if connection in self._declined else connection.question
+            try:
+                if question and not agent.gate.would_refuse(question):
+                    await connection.ask_to_start(agent.gate.ask)
+            except Denied:
+                self._declined.add(connection)
         await self._gather(agent)
 
     def system_prompt(self, agent: AgentState) -> str:
@@ -163,6 +160,32 @@ class McpServers(FromFiles):
 
     async def before_call(self, turn: TurnState, call: CallStarted) -> Adjust | None:
         return await self._offered.before_call(turn, call)
+
+    def commands(self) -> dict[str, PromptCommand]:
+        """Each of the servers' prompts is one, `/mcp__SERVER__PROMPT`."""
+        return {
+            name: PromptCommand(prompt.description or "", " ".join(part.name for part in prompt.arguments or ()))
+            for name, (_, prompt) in self._prompts().items()
+        }
+
+    async def before_turn(self, turn: TurnState) -> None:
+        name, typed = split_command(turn.prompt)
+        if name and (found := self._prompts().get(name)):
+            from treadle_tools.mcp.tools import prompt_text
+
+            text = await prompt_text(*found, split_arguments(typed))
+            turn.prompt = turn.agent.workspace.secrets.redact(f"Follow the prompt /{name}:\n\n{text}")
+
+    def _prompts(self) -> dict[str, tuple[Connection, types.Prompt]]:
+        if not self.connections:
+            return {}
+        from treadle_tools.mcp.tools import tool_name
+
+        return {
+            tool_name(connection.name, prompt.name): (connection, prompt)
+            for connection in self.connections
+            for prompt in connection.offer.prompts
+        }
 
     def _worked_since(self, time: int) -> bool:
         return any(log.stat().st_mtime_ns > time for log in self._dirs.sessions.glob("*.jsonl"))
@@ -253,35 +276,3 @@ class _LentTools(McpTools):
     async def start(self, agent: AgentState) -> None:
         if agent.gate is not self._gate:  # the sub-agent's own refuses whatever could write
             agent.gate.for_mcp = self._gate
-
-
-class McpPrompts(Hook):
-    """Makes a slash command, `/mcp__SERVER__PROMPT`, of each of the servers' prompts."""
-
-    def __init__(self, servers: McpServers) -> None:
-        self._servers = servers
-
-    def commands(self) -> dict[str, PromptCommand]:
-        return {
-            name: PromptCommand(prompt.description or "", " ".join(part.name for part in prompt.arguments or ()))
-            for name, (_, prompt) in self._prompts().items()
-        }
-
-    async def before_turn(self, turn: TurnState) -> None:
-        name, typed = split_command(turn.prompt)
-        if name and (found := self._prompts().get(name)):
-            from treadle_tools.mcp.tools import prompt_text
-
-            text = await prompt_text(*found, split_arguments(typed))
-            turn.prompt = turn.agent.workspace.secrets.redact(f"Follow the prompt /{name}:\n\n{text}")
-
-    def _prompts(self) -> dict[str, tuple[Connection, types.Prompt]]:
-        if not self._servers.connections:
-            return {}
-        from treadle_tools.mcp.tools import tool_name
-
-        return {
-            tool_name(connection.name, prompt.name): (connection, prompt)
-            for connection in self._servers.connections
-            for prompt in connection.offer.prompts
-        }

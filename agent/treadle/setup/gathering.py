@@ -3,14 +3,14 @@
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from treadle.setup import guards
-from treadle.setup.findings import Finding, Malformed, Unusable
+from treadle.setup.findings import Finding, Kind, Malformed, Unusable
 from treadle.setup.hooks import ShellHook, parse_hooks
 from treadle.setup.places import Places, Setup, Trusts
 from treadle.setup.rules import EFFECTS, Rule, parse_rule
@@ -89,7 +89,9 @@ class Gathering:
         setup = self._setup
         files: dict[str, SettingsFile] = {}
         for path, form, project in self._places.settings_files():
-            if os.path.isfile(path) or any(guards.copies(self._kept, Path(path))):
+            if any(guards.copies(self._kept, Path(path))):  # even if it is gone, or now a link to another
+                files[f"kept {path}"] = SettingsFile(Path(path), form, project)
+            elif os.path.isfile(path):
                 files.setdefault(os.path.realpath(path), SettingsFile(Path(path), form, project))
         contents = [(file, self._with_kept(file, self._take(file))) for file in files.values()]
         for file, content in contents:
@@ -150,12 +152,13 @@ class Gathering:
         if self._trusts and (own or self._trusts(file.path, data if file.project else content.digest(), content.wants)):
             return content
         why_not = "it needs `treadle trust`" if self._trusts else "only the command takes this from files"
-        self._unused += [Finding("hook", hook.name, file.path, why_not) for hook in content.hooks]
-        self._unused += [Finding("rule", f"allow {rule.text}", file.path, why_not) for rule in content.allowances]
-        self._unused += [
-            Finding("MCP server", name, file.path, why_not) for name in content.servers | content.local_servers
-        ]
-        self._unused += [Finding("setting", f"variable {name}", file.path, why_not) for name in content.variables]
+        names: dict[Kind, Iterable[str]] = {
+            "hook": (hook.name for hook in content.hooks),
+            "rule": (f"allow {rule.text}" for rule in content.allowances),
+            "MCP server": content.servers | content.local_servers,
+            "setting": (f"variable {name}" for name in content.variables),
+        }
+        self._unused += [Finding(kind, name, file.path, why_not) for kind in names for name in names[kind]]
         tightening = [rule for rule in content.rules if rule.effect != "allow"]
         return _Content(rules=tightening, servers_off=content.servers_off)
 

@@ -42,6 +42,7 @@ class Host:
 
     workspace: Workspace
     tokens: Path  # the folder of OAuth's
+    approvals: Path  # the folder of each server's `Approval`
     worked_since: Callable[[int], bool]  # whether the agent has been at work here since a time, in nanoseconds
 
 
@@ -60,16 +61,16 @@ class Offer:
 class Connection:
     """One server. A task of its own holds the client, which must be left by the task that entered it."""
 
-    def __init__(self, server: Server, folder: Path, approval: Approval, host: Host) -> None:
+    def __init__(self, name: str, server: Server, folder: Path, host: Host) -> None:
         """The server's `cwd` is relative to `folder`."""
-        self.name = approval.name
+        self.name = name
         self.server = server
         self.offer = Offer()
         self.problem = ""  # why it didn't start
         self.needs_login = False
         self.has_changed = False  # it offers something else by now; `refresh` fetches that
         self._folder = folder / server.cwd
-        self._approval = approval
+        self._approval = Approval.of(name, host.approvals)
         self._host = host
         self._grant = Grant("tool", f"Start({self.name})")
         self._wire: Tripwire | None = None
@@ -90,12 +91,10 @@ class Connection:
 
     @property
     def question(self) -> Proposal | None:
+        if not self.why_held:
+            return None
         title = f"Start the MCP server {self.name} outside the sandbox ({self.why_held})"
-        return (
-            Proposal(f"mcp__{self.name}", "irreversible", title, self._grant, only_looks=True)
-            if self.why_held
-            else None
-        )
+        return Proposal(f"mcp__{self.name}", "irreversible", title, self._grant, only_looks=True)
 
     async def ask_to_start(self, ask: Ask) -> None:
         """Raises Denied."""
