@@ -282,10 +282,11 @@ def test_deep_nesting(start):
     assert list(bench.undo().left.values()) == ["undo doesn't know what is in it"]
 
 
-def test_a_cancelled_step_is_recorded(bench):
+@pytest.mark.parametrize(("opaque", "claimed"), [(True, ["f"]), (False, [])])
+def test_a_cancelled_step_is_recorded_unless_its_command_never_began(bench, opaque, claimed):
     async def cancelled():
         async def step():
-            async with bench.checkpoints.track():
+            async with bench.checkpoints.track(opaque=opaque):
                 bench.user("touch f")
                 task.cancel()
                 await asyncio.sleep(10)
@@ -296,7 +297,7 @@ def test_a_cancelled_step_is_recorded(bench):
 
     assert bench.run(cancelled())
     bench.user("touch mine")
-    assert bench.end().paths == ["f"]
+    assert bench.end().paths == claimed
 
 
 def test_a_deleted_workspace_stops_writes_and_can_be_brought_back(bench):
