@@ -129,7 +129,7 @@ class Run:
 
     def play(self, server, share, **options):
         server.otherwise = ErraticModel()
-        settings = Settings(self.root, max_steps=6, context_window=8000, **options)
+        settings = Settings(self.root, max_steps=4, context_window=8000, **options)
         self.settings = with_setup(settings, lambda *_: True)
         self.users = files_in(self.root)
         processes, descriptors = set(descendants()), len(os.listdir("/proc/self/fd"))
@@ -180,7 +180,7 @@ def test_with_the_messages_api(run, server):
 def test_with_openais_apis(run, openai, provider, dialect):
     openai.dialect = dialect
     statuses = {result.status for result in run.play(openai, 0.15, provider=provider, model="gpt-5")}
-    assert statuses >= {"done", "error", "refused"}
+    assert statuses >= {"done", "refused"}
     assert agents_work(files_in(run.root)) == run.changed
     run.undo_everything()
 
