@@ -4,6 +4,8 @@ import asyncio
 from argparse import Namespace
 from importlib.util import find_spec
 
+from pydantic import BaseModel
+
 from treadle.cli.arguments import Parser, settings_from
 from treadle.config.layers import OPTIONS
 from treadle.errors import UsageError
@@ -14,6 +16,7 @@ def main(parser: Parser, argv: list[str]) -> int:
     given = parser.parse_args(argv, Namespace(workspace=None))
     if not (find_spec("acp") and find_spec("mcp")):
         raise UsageError("this command needs Treadle installed with its `acp` extra")
+    BaseModel.model_config["defer_build"] = True  # the protocol has hundreds of models, and a session uses few
     from treadle.ui.acp.server import serve
 
     asyncio.run(serve(lambda cwd, trusts: settings_from(given, trusts, cwd)))

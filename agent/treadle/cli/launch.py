@@ -5,10 +5,11 @@ import os
 import sys
 from typing import NoReturn
 
-# Packages whose imports may wait for first use (PEP 810). Most of the SDK's 3,800 modules are then never loaded.
+# Packages whose imports may wait for first use (PEP 810). They are known not to rely on an import's side effects.
 _LAZY = {
     *("anthropic", "anyio", "httpcore2", "httpx2", "opentelemetry", "pydantic", "pydantic_core", "typing_extensions"),
     *("genai_prices", "openai", "platformdirs", "prompt_toolkit", "rich", "treadle", "treadle_tools", "wcwidth"),
+    *("mcp", "mcp_types"),
     *sys.stdlib_module_names,
 }
 
