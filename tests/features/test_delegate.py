@@ -3,9 +3,11 @@ import asyncio
 import pytest
 
 from support.projects import only_tier
-from support.server import call, shell
+from support.server import call, shell, text
 from support.shells import every_tier
 from treadle import tool
+from treadle.model.provider import Reply
+from treadle.result import Usage
 
 
 def test_it_gets_the_tools_that_read_whatever_their_names(scripted):
@@ -78,3 +80,10 @@ def test_a_conflict_goes_to_the_model(scripted):
 def test_a_writer_is_held_to_the_mode(scripted, mode):
     result = scripted.run(writer(scripted, shell("touch a")), mode=mode)
     assert (result.status, result.changed, len(scripted.provider.requests)) == ("blocked", [], 2)
+
+
+def test_a_writer_that_is_stopped_merges_nothing_and_hands_over_its_diff(scripted):
+    refusal = Reply([text("No.")], "refusal", Usage(100, 10))
+    result = scripted.run(writer(scripted, shell("echo half > notes"), refusal))
+    assert (result.changed, list(scripted.root.iterdir())) == ([], [])
+    assert scripted.saw("unfinished work") and scripted.saw("+half")
