@@ -161,7 +161,7 @@ def test_nor_does_a_server_from_elsewhere_import_it_by_way_of_its_folder(project
 
 
 def test_what_a_server_leaves_running_outlives_the_watch(treadle):
-    browser = "setsid sh -c 'while [ ! -e ~/go ]; do sleep 0.1; done; echo alive > ~/after' <&- >&- 2>&- &"
+    browser = "setsid timeout 60 sh -c 'while [ ! -e ~/go ]; do sleep 0.1; done; echo alive > ~/after' <&- >&- 2>&- &"
     treadle.write("s.json", json.dumps({"mcpServers": {"s": {"command": "sh", "args": ["-c", browser]}}}))
     treadle.task("--mcp-config", "s.json")
     (treadle.home / "go").touch()
