@@ -9,7 +9,6 @@ from typing import NoReturn
 _LAZY = {
     *("anthropic", "anyio", "httpcore2", "httpx2", "opentelemetry", "pydantic", "pydantic_core", "typing_extensions"),
     *("genai_prices", "openai", "platformdirs", "prompt_toolkit", "rich", "treadle", "treadle_tools", "wcwidth"),
-    *("mcp", "mcp_types"),
     *sys.stdlib_module_names,
 }
 
