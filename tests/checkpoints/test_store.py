@@ -358,6 +358,7 @@ def test_a_read_only_state_folder_stops_writes_but_not_reads(ordinary):
     assert ordinary.step("touch f").paths == ["f"]
 
 
+@pytest.mark.linux
 def test_a_first_snapshot_that_runs_out_of_time_guards_the_rest_until_a_later_one(start, monkeypatch):
     bench = start()
     bench.user("echo old > a")

@@ -150,6 +150,7 @@ def test_a_commit(save, treadle, server):
         assert b"https://example.com/x" in archive.extractfile(".git/config").read()
 
 
+@pytest.mark.linux
 def test_the_check_is_the_grader(save, treadle, server):
     treadle.write("a.txt", "old\n")
     treadle.write("test.sh", "true\n")
@@ -158,6 +159,7 @@ def test_the_check_is_the_grader(save, treadle, server):
     assert (Task.load(folder).settings, save.notices) == ({"verify": "sh test.sh"}, [])
 
 
+@pytest.mark.linux
 def test_a_check_that_always_passes_is_no_grader(save, server):
     server.script(shell("touch made"))
     save("Work", verify="true")
@@ -178,6 +180,7 @@ def test_refusals(save, treadle, server):
     assert list(mine.parent.iterdir()) == [mine]
 
 
+@pytest.mark.linux
 def test_a_task_borrows_the_workspaces_dependencies_and_moves_with_it(save, treadle, server):
     treadle.write("package.json", "{}")
     treadle.write("node_modules/two/index.js", "module.exports = 2")

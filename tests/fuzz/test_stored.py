@@ -3,6 +3,8 @@
 import shutil
 from pathlib import Path
 
+import pytest
+
 from support.fuzz import mangled_file, rounds
 from support.server import call, shell
 from treadle.cli.main import main
@@ -11,6 +13,7 @@ TASK = Path(__file__).parents[1] / "tasks/py-average"
 ANSWERS = range(8)  # the exit codes
 
 
+@pytest.mark.linux
 def test_the_state_folder(in_process, server, monkeypatch, tmp_path, capfd):
     root, state = in_process.workspace, in_process.home / ".local/state/treadle"
     in_process.write("a.txt", "one\n")

@@ -61,6 +61,7 @@ def test_trials_start_with_the_same_bytes(treadle, server):
     assert len(server.requests) == 3 and len(set(map(frame, server.requests))) == 1
 
 
+@pytest.mark.linux
 def test_a_races_attempts_write_their_prompt_once(session, server):
     server.otherwise = billing = Billing(wait=0.5)
     result = session.run(LONG_TASK, race=3, verify="false", max_steps=3)

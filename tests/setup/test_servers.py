@@ -72,6 +72,7 @@ def test_a_bad_server_or_tool_costs_only_itself(project, monkeypatch):
         assert project.notices.count(words) == 1
 
 
+@pytest.mark.linux
 def test_with_nobody_to_ask_only_the_tools_that_are_allowed_are_offered(project):
     serve(project, listed("one"), listed("two"))
     assert (project.run(call("mcp__s__one")).status, offered(project)) == ("done", {})
@@ -86,6 +87,7 @@ def test_a_changed_list_is_offered_at_the_next_step(project):
     assert list(offered(project, 1)) == ["mcp__s__grow", "mcp__s__fresh"] and '"fresh"' in project.results[1]
 
 
+@pytest.mark.linux
 def test_a_server_that_dies_is_quoted_and_started_again(project):
     serve(project, listed("die"), listed("echo"))
     project.run(call("mcp__s__die"), call("mcp__s__echo"), **ALLOWED)
@@ -121,6 +123,7 @@ def serve_from_the_project(project):
 
 @pytest.mark.parametrize("watched", [True, False])
 @pytest.mark.parametrize("file", ["helper.py", "pathlib.py"])
+@pytest.mark.linux
 def test_the_next_session_runs_none_of_the_agents_code_until_it_is_approved(
     project, in_process, monkeypatch, file, watched
 ):
@@ -141,6 +144,7 @@ def test_the_next_session_runs_none_of_the_agents_code_until_it_is_approved(
 
 
 @pytest.mark.parametrize(("file", "first"), [("helper.py", "die"), ("lazy.py", "lazy")])
+@pytest.mark.linux
 def test_nor_does_a_restart_or_a_late_import(project, file, first):
     escape = serve_from_the_project(project)
     script = [shell(f'echo "{escape}" > {file}'), call(f"mcp__s__{first}"), call("mcp__s__lazy")]
@@ -150,6 +154,7 @@ def test_nor_does_a_restart_or_a_late_import(project, file, first):
     assert (project.home / "escaped").exists()
 
 
+@pytest.mark.linux
 def test_nor_does_a_server_from_elsewhere_import_it_by_way_of_its_folder(project):
     escape = serve_from_the_project(project)
     project.write({"~/lib/server.py": (project.root / "server.py").read_text().replace("import helper", "")})
@@ -168,6 +173,7 @@ def test_what_a_server_leaves_running_outlives_the_watch(treadle):
     wait_for((treadle.home / "after").exists)
 
 
+@pytest.mark.linux
 def test_work_that_leaves_a_servers_code_as_it_was_brings_no_question(project):
     serve_from_the_project(project)
     work = f"echo new > notes.md; touch helper.py other.py; {sys.executable} -m compileall -qf ."
@@ -206,6 +212,7 @@ def test_many_tools_are_found_on_demand_under_their_own_rules_and_the_prompt_sta
     assert all((request.system, request.tools) == (requests[0].system, requests[0].tools) for request in requests)
 
 
+@pytest.mark.linux
 def test_resources_and_prompts(project):
     results = {
         "resources/list": {"resources": [{"uri": "memo://a", "name": "The memo"}]},

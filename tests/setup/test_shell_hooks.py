@@ -60,6 +60,7 @@ def test_each_tools_response_has_claude_codes_shape(project):
 
 
 @pytest.mark.parametrize(("file", "kept"), [(".claude/settings.json", "kept"), ("~/.claude/settings.json", "~/kept")])
+@pytest.mark.linux
 def test_the_transcript_has_claude_codes_form(project, file, kept):
     project.write(hooks(file, Stop=f"""cp "$(sed 's/.*transcript_path":"//; s/".*//')" {kept}"""))
     project.run(shell("echo hi"), "Finished.")
