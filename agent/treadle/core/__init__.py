@@ -3,7 +3,7 @@
 harness        holds a workspace, a model and a session, and runs a `turn` for each request
 drafting       puts a session in a draft
 subagent       runs the same loop with a transcript of its own
-conversation   asks the model, under the `system_prompt`, compacting and repairing as needed
+conversation   asks the model, under the system prompt, compacting and repairing as needed
 dispatch       runs a step's calls, with the tools from the `toolbox`
 gate           decides what a call may do
 budget         limits a turn

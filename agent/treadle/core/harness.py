@@ -12,12 +12,11 @@ from treadle.config.settings import Settings
 from treadle.config.state_dirs import StateDirs
 from treadle.config.state_folders import note_place, sweep
 from treadle.core.budget import Budget, Limits
-from treadle.core.conversation import Conversation
+from treadle.core.conversation import ENGINEER, Conversation
 from treadle.core.drafting import Drafting
 from treadle.core.frontend import Frontend
 from treadle.core.gate import Gate, granted
 from treadle.core.hooks import AgentState, Hook, PromptCommand, TurnState
-from treadle.core.system_prompt import ENGINEER
 from treadle.core.toolbox import Toolbox
 from treadle.core.turn import Turn
 from treadle.core.workspaces import build_workspace

@@ -9,9 +9,7 @@ from dataclasses import replace
 from treadle.core.hooks import AgentState, Hook, TurnState
 from treadle.events import CallStarted, Event, Pruned, Replied
 from treadle.features.keep_warm import LIFETIME, MAX_READS
-from treadle.model.price_table import Price
 from treadle.result import Usage
-from treadle.session.transcript import OldResult, Transcript
 from treadle_tools.files.seen import Seen
 from treadle_tools.output import Output
 
@@ -34,13 +32,19 @@ class Pruning(Hook):
     async def before_turn(self, turn: TurnState) -> None:
         agent = turn.agent
         transcript = agent.transcript
-        info = agent.model.info
-        if not (info.claude and info.price and "recall" in agent.tools):
+        price = agent.model.info.price
+        if not (agent.model.info.claude and price and "recall" in agent.tools):
             return
-        kinds = {name: tool.kind for name, tool in agent.tools.items()}
-        old = [one for one in transcript.old_results() if len(one.text) >= MIN_CHARS and kinds.get(one.tool) in _KINDS]
-        if old and self._saving(transcript, old, info.price) >= WORTH_PRUNING:
-            agent.emit(Pruned([result.id for result in old], sum(result.tokens for result in old)))
+        old = _old_results(agent)
+        tokens = sum(size for size, _ in old.values())
+        # Nothing says when a session will end, so the guess is that each result would be sent as often again.
+        saving = sum(price.of(Usage(cache_read_input_tokens=size)) * times_sent for size, times_sent in old.values())
+        if time.time() > self._cold_at:  # all of it has to be written again anyway
+            saving += price.of_a_miss(tokens)
+        else:
+            saving -= price.of_a_miss(transcript.tokens - transcript.frame_tokens - tokens)
+        if old and saving >= WORTH_PRUNING:
+            agent.emit(Pruned(list(old), tokens))
             agent.files.seen = Seen()  # so that it can't overwrite a file from memory
 
     async def after_call(self, turn: TurnState, call: CallStarted, output: Output) -> Output:
@@ -49,10 +53,20 @@ class Pruning(Hook):
             return replace(output, text=text, summary="a pruned result")
         return output
 
-    def _saving(self, transcript: Transcript, old: list[OldResult], price: Price) -> float:
-        """Nothing says when a session will end, so the guess is that each result would be sent as often again."""
-        tokens = sum(result.tokens for result in old)
-        reads = sum(price.of(Usage(cache_read_input_tokens=result.tokens)) * result.times_sent for result in old)
-        if time.time() > self._cold_at:  # all of it has to be written again anyway
-            return reads + price.of_a_miss(tokens)
-        return reads - price.of_a_miss(transcript.tokens - transcript.frame_tokens - tokens)
+
+def _old_results(agent: AgentState) -> dict[str, tuple[int, int]]:
+    """Each result that may be pruned, by its call's id: its tokens, and how many times it has been sent."""
+    transcript = agent.transcript
+    tools = {name for name, tool in agent.tools.items() if tool.kind in _KINDS}
+    later_replies = sum(message["role"] == "assistant" for message in transcript.messages)
+    calls = set()
+    results = {}
+    for message in transcript.messages:
+        later_replies -= message["role"] == "assistant"
+        for block in message["content"]:
+            text = block.get("content")  # a list, if it has images
+            if block["type"] == "tool_use" and block["id"] in transcript.old_calls and block["name"] in tools:
+                calls.add(block["id"])
+            elif block.get("tool_use_id") in calls and isinstance(text, str) and len(text) >= MIN_CHARS:
+                results[block["tool_use_id"]] = (transcript.estimate(text), later_replies)
+    return results

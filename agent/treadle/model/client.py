@@ -44,7 +44,6 @@ class Model:
         self.effort = settings.effort
         self._given = settings
         self._connections = Connections(provider)
-        self._owns_connections = True
         self._shrinker = Shrinker()
         self._sharing = CacheSharing()
         self._choose(with_model(settings, settings.model))
@@ -81,9 +80,8 @@ class Model:
         }
 
     def derive(self, name: str | None = None, effort: Effort | None = None) -> Model:
-        """A model for a sub-agent or an attempt. It shares this one's connections, and needs no closing."""
+        """A model for a sub-agent or an attempt. It shares this one's connections, and is never closed itself."""
         derived = copy(self)
-        derived._owns_connections = False
         derived.effort = effort or self.effort
         if name:
             derived._choose(self._settings_for(name))
@@ -93,10 +91,7 @@ class Model:
         """If it raises, the model stays as it was."""
         chosen = self.derive(name)
         await chosen.open()
-        self._settings = chosen._settings
-        self._provider = chosen._provider
-        self._ask_ollama = chosen._ask_ollama
-        self.info = chosen.info
+        vars(self).update(vars(chosen))
 
     async def open(self) -> Provider:
         """Connect, and ask the server about a model that the tables leave in doubt. Nothing is billed."""
@@ -108,8 +103,7 @@ class Model:
         return self._provider
 
     async def close(self) -> None:
-        if self._owns_connections:
-            await self._connections.close()
+        await self._connections.close()
 
     def cost(self, usage: Usage) -> float | None:
         return self.info.price.of(usage) if self.info.price else None

@@ -11,7 +11,6 @@ from treadle.events import Block, CallFinished, Event
 from treadle.model.catalog import CHARS_PER_TOKEN
 from treadle.model.provider import NATIVE, THINKING, Message, Request
 from treadle.result import Result, Usage
-from treadle_tools.frozen import frozen
 from treadle_tools.output import Image
 
 INTERRUPTED = "Interrupted: this call may have partly run. Check its effects before you repeat it."
@@ -24,15 +23,6 @@ THINKING_PRUNED = f'Your earlier thinking was pruned to save tokens. recall has 
 IMAGE_CHARS = 8000  # a screenshot takes about as many tokens as this much text
 BLOCK_CHARS = 30  # for what wraps each block
 _PARTS = {"tool_use": "tool calls", "tool_result": "tool results", "thinking": "thinking", "image": "attached images"}
-
-
-@frozen
-class OldResult:
-    id: str
-    tool: str
-    text: str
-    tokens: int
-    times_sent: int
 
 
 class Transcript:
@@ -51,7 +41,7 @@ class Transcript:
         self._started: set[str] = set()
         self._results: dict[str, Block] = {}
         self._ids: set[str] = set()
-        self._old_ids: set[str] = set()  # of the calls before the last turn
+        self.old_calls: set[str] = set()  # the ids of those before the last turn
         self.chars_per_token = CHARS_PER_TOKEN  # of the model that it is sent to
         self._size = 0  # in characters
         self._counted = (0, 0)  # the API's last count, and the size that it was of
@@ -84,21 +74,9 @@ class Transcript:
         messages = list(self.messages)
         return Request(self.system, self.tools, messages, call_id=call_id, session=session, expected=expected)
 
-    def old_results(self) -> Iterator[OldResult]:
-        """Those that came before the last turn, and have no image."""
-        tools = {}
-        later_replies = sum(message["role"] == "assistant" for message in self.messages)
-        for message in self.messages:
-            later_replies -= message["role"] == "assistant"
-            for block in message["content"]:
-                if block["type"] == "tool_use" and block["id"] in self._old_ids:
-                    tools[block["id"]] = block["name"]
-                elif (id := block.get("tool_use_id", "")) in tools and isinstance(text := block["content"], str):
-                    yield OldResult(id, tools[id], text, self.estimate(text), later_replies)
-
     def apply(self, event: Event) -> None:
         if isinstance(event, events.TurnStarted):
-            self._old_ids = set(self._ids)
+            self.old_calls = set(self._ids)
             self.ended_at = event.time
         match event:
             case events.TurnStarted() | events.Told(by="user"):
