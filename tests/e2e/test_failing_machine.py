@@ -15,7 +15,6 @@ def test_a_state_folder_that_cannot_be_made_stops_it_before_anything_runs(treadl
     assert (done.returncode, server.requests) == (2, []) and ".local" in done.stderr
 
 
-@pytest.mark.linux
 def test_when_the_log_can_no_longer_grow_nothing_more_runs_and_the_session_resumes(treadle, server):
     def small_files():
         resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000))
