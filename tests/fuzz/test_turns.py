@@ -45,7 +45,7 @@ CALLS = [
     call("list_files", path="src", glob="*.py"),
     call("search", pattern="x.=", path=".", glob="*.py"),
     shell("true", timeout=5, access="read", background=False),
-    call("job", id=1, action="read"),
+    call("job", id=1, until="x", timeout=1),
     call("remember", text="A note."),
     call("recall", query="note"),
     call("delegate", task="Look.", write=False, agent="a"),
