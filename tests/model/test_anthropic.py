@@ -13,7 +13,7 @@ from treadle.errors import UsageError
 from treadle.events import CallFinished, Repaired, Retrying
 from treadle.model import images
 from treadle.model.providers import sdk
-from treadle.model.providers.http import _proxy_options
+from treadle.model.providers.sdk import _proxy_options
 from treadle.session.transcript import estimate
 from treadle_tools.tool import Tool
 

@@ -1,5 +1,5 @@
 """One `Provider` for each wire protocol. `registry` picks one by the settings; `replay` plays a recording.
 
-`anthropic` and `openai` only build requests and read events. They share the rest: `sdk` sends, `reader` makes a whole
-reply, `failures` sorts errors, `optional` learns what a server refuses, and `http` makes the connection.
+`anthropic` and `openai` only build requests and read events. They share the rest: `sdk` connects and sends, `reader`
+makes a whole reply, `failures` sorts errors, and `optional` learns what a server refuses.
 """
