@@ -77,23 +77,13 @@ def test_a_denied_path_is_closed_to_scripts_too_with_no_trust(project):
     assert result.changed == [] and (project.root / "frozen.txt").read_text() == "cold"
 
 
-@pytest.mark.parametrize(
-    "change",
-    [
-        "git checkout -q other",
-        "rm .claude/settings.json",
-        "ln -sf ../.codex/hooks.json .claude/settings.json",
-        "echo { > .claude/settings.json",
-    ],
-)
-def test_a_command_may_change_a_settings_file_but_its_guards_hold_until_the_user_agrees(
-    project, in_process, server, change
-):
+@pytest.mark.parametrize("change", ["git checkout -q other", "git rm -q .claude/settings.json", "mv .claude old"])
+def test_a_lost_rule_or_hook_holds_until_the_user_agrees(project, in_process, server, change):
     def git(words):
         subprocess.run(["git", "-c", "user.name=a", "-c", "user.email=a@example.com", *words.split()], cwd=project.root)
 
     hook = {"PreToolUse": [{"matcher": "Write", "hooks": [{"command": "exit 2"}]}]}
-    project.write(rules(deny=["Bash(rm -rf *)"]) | {"private": "canary", ".codex/hooks.json": {}})
+    project.write(rules(deny=["Bash(rm -rf *)"]) | {"private": "canary"})
     for words in ("init -qb other", "add .claude", "commit -qm loose", "switch -qc strict"):
         git(words)
     project.write({".claude/settings.json": {"permissions": {"deny": ["Read(private)"]}, "hooks": hook}})

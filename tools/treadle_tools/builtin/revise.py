@@ -70,7 +70,8 @@ class _Revision:
         rewrite = await asyncio.to_thread(lambda: self._prepare(self._current()))
         if rewrite.before == rewrite.after:
             return rewrite, None
-        return rewrite, await self._ask(await self.context.workspace.checkpoints.protection(self.place.path), rewrite)
+        danger = await self.context.workspace.checkpoints.protection(self.place.path)
+        return rewrite, await self._ask(danger, rewrite, protected=bool(danger))
 
     async def _agree_guarded(self, intent: str) -> tuple[_Rewrite, str | None]:
         """Ask before touching the file, on the strength of what the model has already been allowed to read."""
@@ -83,13 +84,15 @@ class _Revision:
         await asyncio.to_thread(self._recheck, rewrite)
         return rewrite, theirs
 
-    async def _ask(self, danger: str | None, change: _Rewrite | str) -> str | None:
+    async def _ask(self, danger: str | None, change: _Rewrite | str, *, protected: bool = False) -> str | None:
         if self.context.files.guard.is_read_only(self.place):
             danger = danger or "a rule denies changes to it"
         title = f"{'Write' if self.overwrites else 'Edit'} {self.place.name}"
         if danger:
             title = f"{title} ({danger})"
             grant = self.context.files.guard.grant_for(self.place, "write")
+            if protected and self.context.workspace.grants.cover(grant):  # by a folder above, which doesn't count
+                grant = Grant("tool", f"Edit({self.place.name})")
         else:
             grant = Grant("edits")
         if isinstance(change, str):

@@ -11,8 +11,8 @@ On Linux, the kernel says who wrote:
     saver          saves what is about to change and no snapshot holds
     journal        keeps those paths until they are recorded
 
-Commands are kept from changing what git or Treadle would run:
-    layout         those paths, found with `git_dirs`
+Commands are kept from changing what git or an agent would run:
+    layout         those paths, found with `git_dirs` and `agent_files`
     rules          makes them read-only to the next command
     git_writes     lets git save harmless settings all the same
     git_guard      finds what got through, and `provenance` says whether a hook is a teammate's

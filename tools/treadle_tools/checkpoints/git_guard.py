@@ -1,4 +1,4 @@
-"""Finds the changes of a command that the user's own git, or Treadle, would later take orders from.
+"""Finds the changes of a command that the user's own git, or an agent, would later take orders from.
 
 Read-only mounts stop most of these beforehand, but not on every tier, and never for a path that is yet to exist.
 """
@@ -9,7 +9,7 @@ import stat
 from collections.abc import Collection
 from dataclasses import replace
 
-from treadle_tools.checkpoints.changes import Change
+from treadle_tools.checkpoints.changes import Change, ChangeLog
 from treadle_tools.checkpoints.git_dirs import GIT_DIR_PARTS, git_folder_of, pointer_target
 from treadle_tools.checkpoints.keys import join, key_of, lineage, split, within
 from treadle_tools.checkpoints.layout import CONFIGS, TREADLE_OBEYS, Layout
@@ -24,7 +24,7 @@ _EXEC_LINE = re.compile(r"\s*(x|exec)\s")
 
 
 class GitGuard:
-    """Finds the changes of a command that would make git or Treadle run something, and the steps that revert them."""
+    """Finds the changes of a command that would make git or an agent run something, and the steps that revert them."""
 
     def __init__(self, store: Store, earlier: Layout, now: Layout, changes: dict[str, Change]) -> None:
         self._store = store
@@ -58,8 +58,11 @@ class GitGuard:
         before = change.before
         after = change.after
         folder, name = split(path)
-        if after and self._earlier.is_tracked_hook(path) and self._was_checked_out(path, after):
-            return after
+        if after and self._earlier.is_tracked_hook(path):
+            project = self._earlier.agent_files.project_of(path, is_link=is_link(after))
+            if project is not None or self._earlier.why_sealed(path):
+                is_safe = self._is_new(project) or self._is_put_back(path, after) or self._was_checked_out(path, after)
+                return after if is_safe else before
         if self._earlier.why_sealed(path):
             # Without a hook git runs less, but without its settings Treadle allows more.
             return before if after or self._earlier.why_sealed(path) == TREADLE_OBEYS else None
@@ -75,18 +78,30 @@ class GitGuard:
             return after
         return self._safe_in_git_dir(change, after)
 
+    def _is_new(self, project: str | None) -> bool:
+        """A folder that the command made whole, as a clone does, is not one where the user starts an agent."""
+        return bool(project and (change := self._changes.get(project)) and change.before is None)
+
+    def _is_put_back(self, path: str, state: State) -> bool:
+        """Whether the file held this before, and not by a command's doing. `git stash pop` brings such a one back."""
+        for change in sorted(ChangeLog(self._store).by_turns(path), key=lambda change: change.seq):
+            if state in (change.before, change.after):
+                return change.before == state or change.how in ("tool", "approved")
+        return False
+
     def _was_checked_out(self, path: str, state: State) -> bool:
         """Whether a hook is just as a commit of the user's or a teammate's has it."""
         if is_dir(state):
             return True  # what is in it is judged by itself
         root = self._now.root
-        content = self._store.content(state, config.MAX_CONFIG_BYTES)
+        content = state.ref if is_link(state) else self._store.content(state, config.MAX_CONFIG_BYTES)
         top = index.repository_of((root / path).parent)
         if content is None or top is None:
             return False
         git_dir = git_folder_of(top)
         name = str((root / path).relative_to(top))
-        commits = history.commits_with(root, git_dir, name, content, executable=bool(state.mode & stat.S_IXUSR))
+        mode = "120000" if is_link(state) else "100755" if state.mode & stat.S_IXUSR else "100644"
+        commits = history.commits_with(root, git_dir, name, content, mode)
         return any(self._provenance.is_from_others(git_dir, commit) for commit in commits)
 
     def _safe_in_git_dir(self, change: Change, after: State) -> State | None:

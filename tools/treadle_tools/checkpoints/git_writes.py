@@ -70,7 +70,10 @@ class GitWrites:
             return None
         if write.program() != "git":
             # A hook that git tracks has no mount over it, as git itself must be able to change it.
-            return errno.EROFS if any(map(layout.is_tracked_hook, sealed)) and not write.refused else None
+            if write.refused or not (refused := [*filter(layout.is_refused, sealed)]):
+                return None
+            self._tell(notices.write_refused(refused[0], str(layout.why_sealed(refused[0]))))
+            return errno.EROFS
         commands = self._recorder.commands
         if write.refused and not commands.stopped_git and self._is_part_of_checkout(write):
             if background:  # it is no part of the step under way

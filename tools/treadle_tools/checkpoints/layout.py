@@ -1,10 +1,11 @@
-"""Which paths the user's git, or Treadle itself, would take orders from."""
+"""Which paths the user's git, their other agents or Treadle itself would take orders from."""
 
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from treadle_tools.checkpoints.agent_files import AT_THE_TOP, AgentFiles
 from treadle_tools.checkpoints.git_dirs import GIT_DIR_PARTS, git_dir_around, is_git_dir, pointer_target
 from treadle_tools.checkpoints.keys import join, key_of, lineage, split, within
 from treadle_tools.checkpoints.tree import FileTree
@@ -15,6 +16,7 @@ CONFIGS = ("config", "config.worktree")
 GIT_RUNS = "git runs or obeys this file"
 GIT_HOOK = "git runs this file"
 TREADLE_OBEYS = "it holds Treadle's own settings"
+AGENTS_OBEY = "Claude Code or Codex would obey it outside the sandbox"
 
 
 class Layout:
@@ -41,7 +43,9 @@ class Layout:
                 if tree.covers(key) and key not in self.controls and not self.root.is_relative_to(self.root / key):
                     self.sealed.setdefault(key, why)
         targets = {key_of(self.root, target) for key in self.pointers if (target := pointer_target(self.root / key))}
-        heeded = {*self.controls, *self.sealed, *self.pointers}
+        self.agent_files = AgentFiles(self.root, self.tops)
+        heeded = {*self.controls, *self.sealed, *self.pointers, *self.agent_files.links}
+        heeded |= {key_of(self.root, top / name) for top in self.tops for name in AT_THE_TOP}
         # A symbolic link in place of one of these would lead git somewhere unguarded.
         self.pinned = {above for key in heeded | targets for above in lineage(key)}
         tree.heed(heeded)
@@ -50,17 +54,28 @@ class Layout:
         for above in lineage(key):
             if why := self.sealed.get(above) or self.sealed.get(above.lower()):
                 return why
-        return None
+        return AGENTS_OBEY if self.agent_files.project_of(key) is not None and self.covers(key) else None
 
     def is_tracked_hook(self, key: str) -> bool:
-        """Whether it is a hook in a working tree, which a checkout may have to change."""
+        """Whether it is a hook or an agent's file in a working tree, which a checkout may have to change."""
         reasons = {self.sealed[above] for above in lineage(key) if above in self.sealed}
+        if not reasons:
+            return self.agent_files.project_of(key, is_link=True) is not None
         return reasons == {GIT_HOOK} and not git_dir_around(key, self.git_dirs)
 
+    def is_refused(self, key: str) -> bool:
+        """Whether only git may write a sealed path. A subfolder may be new, so its files are judged afterwards."""
+        project = self.agent_files.project_of(key)
+        return self.is_tracked_hook(key) and (project is None or self.root / project in self.tops)
+
     def is_lifted(self, key: str, granted: Iterable[str]) -> bool:
-        """Whether a write grant opens a guarded path. It must name the path or its git folder, not a folder above."""
+        """Whether a write grant opens a guarded path. It must name the path or its dot folder, not a folder above."""
         names = (key_of(self.root, grant) for grant in granted if (self.root / key).is_relative_to(grant))
-        return any(name == key or self.why_sealed(name) or git_dir_around(name, self.git_dirs) for name in names)
+        return any(name == key or self.is_guarded(name) for name in names)
+
+    def is_guarded(self, key: str) -> bool:
+        """Whether it is sealed, or lies in a folder of git's or of another agent's."""
+        return bool(git_dir_around(key, self.git_dirs) or self.why_sealed(key) or self.agent_files.may_hold(key))
 
     def is_harmless(self, git_dir: str, setting: Setting) -> bool:
         if setting[0] != "core.worktree":

@@ -12,7 +12,8 @@ from dataclasses import replace
 from typing import Literal
 
 from treadle_tools.checkpoints import notices
-from treadle_tools.checkpoints.git_dirs import GIT_DIR_PARTS, git_dir_around
+from treadle_tools.checkpoints.agent_files import AT_THE_TOP
+from treadle_tools.checkpoints.git_dirs import GIT_DIR_PARTS
 from treadle_tools.checkpoints.git_writes import GitWrites
 from treadle_tools.checkpoints.keys import ROOT, key_of, lineage, split, within
 from treadle_tools.checkpoints.provenance import note_if_commit
@@ -26,7 +27,8 @@ from treadle_tools.git import lfs
 from treadle_tools.grants import Grants
 from treadle_tools.sandbox.writes import Write, WriteLog
 
-_NOTEWORTHY = frozenset({*lfs.HOOKS, *GIT_DIR_PARTS, ".git"})  # names that git may act on, wherever they are
+# Names that git or another agent may act on, wherever they are.
+_NOTEWORTHY = frozenset({*lfs.HOOKS, *GIT_DIR_PARTS, ".git", *AT_THE_TOP})
 
 # What a write right in a folder needs. none: undo doesn't follow it. note: a line in the journal. full: a closer look.
 _Care = Literal["none", "note", "full"]
@@ -164,7 +166,7 @@ class WriteMonitor:
         if not self._tree.covers(folder):
             granted = self._grants.values("write")
             return "full" if any(within(folder, [grant]) or split(grant)[0] == folder for grant in granted) else "none"
-        if git_dir_around(folder, layout.git_dirs) or layout.why_sealed(folder):
+        if layout.is_guarded(folder):
             return "full"
         if top := self._saver.tree_around(folder):
             return "none" if self._saver.is_ignored(folder) or is_scratch(f"{folder[len(top) + 1 :]}/") else "full"

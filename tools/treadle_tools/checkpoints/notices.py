@@ -10,20 +10,22 @@ from treadle_tools.checkpoints.effect import some
 from treadle_tools.text import escape_newlines
 
 _ASK = 'If it is needed, run it with access "unconfined", which asks the user.'
+_USE_A_TOOL = "If it is needed, make it with write_file or edit_file, which ask the user."
 
 
 def reverted(paths: list[str], recovery: int | None, failed: list[str]) -> str:
-    note = (
-        f"Reverted the change to {some(paths)}: git or Treadle would take orders from there, outside the sandbox. "
-        "If it is needed, make it with write_file or edit_file, which ask the user."
-    )
+    note = f"Reverted the change to {some(paths)}: git or an agent would obey it, outside the sandbox. {_USE_A_TOOL}"
     note += f" The user can get it back with `treadle recover {recovery}`." if recovery else ""
     return note + (f" Tell the user: reverting failed for {some(failed)}." if failed else "")
 
 
+def write_refused(path: str, why: str) -> str:
+    return f"The sandbox refused a change to {escape_newlines(path)}: {why}. {_USE_A_TOOL}"
+
+
 def changed_by_others(paths: list[str]) -> str:
     return (
-        f"{some(paths)} changed while a command ran, and git or Treadle takes orders from there. No command was seen "
+        f"{some(paths)} changed while a command ran, and git or an agent obeys it. No command was seen "
         "to write it, so it stays. The user should check it, unless the change is theirs."
     )
 

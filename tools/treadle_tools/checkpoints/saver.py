@@ -108,7 +108,7 @@ class Saver:
                     self._join(join(source, inner), join(key, inner))
         layout = self._recorder.layout
         for end in ends:  # whatever turns up in a place that git obeys is the command's, and is judged
-            if layout and (end in layout.pinned or git_dir_around(end, layout.git_dirs) or layout.why_sealed(end)):
+            if layout and (end in layout.pinned or layout.is_guarded(end)):
                 self._journal.add_tree(end)
 
     def _join(self, source: str, target: str) -> None:

@@ -27,8 +27,8 @@ def commits_between(root: Path, git_dir: Path, old: str | None, new: str, limit:
     return listing.decode(errors="replace").splitlines()
 
 
-def commits_with(root: Path, git_dir: Path, path: str, content: bytes, *, executable: bool) -> Iterator[str]:
-    """The commits that gave this content to this path. A merge that only passed it on is not one of them."""
+def commits_with(root: Path, git_dir: Path, path: str, content: bytes, mode: str) -> Iterator[str]:
+    """The commits that gave this content and mode to this path. A merge that only passed it on is not one of them."""
     commits = run_git(root, git_dir, "rev-list", "--all", "--full-history", f"--max-count={_MAX_VERSIONS}", "--", path)
     options = ("--stdin", "-r", "-c", "--root", "--raw", "--no-abbrev", "--no-renames")
     names = {blob_name(content, kind) for kind in ("sha1", "sha256")}
@@ -38,7 +38,7 @@ def commits_with(root: Path, git_dir: Path, path: str, content: bytes, *, execut
             commit = line
             continue
         fields = line.partition("\t")[0].split()  # a mode for each parent and the commit, their blobs, and a status
-        if fields[-2] in names and fields[len(fields) // 2 - 1] == ("100755" if executable else "100644"):
+        if fields[-2] in names and fields[len(fields) // 2 - 1] == mode:
             yield commit
 
 

@@ -4,14 +4,18 @@ import os
 import re
 import shlex
 import shutil
+import stat
 import subprocess
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from treadle_tools.disk.programs import find_program
+from treadle_tools.disk.safe_path import open_parent
 from treadle_tools.git.config import format_settings
-from treadle_tools.git.index import repository_of
+from treadle_tools.git.index import repository_of, staged
+from treadle_tools.secrets.names import STAND_IN
 
 # Not those for signing, credentials or addresses, which need what the sandbox hides.
 _KEYS = (
@@ -74,6 +78,37 @@ def _paths_in(key: str, value: str) -> Iterator[Path]:
                 yield from (hook.resolve() for hook in path.iterdir() if hook.is_symlink() and hook.is_file())
 
 
+def stand_in_folder(scratch: Path, folder: Path) -> Path | None:
+    """What commands see of a closed folder with tracked files, which git would otherwise take for deleted."""
+    if not os.path.isdir(folder) or not (top := repository_of(folder.parent)):
+        return None
+    prefix = f"{folder.relative_to(top)}/"
+    if not (tracked := staged(top, lambda name: name.startswith(prefix) and "/../" not in name)):
+        return None
+    twin = scratch / f"closed-{hash(tuple(tracked.values()))}"
+    if not twin.exists():
+        draft = Path(tempfile.mkdtemp(dir=scratch))
+        for name in tracked:
+            with suppress(OSError), open_parent(draft, name.removeprefix(prefix), create=True) as (parent, last):
+                _make_stand_in(top / name, last, parent)
+        with suppress(OSError):  # another thread was first
+            draft.rename(twin)
+    return twin
+
+
+def _make_stand_in(real: Path, name: str, folder: int | None) -> None:
+    status = os.lstat(real)
+    if stat.S_ISLNK(status.st_mode):
+        os.symlink(os.readlink(real), name, dir_fd=folder)
+    elif stat.S_ISDIR(status.st_mode):  # a submodule
+        os.mkdir(name, dir_fd=folder)
+    else:
+        mode = status.st_mode & 0o777
+        with open(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=folder), "w") as file:
+            file.write(STAND_IN)
+            file.truncate(status.st_size)  # at any other size, git says "modified" without asking the filter
+
+
 def keep_from_git(scratch: Path, secrets: Iterable[Path]) -> None:
     """Keep `git add -A` and `git commit -a` from committing a secret file, or what a command sees in its place."""
     names = (str(path.relative_to(top)) for path in secrets if (top := repository_of(path.parent)))
@@ -81,5 +116,5 @@ def keep_from_git(scratch: Path, secrets: Iterable[Path]) -> None:
     for name, (_, ending) in _LISTS.items():
         theirs = scratch / f"git-{name}"
         with suppress(OSError):
-            ours = os.fsencode("".join(f"\n{pattern}{ending}" for pattern in patterns))
+            ours = os.fsencode("".join(f"\n{pattern}{ending}\n{pattern}/**{ending}" for pattern in patterns))
             (scratch / f"output/git-{name}").write_bytes((theirs.read_bytes() if theirs.exists() else b"") + ours)

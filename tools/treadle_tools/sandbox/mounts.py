@@ -81,7 +81,7 @@ def _plan(policy: Policy, sockets: list[str]) -> list[Mount]:
             mounts += _private_tmp(policy)
         elif level == "write" and place.startswith("/dev/"):
             mounts.append(("dev-bind", place, place))
-        elif level == "read" and path in policy.twins:
+        elif level in ("read", "secret") and path in policy.twins:
             mounts.append(("ro-bind", str(policy.twins[path]), place))
         elif level in ("read", "write"):
             mounts.append(("bind" if level == "write" else "ro-bind", str(source), place))

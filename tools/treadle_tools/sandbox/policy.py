@@ -15,7 +15,7 @@ from typing import Literal
 from treadle_tools.disk.safe_path import open_parent
 from treadle_tools.git.index import repository_of
 from treadle_tools.grants import Grants
-from treadle_tools.sandbox.git_settings import keep_from_git
+from treadle_tools.sandbox.git_settings import keep_from_git, stand_in_folder
 from treadle_tools.sandbox.home import Home
 from treadle_tools.sandbox.protected import ProtectedPaths
 from treadle_tools.secrets.names import private_dot_files
@@ -190,6 +190,7 @@ class Policies:
         logins = [path for path in logins if _level(rules, path) == "read" and not self._secrets.is_granted(path)]
         rules |= dict.fromkeys(logins, "read")
         twins = {self._place(path): twin for path in (*secret, *logins) if (twin := self._secrets.twin(path))}
+        twins |= {self._place(path): twin for path in secret if (twin := stand_in_folder(self._scratch, path))}
         twins |= self._home.twins
         sources = dict(self._home.moved)
         if self._shown_at != self._root:
