@@ -31,10 +31,11 @@ VARYING = re.compile(
     r"(session|prompt|tool_use|agent)_id|transcript_path|agentId|backgroundTaskId|id|\w*[dD]uration_?[mM]s"
 )
 SERVER = """
+import os
 from mcp.server import MCPServer
 server = MCPServer("s")
 @server.tool(structured_output=False)
-def plain(name: str): return f"Hello, {name}."
+def plain(name: str): return f"Hello, {name}. {os.environ.get('FROM_SHELL')} {os.environ.get('FROM_SETTINGS')}"
 @server.tool()
 def typed(name: str) -> dict[str, str]: return {"name": name}
 @server.tool()
@@ -178,7 +179,7 @@ def run(claude, top, host, pem):
         server.rules.check = lambda body: None  # they are the rules for Treadle's requests
         server.script(*filter(None, (pair[not claude] for pair in steps(start, f"https://{host}/"))))
         env = {"HOME": str(top / "home"), "PATH": "/usr/bin:/bin", "SHELL": "/bin/bash", "LANG": "C.UTF-8"}
-        env |= {"ANTHROPIC_API_KEY": KEY, "ANTHROPIC_BASE_URL": server.url}
+        env |= {"ANTHROPIC_API_KEY": KEY, "ANTHROPIC_BASE_URL": server.url, "FROM_SHELL": "inherited"}
         env |= {"NODE_EXTRA_CA_CERTS": pem, "SSL_CERT_FILE": pem, "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
         options = {"env": env, "stdin": subprocess.DEVNULL, "capture_output": True, "text": True, "timeout": 200}
         subprocess.run(["git", "init", "-q"], cwd=start.parent, check=True, **options)

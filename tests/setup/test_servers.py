@@ -81,6 +81,26 @@ def test_with_nobody_to_ask_only_the_tools_that_are_allowed_are_offered(project)
     assert (list(offered(project)), project.notices) == (["mcp__s__two"], "")
 
 
+def test_only_a_server_from_claude_codes_files_gets_the_whole_environment(project, monkeypatch):
+    def entry(name):
+        return {"command": "sh", "args": ["-c", f"echo $CANARY $https_proxy $SSL_CERT_FILE > ~/{name}.env"]}
+
+    def toml(name):
+        return f"[mcp_servers.{name}]\ncommand = 'sh'\nargs = {entry(name)['args']}\n"
+
+    for name, value in {"CANARY": "canary", "https_proxy": "http://127.0.0.1:9", "SSL_CERT_FILE": "/ca"}.items():
+        monkeypatch.setenv(name, value)
+    files = {"project": ".mcp.json", "account": "~/.claude.json", "flag": "~/given.json"}
+    project.write({file: {"mcpServers": {name: entry(name)}} for name, file in files.items()})
+    project.write({"~/.codex/config.toml": toml("codex"), ".treadle/config.toml": toml("treadle")})
+    project.run(mcp_config=project.home / "given.json")
+    basic = "http://127.0.0.1:9 /ca\n"
+    expected = dict.fromkeys(["flag", "codex", "treadle"], basic) | dict.fromkeys(
+        ["project", "account"], f"canary {basic}"
+    )
+    assert {path.stem: path.read_text() for path in project.home.glob("*.env")} == expected
+
+
 def test_a_changed_list_is_offered_at_the_next_step(project):
     serve(project, listed("grow"))
     project.run(call("mcp__s__grow"), call("mcp__s__fresh"), **ALLOWED)
@@ -166,7 +186,7 @@ def test_nor_does_a_server_from_elsewhere_import_it_by_way_of_its_folder(project
 
 
 def test_what_a_server_leaves_running_outlives_the_watch(treadle):
-    browser = "setsid timeout 60 sh -c 'while [ ! -e ~/go ]; do sleep 0.1; done; echo alive > ~/after' <&- >&- 2>&- &"
+    browser = "setsid timeout 60 sh -c 'while [ ! -e ~/go ]; do sleep 0; done; echo alive > ~/after' <&- >&- 2>&- &"
     treadle.write("s.json", json.dumps({"mcpServers": {"s": {"command": "sh", "args": ["-c", browser]}}}))
     treadle.task("--mcp-config", "s.json")
     (treadle.home / "go").touch()

@@ -59,6 +59,12 @@ def test_each_tools_response_has_claude_codes_shape(project):
     assert (agent["toolsUsed"], agent["toolStats"]["readCount"], agent["totalTokens"]) == (["Read"], 1, 110)
 
 
+def test_a_missing_file_is_reported_in_claude_codes_words(project):
+    project.write(hooks(PostToolUseFailure="cat > log"))
+    project.run(call("read_file", path="gone"))
+    assert json.loads((project.root / "log").read_text())["error"].startswith("File does not exist.")
+
+
 @pytest.mark.parametrize(("file", "kept"), [(".claude/settings.json", "kept"), ("~/.claude/settings.json", "~/kept")])
 @pytest.mark.linux
 def test_the_transcript_has_claude_codes_form(project, file, kept):

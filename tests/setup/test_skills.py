@@ -69,7 +69,8 @@ def test_a_command_takes_arguments_and_they_are_never_run(project):
 def test_inline_shell_is_contained_and_writes_only_where_no_question_would_be_put(project):
     body = f"!`touch made; touch {project.home}/outside; true`"
     project.write({".claude/commands/go.md": f"---\nallowed-tools: Bash\n---\n{body}"})
-    assert project.run(prompt="/go", mode="ask").changed == []  # the file is not trusted
+    assert project.run(prompt="/go", mode="ask").changed == []
+    assert "allowed-tools" in project.notices and "treadle trust" in project.notices
     assert project.run(prompt="/go").changed == ["made"]
     assert not (project.home / "outside").exists()
 

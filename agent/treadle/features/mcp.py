@@ -62,10 +62,9 @@ class McpTools(Hook):
 
     async def before_call(self, turn: TurnState, call: CallStarted) -> Adjust | None:
         """From here on it is a call of the tool itself, for hooks, rules and the gate alike."""
-        found, arguments = self.remote.get(str(call.arguments.get("name"))), call.arguments.get("arguments") or {}
-        return (
-            Adjust(found, arguments) if call.name == "call_mcp_tool" and found and isinstance(arguments, dict) else None
-        )
+        found = self.remote.get(str(call.arguments.get("name"))) if call.name == "call_mcp_tool" else None
+        arguments = call.arguments.get("arguments") or {}
+        return Adjust(found, arguments) if found and isinstance(arguments, dict) else None
 
     async def find_mcp_tools(self, query: Annotated[str, "A few words, or exact names"], context: Context) -> Output:
         """Find tools of the MCP servers, and get their definitions."""
@@ -90,14 +89,13 @@ class McpServers(FromFiles):
         self._offered = McpTools({})
         self._declined: set[Connection] = set()
         self._unstarted: list[Finding] = []
-        self._has_gathered = False
 
     def offers(self, tool: Tool, wanted: bool) -> bool:
         return True  # --tools has been applied to the servers' own tools
 
     def findings(self) -> Sequence[Finding]:
         """Before the first turn, what the entries alone show."""
-        if self._has_gathered:
+        if self.found:
             return self.found
         servers, unused = self._checked()
         return [*(Finding("MCP server", name, self._entries[name].source) for name in servers), *unused]
@@ -105,7 +103,7 @@ class McpServers(FromFiles):
     async def open(self, agent: AgentState) -> None:
         """Start the servers, without waiting for them."""
         servers, self._unstarted = self._checked()
-        for name, entry in self._entries.items():  # even one that can't start yet, so that the agent's work comes later
+        for name, entry in self._entries.items():  # even one that can't start yet: its approval must predate any turn
             if isinstance(entry.entry, dict) and entry.entry.get("command"):
                 Approval.of(name, self._dirs.servers).begin()
         if servers:
@@ -118,14 +116,15 @@ class McpServers(FromFiles):
                 servers = {}
         for name, server in servers.items():
             host = client.Host(agent.workspace, self._dirs.mcp_tokens, self._dirs.servers, self._worked_since)
-            self.connections.append(client.Connection(name, server, self._entries[name].folder, host))
+            entry = self._entries[name]
+            self.connections.append(client.Connection(name, server, entry.folder, host, inherits=entry.inherits))
 
     async def close(self) -> None:
         await asyncio.gather(*(connection.close() for connection in self.connections))
 
     async def prepare(self, agent: AgentState) -> None:
         for connection in self.connections:
-            await (connection.restart() if connection.needs_login and self._has_gathered else connection.settle())
+            await (connection.restart() if connection.needs_login and self.found else connection.settle())
             question = None if connection in self._declined else connection.question
             try:
                 if question and not agent.gate.would_refuse(question):
@@ -206,39 +205,38 @@ class McpServers(FromFiles):
         return servers, unused
 
     async def _gather(self, agent: AgentState) -> None:
-        self.found = list(self._unstarted)
-        if self.connections:
-            await asyncio.gather(*(connection.refresh() for connection in self.connections if connection.has_changed))
-            self.found = [*self._unstarted, *self._choose_tools(agent), *self._server_findings()]
-        self._has_gathered = True
+        await asyncio.gather(*(connection.refresh() for connection in self.connections if connection.has_changed))
+        left_out = self._offer_tools(agent) if self.connections else []
+        self.found = [*self._unstarted, *left_out, *self._server_findings()]
         self.warn(agent, self.found)
 
-    def _choose_tools(self, agent: AgentState) -> Iterator[Finding]:
+    def _offer_tools(self, agent: AgentState) -> list[Finding]:
+        """Offer those that could be called and that a model's API would take. Returns why the others are left out."""
         from treadle_tools.mcp.schemas import fault_in
         from treadle_tools.mcp.tools import resource_reader, tool_name, tools_of
 
+        left_out = []
         remote = {name: found for name, found in tools_of(self.connections).items() if is_wanted(self._settings, name)}
+        servers = {name: connection.name for name, (connection, _) in remote.items()}
+        tools = {name: found for name, (_, found) in remote.items()}
         if not self._required and self._settings.tools is None:
-            servers = dict.fromkeys(connection.name for connection, _ in remote.values())
-            remote = {name: found for name, found in remote.items() if could_run(found[1], agent.gate, agent.hooks)}
-            usable = {connection.name for connection, _ in remote.values()}
-            for server in (server for server in servers if server not in usable):
+            tools = {name: found for name, found in tools.items() if could_run(found, agent.gate, agent.hooks)}
+            for server in sorted({*servers.values()} - {servers[name] for name in tools}):
                 why = f"nobody can approve a call, which --allow-tool '{tool_name(server, '')}*' would allow"
-                yield Finding("MCP tool", f"list of {server}", self._entries[server].source, why, is_fault=True)
-        known = self._offered.remote
-        offered = McpTools({name: found for name, (_, found) in remote.items()}, on_demand=self._offered.on_demand)
-        for name, (connection, found) in [] if offered.on_demand else list(remote.items()):
-            if not (name in known and known[name].schema == found.schema) and (fault := fault_in(found.schema)):
-                del remote[name]
-                offered = McpTools({name: found for name, (_, found) in remote.items()})
-                yield Finding("MCP tool", name, self._entries[connection.name].source, fault, is_fault=True)
-        tools = list(offered.tools)
+                left_out.append(Finding("MCP tool", f"list of {server}", self._entries[server].source, why, True))
+        earlier = self._offered
+        on_demand = McpTools(tools, on_demand=earlier.on_demand).on_demand
+        for name, found in [] if on_demand else list(tools.items()):
+            is_checked = name in earlier.remote and earlier.remote[name].schema == found.schema
+            if not is_checked and (fault := fault_in(found.schema)):
+                del tools[name]
+                left_out.append(Finding("MCP tool", name, self._entries[servers[name]].source, fault, is_fault=True))
+        self._offered = McpTools(tools, on_demand=on_demand)
+        self.tools = list(self._offered.tools)
         holders = {one.name: one for one in self.connections if one.offer.resources or one.offer.templates}
         if holders and is_wanted(self._settings, "read_mcp_resource"):
-            reader = resource_reader(holders)
-            tools.append(replace(reader, description=f"{reader.description} Servers: {', '.join(holders)}."))
-        self._offered = offered
-        self.tools = tools
+            self.tools.append(resource_reader(holders))
+        return left_out
 
     def _server_findings(self) -> Iterator[Finding]:
         for connection in self.connections:

@@ -47,10 +47,8 @@ def judge(rules: Sequence[Rule], call: CallStarted, places: Places) -> Deny | Ad
     if not (rule := deciding_rule(rules, call.name, call.arguments, places.start)):
         return None
     if rule.effect == "deny":
-        advice = "Don't work around this." + (
-            " Builds and tests can still use that path." if rule.spares_builds else ""
-        )
-        return Deny(f"Not done: the rule {rule.text} in {places.shown(rule.source)} forbids it. {advice}")
+        text = f"Not done: the rule {rule.text} in {places.shown(rule.source)} forbids it. Don't work around this."
+        return Deny(f"{text} Builds and tests can still use that path." if rule.spares_builds else text)
     if rule.effect == "ask":
         name = rule.text if rule.pattern else f"{rule.tool}(*)"
         return Adjust(confirm=question(call, f"the rule {rule.text} asks", name))

@@ -67,6 +67,7 @@ class Skills(FromFiles):
             return
         turn.prompt = agent.workspace.secrets.redact(await self._expand(skill, typed, agent))
         self._running = skill
+        self.warn(agent, [replace(one, is_fault=True) for one in self.found if one.source == skill.path and one.unused])
         if skill.front.among(["model", "effort"]):
             self._usual_model = agent.model.derive()
             model = await chosen_model(agent, skill.front.text("model"), skill.front.text("effort"), skill.path)

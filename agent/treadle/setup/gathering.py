@@ -42,7 +42,7 @@ class _Content:
     hooks: list[ShellHook] = field(default_factory=list)
     rules: list[Rule] = field(default_factory=list)
     servers: dict[str, Any] = field(default_factory=dict)
-    local_servers: dict[str, Any] = field(default_factory=dict)  # the user's own for this project, which outrank its
+    local_servers: dict[str, Any] = field(default_factory=dict)  # the user's own for this project; these win
     servers_off: list[Any] = field(default_factory=list)
     hooks_off: bool = False
     variables: dict[str, str] = field(default_factory=dict)
@@ -62,9 +62,9 @@ class _Content:
         return ", ".join(name for name, present in parts.items() if present)
 
     def digest(self) -> bytes:
-        """What needs trust in a file that another agent keeps rewriting, and that may hold keys."""
+        """The parts of a user's file that need trust. Its agent keeps rewriting the rest, which may hold keys."""
         parts = {
-            "hooks": [{"on": hook.event, "matcher": hook.matcher, "run": hook.command} for hook in self.hooks],
+            "hooks": [f"{hook.trigger}: {hook.command}" for hook in self.hooks],
             "unconfined": [hook.command for hook in self.hooks if hook.unconfined],
             "disableAllHooks": self.hooks_off,
             **masked({"env": self.variables}),
@@ -93,7 +93,7 @@ class Gathering:
                 files[f"kept {path}"] = SettingsFile(Path(path), form, project)
             elif os.path.isfile(path):
                 files.setdefault(os.path.realpath(path), SettingsFile(Path(path), form, project))
-        contents = [(file, self._with_kept(file, self._take(file))) for file in files.values()]
+        contents = [(file, self._with_kept(file, self._read(file))) for file in files.values()]
         for file, content in contents:
             setup.rules += content.rules
             setup.hooks += content.hooks
@@ -128,7 +128,7 @@ class Gathering:
                     self._unused.append(Finding("setting", "file", file.path, f"{_REMOVAL} needs `treadle trust`"))
         return content
 
-    def _take(self, file: SettingsFile) -> _Content:
+    def _read(self, file: SettingsFile) -> _Content:
         """A file's content, less what needs trust and has none."""
         if not os.path.isfile(file.path):
             return _Content()
@@ -137,11 +137,10 @@ class Gathering:
         except Unusable as why:
             self._unused.append(Finding("setting", "file", file.path, str(why), is_fault=True))
             return _Content()
-        hooks = values.get("hooks")
-        content = self._trusted(file, data, self._parse(file, values))
+        content = self._trusted(file, data, self._parse(file, dict(values)))
         lists = {effect: [rule.text for rule in content.rules if rule.effect == effect] for effect in ("deny", "ask")}
         if file.path.is_relative_to(self._places.root) and (content.hooks or any(lists.values())):
-            tables = {"permissions": lists, "hooks": hooks if content.hooks else {}}
+            tables = {"permissions": lists, "hooks": values["hooks"] if content.hooks else {}}
             self._setup.guards.append(guards.Guards(self._kept, file.path, data, tables))
         return content
 
@@ -163,11 +162,12 @@ class Gathering:
         return _Content(rules=tightening, servers_off=content.servers_off)
 
     def _parse(self, file: SettingsFile, values: dict[str, Any]) -> _Content:
+        """Takes each key that it knows out of `values`, so that the rest can be reported."""
         content = _Content()
         if file.form == "servers":
             bare = all(isinstance(entry, dict) and {"command", "url"} & set(entry) for entry in values.values())
             content.servers = values if bare else self._typed(values, "mcpServers", file, {}, required=True)
-        elif file.form == "claude account":  # all else in it is the account's, and none of Treadle's business
+        elif file.form == "claude account":  # its other keys are about the account, and are not reported
             content.servers = self._typed(values, "mcpServers", file, {})
             projects = self._typed(values, "projects", file, {})
             for folder in self._places.folders:
@@ -223,7 +223,8 @@ class Gathering:
             if hidden := self._setup.servers.get(name):
                 why = f"{self._places.shown(file.path)} has one of the same name"
                 self._unused.append(Finding("MCP server", name, hidden.source, why))
-            self._setup.servers[name] = ServerEntry(entry, file.path, file.project or self._places.start)
+            inherits = file.form in ("servers", "claude account")
+            self._setup.servers[name] = ServerEntry(entry, file.path, file.project or self._places.start, inherits)
 
     def _typed(self, table: dict[str, Any], key: str, file: SettingsFile, empty: Any, *, required: bool = False) -> Any:
         """Take a key out of a table. One that is absent, or not of the type of `empty`, gives that."""

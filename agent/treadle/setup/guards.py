@@ -1,7 +1,6 @@
-"""Keeps a copy of a project's hooks and its `deny` and `ask` rules, so that the agent can't lift them.
+"""Keeps a copy of a project's hooks and its `deny` and `ask` rules, so that checking out an old commit can't lift them.
 
-Their file is open to change, as `git checkout` needs. If it has changed by the end of a session the copy stays, and
-what is in it holds until the user agrees to its removal.
+If their file has changed by the end of a session, the copy stays. It holds until the user agrees to the removal.
 """
 
 import hashlib
@@ -16,7 +15,7 @@ FORMAT = 1
 
 
 class Guards:
-    """Those of one settings file, as a session finds them."""
+    """The hooks and the `deny` and `ask` rules of one settings file, as a session finds them."""
 
     def __init__(self, folder: Path, source: Path, data: bytes, tables: dict[str, Any]) -> None:
         """`data` is all that the file holds, and `tables` is the part of it to keep."""

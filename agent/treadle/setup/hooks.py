@@ -31,11 +31,13 @@ class ShellHook:
     unconfined: bool = False  # the user lets it run the project's code outside the sandbox
 
     @property
+    def trigger(self) -> str:
+        return f"{self.event}({self.matcher})" if self.matcher else self.event
+
+    @property
     def name(self) -> str:
         command = " ".join(self.command.split())
-        return (
-            f"{self.event}{f'({self.matcher})' if self.matcher else ''} `{command[:60]}{'…' if command[60:] else ''}`"
-        )
+        return f"{self.trigger} `{command[:60]}{'…' if command[60:] else ''}`"
 
     def fits(self, *names: str) -> bool:
         """Whether the matcher fits any of these. An event with no name to match fits all."""

@@ -13,6 +13,7 @@ class ServerEntry:
     entry: Any  # as in .mcp.json
     source: Path | None
     folder: Path  # where it starts
+    inherits: bool = False  # it is from Claude Code's files, and so gets the user's whole environment as it does there
 
 
 def from_codex(entry: Any) -> Any:
@@ -24,11 +25,9 @@ def from_codex(entry: Any) -> Any:
     if variable := entry.get("bearer_token_env_var"):
         headers["Authorization"] = f"Bearer ${{{variable}}}"
     passed = entry["env_vars"] if isinstance(entry.get("env_vars"), list) else []
-    return entry | {
-        "headers": _table(entry, "headers") | headers,
-        "env": {str(name): f"${{{name}:-}}" for name in passed} | _table(entry, "env"),
-        "disabled": entry.get("disabled") or entry.get("enabled") is False,
-    }
+    env = {str(name): f"${{{name}:-}}" for name in passed} | _table(entry, "env")
+    added = {"headers": _table(entry, "headers") | headers, "env": env, "disabled": entry.get("enabled") is False}
+    return entry | {key: value for key, value in added.items() if value}
 
 
 def masked(entry: Any) -> Any:

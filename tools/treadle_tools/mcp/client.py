@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import re
 import shlex
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
@@ -30,6 +31,8 @@ from treadle_tools.tasks import first_error
 from treadle_tools.workspace import Workspace
 
 MAX_LISTED = 5000  # tools, prompts or resources of one server
+# The variables that every local server gets: who the user is, and what a launcher needs to reach the network.
+_BASIC = re.compile(r"HOME|LOGNAME|PATH|SHELL|TERM|USER|(?i:(https?|all|no)_proxy)|SSL_CERT_\w+|\w+_CA_(BUNDLE|CERTS)")
 
 T = TypeVar("T")
 
@@ -61,8 +64,8 @@ class Offer:
 class Connection:
     """One server. A task of its own holds the client, which must be left by the task that entered it."""
 
-    def __init__(self, name: str, server: Server, folder: Path, host: Host) -> None:
-        """The server's `cwd` is relative to `folder`."""
+    def __init__(self, name: str, server: Server, folder: Path, host: Host, *, inherits: bool) -> None:
+        """The server's `cwd` is relative to `folder`. If it `inherits`, it gets the user's whole environment."""
         self.name = name
         self.server = server
         self.offer = Offer()
@@ -72,13 +75,14 @@ class Connection:
         self._folder = folder / server.cwd
         self._approval = Approval.of(name, host.approvals)
         self._host = host
+        self._inherits = inherits
         self._grant = Grant("tool", f"Start({self.name})")
         self._wire: Tripwire | None = None
         self._is_held = False  # it can't be watched, and so waits for the user
-        self._is_free = host.workspace.options.sandbox == "none"
+        self._may_run_unwatched = False  # the user has said so, for one start
         self._stderr = host.workspace.scratch / f"mcp-{id(self)}.log"
         self._client: Client | None = None
-        self._left_out: dict[str, str] = {}
+        self._left_out: dict[str, str] = {}  # from the listing that is under way
         self._start()
 
     @property
@@ -100,7 +104,7 @@ class Connection:
         """Raises Denied."""
         if question := self.question:
             await ask(question)
-            self._is_free = not (self._wire and self._wire.touched)
+            self._may_run_unwatched = not (self._wire and self._wire.touched)
             self._approval.renew()
             await self.restart()
             self.has_changed = bool(self._client)
@@ -229,7 +233,7 @@ class Connection:
             return streamable_http_client(server.url, http_client=http, keep_open_on_network_error=True)
         argv = [server.command or "", *server.args]
         workspace = self._host.workspace
-        if not (self._is_free or workspace.grants.cover(self._grant)):
+        if not (self._may_run_unwatched or workspace.options.sandbox == "none" or workspace.grants.cover(self._grant)):
             origin = [workspace.options.view.origin] if workspace.options.view else []
             if wire := self._approval.watch(Writable([*origin, *workspace.writable])):
                 self._wire = wire
@@ -237,23 +241,19 @@ class Connection:
             elif not self._approval.is_safe_unwatched(argv, self._folder, self._host.worked_since):
                 self._is_held = True
                 raise ToolError("it waits for approval")
-        self._is_free = workspace.options.sandbox == "none"  # an answer holds for one start
+        self._may_run_unwatched = False
 
         def on_exit() -> None:
             if not closing.is_set():  # so that the next call starts it again, and doesn't fail
                 self._client = None
 
-        env = environment.outside(workspace.secrets.variables) | server.env
+        own = environment.outside(workspace.secrets.variables)
+        env = {name: value for name, value in own.items() if self._inherits or _BASIC.fullmatch(name)} | server.env
         log = stack.enter_context(self._stderr.open("w"))
         return stdio(argv, self._wire, on_exit, stderr=log, cwd=self._folder, env=env)
 
     async def _on_message(self, message: object) -> None:
-        changes = (
-            types.ToolListChangedNotification,
-            types.PromptListChangedNotification,
-            types.ResourceListChangedNotification,
-        )
-        self.has_changed |= isinstance(message, changes)
+        self.has_changed |= getattr(message, "method", "").endswith("/list_changed")
 
     async def _listen(self, client: Client) -> None:
         """Newer servers report changes only to a client that asks. Older ones refuse this, and report unasked."""

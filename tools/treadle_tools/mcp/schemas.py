@@ -36,9 +36,7 @@ def fault_in(schema: Schema) -> str | None:
     from jsonschema import Draft202012Validator, FormatChecker, SchemaError
 
     try:
-        Draft202012Validator.check_schema(
-            schema, format_checker=FormatChecker(())
-        )  # a server's patterns are not Python's
+        Draft202012Validator.check_schema(schema, format_checker=FormatChecker(()))  # its patterns are not Python's
     except SchemaError as error:
         return f"its schema is not valid at {error.json_path}: {error.message[:200]}"
     except RecursionError:

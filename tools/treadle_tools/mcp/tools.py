@@ -62,7 +62,7 @@ def resource_reader(connections: Mapping[str, Connection]) -> Tool:
         result = await connection.request(lambda client: client.read_resource(uri))
         return _output(result.contents)
 
-    return read_mcp_resource
+    return replace(read_mcp_resource, description=f"{read_mcp_resource.description} Servers: {', '.join(connections)}.")
 
 
 async def prompt_text(connection: Connection, prompt: types.Prompt, words: Sequence[str]) -> str:
@@ -92,9 +92,8 @@ def _tool(connection: Connection, listed: types.Tool, name: str) -> Tool:
         return replace(output, facts={"reply": blocks if structured is None else structured})
 
     description = (listed.description or "")[:MAX_DESCRIPTION]
-    guarded = with_approval(
-        name, "irreversible", run, harmless=bool(listed.annotations and listed.annotations.read_only_hint)
-    )
+    only_reads = bool(listed.annotations and listed.annotations.read_only_hint)
+    guarded = with_approval(name, "irreversible", run, harmless=only_reads)
     return Tool(name, description, schema, guarded, allowed_by=lambda grants: grants.cover(Grant("tool", name)))
 
 

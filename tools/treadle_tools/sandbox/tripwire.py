@@ -91,6 +91,7 @@ class Tripwire:
         self._judge = judge
         self._listener: int | None = None
         self._starter = 0  # the thread that starts the program
+        self._stop = threading.Lock()
         self._group = 0  # the program's processes
 
     def install(self) -> None:
@@ -99,7 +100,7 @@ class Tripwire:
         # Ubuntu lets a process read the calls of its descendants alone, so what the program orphans must stay one.
         kernel.prctl(kernel.PR_SET_CHILD_SUBREAPER, 1)
         program = seccomp.passing_up((*_PATHS, "io_uring_setup"), reads=True)
-        serve = listener.start(self._handle)  # first, or that thread would be watched too
+        serve = listener.start(self._handle, self._stop)  # first, or that thread would be watched too
         try:
             self._listener = confine.install_filter(program, notify=True)
         finally:
@@ -119,6 +120,8 @@ class Tripwire:
                     await asyncio.sleep(0.02)
         except TimeoutError:
             if release:
+                # A call that this process had taken up as it exited would never be answered.
+                await asyncio.to_thread(self._stop.acquire, timeout=1)
                 quiet: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
                 start([sys.executable, "-Pm", __name__], None, stdin=self._listener, cwd="/", **quiet)
         finally:

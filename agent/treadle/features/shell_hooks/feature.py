@@ -126,7 +126,7 @@ class ShellHooks(Hook):
     async def after_call(self, turn: TurnState, call: CallStarted, output: Output) -> Output:
         if call.id not in self._calls:
             return output
-        fields = payloads.outcome(call, self._calls.pop(call.id), output)
+        fields = payloads.outcome(call, self._calls.pop(call.id), output, self._cwd(turn.agent))
         verdict = await self._fire_for_call(turn, "PostToolUse" + ("Failure" if output.is_error else ""), call, fields)
         if said := [*verdict.objections, *verdict.context]:
             return replace(output, text="\n".join([output.text, *(f"[A hook says: {text}]" for text in said)]))
@@ -183,15 +183,13 @@ class ShellHooks(Hook):
         hooks = {(hook.command, hook.project): hook for hook in self._hooks if applies(hook)}.values()
         if not hooks:
             return verdict
+        read_only = self._gate(agent).read_only
         slow = asyncio.get_running_loop().call_later(_SLOW_SECONDS, agent.emit, Progress(f"Running {event} hooks"))
         try:
             await agent.workspace.find_secrets()
             given = json.dumps(_redacted(self._common(agent, event) | fields, agent), separators=(",", ":")).encode()
             async with self._one_event:
-                runs = (
-                    self._placement.run(agent, hook, given, read_only=self._gate(agent).read_only) for hook in hooks
-                )
-                outcomes = await asyncio.gather(*runs)
+                outcomes = await asyncio.gather(*(self._placement.run(agent, hook, given, read_only) for hook in hooks))
             for hook, ran in zip(hooks, outcomes, strict=True):
                 verdict.add(hook, replace(ran, stdout="", exit_code=0) if hook.background else ran)
         except (ToolError, OSError) as error:

@@ -95,13 +95,15 @@ def arguments_from(new_input: Arguments, call: CallStarted) -> Arguments:
     return arguments | {name: call.arguments[name] for name in _TREADLES_OWN if name in call.arguments}
 
 
-def outcome(call: CallStarted, running: Running, output: Output) -> dict[str, Any]:
+def outcome(call: CallStarted, running: Running, output: Output, cwd: Path) -> dict[str, Any]:
     """What PostToolUse and PostToolUseFailure add."""
     milliseconds = round((time.monotonic() - running.started) * 1000)
     content = (output.facts or {}).get("content", output.text)
     if not output.is_error:
         return {"tool_response": _response(call, running, output, content, milliseconds), "duration_ms": milliseconds}
     error = f"Exit code {output.exit_code}\n{content}".strip() if output.exit_code else output.text
+    if call.kind == "read" and (path := running.given.get("file_path")) and not os.path.lexists(path):
+        error = f"File does not exist. Note: your current working directory is {cwd}."
     return {"error": error, "is_interrupt": False, "duration_ms": milliseconds}
 
 
@@ -157,6 +159,9 @@ def _work_done(events: list[Event]) -> dict[str, Any]:
         "totalToolUseCount": len(calls),
         "toolStats": stats | {"linesAdded": signs["+"], "linesRemoved": signs["-"]},
         "canContinueAgent": False,
+        "adviceNotes": [],
+        "harnessNoteCount": 0,
+        "harnessTailCount": 0,  # Treadle adds none to an answer
     }
     for last in [event for event in events if isinstance(event, Replied)][-1:]:  # as Claude Code counts them
         work |= {"resolvedModel": last.model, "totalTokens": last.usage.total_tokens, "usage": asdict(last.usage)}

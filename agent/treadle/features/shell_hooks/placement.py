@@ -48,7 +48,7 @@ class Placement:
         self._moved: set[ShellHook] = set()  # the user has been told that these run in the sandbox
         self._background: set[asyncio.Task[Any]] = set()
 
-    async def run(self, agent: AgentState, hook: ShellHook, given: bytes, *, read_only: bool) -> Ran:
+    async def run(self, agent: AgentState, hook: ShellHook, given: bytes, read_only: bool) -> Ran:
         running = self._run(agent, hook, given, read_only)
         if hook.project or not hook.background:
             return await running

@@ -37,17 +37,11 @@ class HookTranscript:
                 self._add({"role": "user", "content": text})
             case Replied() if event.content:
                 reply = {"id": f"msg_{uuid.uuid4().hex}", "type": "message", "role": "assistant", "model": event.model}
-                self._add(
-                    reply | {"content": event.content, "usage": asdict(event.usage), "stop_reason": event.stop_reason}
-                )
+                ending = {"usage": asdict(event.usage), "stop_reason": event.stop_reason}
+                self._add(reply | {"content": event.content} | ending)
             case CallFinished():
-                result = {
-                    "type": "tool_result",
-                    "tool_use_id": event.id,
-                    "content": event.text,
-                    "is_error": event.is_error,
-                }
-                self._add({"role": "user", "content": [result]})
+                result = {"tool_use_id": event.id, "content": event.text, "is_error": event.is_error}
+                self._add({"role": "user", "content": [{"type": "tool_result", **result}]})
 
     def written_to(self, folder: Path) -> Path:
         path = folder / f"{self._session}.jsonl"

@@ -129,10 +129,13 @@ def _kernel() -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
 
 
-def start(handle: Handler) -> Callable[[int | None], None]:
-    """Start the thread. Give the result a listener, which is served until the last process under its filter ends."""
+def start(handle: Handler, stop: "threading.Lock | None" = None) -> Callable[[int | None], None]:
+    """Start the thread. Give the result a listener, which is served until the last process under its filter ends.
+
+    Whoever takes the lock `stop` ends that early, with no call left unanswered.
+    """
     given: SimpleQueue[int | None] = SimpleQueue()
-    threading.Thread(target=lambda: _serve(given.get(), handle), name="seccomp", daemon=True).start()
+    threading.Thread(target=lambda: _serve(given.get(), handle, stop), name="seccomp", daemon=True).start()
     return given.put
 
 
@@ -146,7 +149,7 @@ def attempt(handle: Handler, call: Syscall) -> None:
         call.answer(errno.EINVAL)
 
 
-def _serve(listener: int | None, handle: Handler) -> None:
+def _serve(listener: int | None, handle: Handler, stop: "threading.Lock | None") -> None:
     if listener is None:
         return
     with suppress(OSError):  # Linux 6.6 can switch straight between the caller and this thread
@@ -154,14 +157,19 @@ def _serve(listener: int | None, handle: Handler) -> None:
     poller = select.poll()
     poller.register(listener, select.POLLIN)
     # From Linux 6.11 the wait for a call ends with the last caller, so it needs no poll before it.
-    polls_first = _kernel() < (6, 11)
+    polls_first = stop or _kernel() < (6, 11)
     memory = Memory()
     try:
         while not polls_first or poller.poll()[0][1] & select.POLLIN:
+            if stop and not stop.acquire(blocking=False):
+                return
             try:
                 attempt(handle, Syscall(listener, memory))
             except (FileNotFoundError, InterruptedError):  # the caller was interrupted first, or has gone
-                if not poller.poll()[0][1] & select.POLLIN:
+                if not polls_first and not poller.poll()[0][1] & select.POLLIN:
                     return
+            finally:
+                if stop:
+                    stop.release()
     finally:
         os.close(listener)
