@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from treadle_tools.checkpoints.keys import key_of, within
+from treadle_tools.checkpoints.keys import key_of, lineage
 
 _OBEYED = re.compile(
     r"""(?:^|/)(?:\.mcp\.json | \.(?:claude|codex)/(?:
@@ -25,13 +25,13 @@ class AgentFiles:
     """Knows them by name, at any depth, and by where the links at the top of a workspace lead."""
 
     def __init__(self, root: Path, tops: Iterable[Path]) -> None:
-        self.links: dict[str, str] = {}  # the key of each, by that of its target
+        self.links: dict[str, list[str]] = {}  # their keys, by that of their target
         pending = [(top / name, 0) for top in tops for name in AT_THE_TOP]
         for path, depth in pending:
             if not self.may_hold(key := key_of(root, path)):
                 continue
             if os.path.islink(path) and not root.is_relative_to(real := os.path.realpath(path)):
-                self.links[key_of(root, real)] = key
+                self.links.setdefault(key_of(root, real), []).append(key)
             with suppress(OSError):
                 pending += [(inner, depth + 1) for inner in path.iterdir()] if depth < _LINK_DEPTH else []
 
@@ -46,5 +46,7 @@ class AgentFiles:
         return self.project_of(folder, is_link=True) is not None
 
     def _names(self, key: str) -> list[str]:
-        names = [key, *(link + key[len(real) :] for real, link in self.links.items() if within(key, (real,)))]
+        """The key, and its spellings through each link. Packages often ship such files, which no agent reads."""
+        above = lineage(key) if self.links else ()
+        names = [key, *(link + key[len(real) :] for real in above for link in self.links.get(real, ()))]
         return [name for name in names if "/node_modules/" not in f"/{name}"]
