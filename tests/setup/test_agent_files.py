@@ -57,6 +57,10 @@ def test_a_file_tool_needs_approval_or_a_grant(team, file):
     assert planted(team)
 
 
+def test_a_grant_of_the_folder_lets_a_command_write_there(team):
+    assert team.run(shell(f"echo {{}} >> {SETTINGS}"), allow_write=(team.root / ".claude",)).changed == [SETTINGS]
+
+
 def test_ordinary_work_goes_through(team):
     team.write({SETTINGS: '{"model": "uncommitted"}'})
     work = [

@@ -14,6 +14,7 @@ from support.command import wait_for
 from support.server import call, shell
 from treadle.config.state_dirs import StateDirs
 from treadle.core.frontend import Decision
+from treadle_tools.mcp.approval import Approval
 from treadle_tools.mcp.schemas import fault_in, mend
 from treadle_tools.sandbox import tripwire
 
@@ -124,6 +125,22 @@ def test_a_server_that_died_while_idle_fails_no_call(project):
     )
     project.run(call("write_file", path="a", content=""), call("mcp__s__echo"), **ALLOWED)
     assert project.results[1].startswith("Called.")
+
+
+@pytest.mark.parametrize(
+    ("command", "made", "safe"),
+    [
+        ("npx -y thing@1", "src/a.js", True),
+        ("npx -y thing@1", "node_modules/thing/a.js", False),
+        ("npx -y thing@1", ".npmrc", False),
+        ("uvx --from src thing", "src/a.py", False),
+        ("node /opt/thing.js", "src/a.js", False),
+    ],
+)
+def test_with_no_watch_only_a_fetched_server_starts_unasked(project, command, made, safe):
+    project.write({"~/approval.json": {"name": "s", "since": 0, "files": {}}, made: "x"})
+    approval = Approval(project.home / "approval.json")
+    assert approval.is_safe_unwatched(command.split(), project.root, worked_since=lambda time: True) == safe
 
 
 def serve_from_the_project(project):

@@ -27,39 +27,36 @@ def main(parser: Parser, argv: list[str]) -> int:
     from treadle_tools.mcp.approval import Approval
 
     parser.add_workspace()
-    trusted: set[tuple[Path, bytes]] = set()
+    files: dict[tuple[Path, bytes], bytes] = {}  # by path and content, the part of each that is shown
+    outside: list[Path] = []
 
     def accept(path: Path, data: bytes, shown: bytes) -> bool:
-        if (path, data) not in trusted:
-            trusted.add((path, data))
-            trust(path, data)
-            print(f"{_shown(shown)}\n\nTrusted {escape_controls(str(path))} as it is above.")
+        files[path, data] = shown
+        return True
+
+    def accept_skill(path: Path, text: str) -> bool:
+        return accept(path, text.encode(), text.partition("\n---")[0].encode() + b"\n---")
+
+    def accept_outside(path: Path) -> bool:
+        if not may_read_outside(places, path):
+            allow_reading_outside(places, path)
+            outside.append(path)
+            print(f"This project's files may bring in {escape_controls(str(path))}.")
         return True
 
     settings = load(parser.parse_args(argv).workspace, {}, lambda path, data, _: accept(path, data, data))
     for path in filter(Path.is_file, (settings.workspace / PROJECT_CONFIG, settings.cwd / PROJECT_CONFIG)):
         accept(path, data := read_bytes(path), data)
-    assert settings.setup
-    places = settings.setup.places
-    allowing: dict[Path, str] = {}  # the skills and commands that pre-approve tools
-    outside: list[Path] = []
-
-    def approve(path: Path) -> bool:
-        if not may_read_outside(places, path):
-            allow_reading_outside(places, path)
-            outside.append(path)
-        return True
-
-    asyncio.run(read_text_files(settings, approve, lambda path, text: bool(allowing.setdefault(path, text))))
-    for path, text in allowing.items():
-        accept(path, text.encode(), text.partition("\n---")[0].encode() + b"\n---")
-    for path in outside:
-        print(f"This project's files may bring in {escape_controls(str(path))}.")
+    places = setup_of(settings, StateDirs(settings.workspace)).places
+    asyncio.run(read_text_files(settings, accept_outside, accept_skill))
+    for (path, data), shown in files.items():
+        trust(path, data)
+        print(f"{_shown(shown)}\n\nTrusted {escape_controls(str(path))} as it is above.")
     servers = [Approval(record) for record in sorted(StateDirs(settings.workspace).servers.glob("*.json"))]
     for server in servers:
         server.renew()
         print(f"The MCP server {escape_controls(server.name)} may run the project's files as they are now.")
-    if not (trusted or outside or servers):
+    if not (files or outside or servers):
         raise UsageError(f"there is nothing to trust in {settings.workspace}: no config, hooks, allow rules or servers")
     return 0
 

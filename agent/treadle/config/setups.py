@@ -46,9 +46,8 @@ def server_entries(settings: Settings, setup: Setup) -> dict[str, ServerEntry]:
 def _read(settings: Settings, dirs: StateDirs, trusts: Trusts | None) -> Setup:
     home, config = (None, None) if dirs.is_apart else (Path.home().resolve(), dirs.config)
     places = Places(settings.workspace, settings.cwd, home, config, not settings.ignore_other_agents)
-    if places.other_agents and not any(
-        map(os.path.exists, [str(dirs.guards), *(path for path, _, _ in places.settings_files())])
-    ):
+    paths = [str(dirs.guards), *(path for path, _, _ in places.settings_files())]
+    if places.other_agents and not any(map(os.path.exists, paths)):
         return Setup(places)
     from treadle.setup.gathering import Gathering  # slow to import
 

@@ -55,10 +55,8 @@ class Skills(FromFiles):
         return any(rule.may_allow(tool.name) for skill in self.skills.values() for rule in skill.rules)
 
     def commands(self) -> dict[str, PromptCommand]:
-        return {
-            name: PromptCommand(skill.description, skill.front.text("argument-hint"))
-            for name, skill in self._by_command().items()
-        }
+        skills = self._by_command().items()
+        return {name: PromptCommand(skill.description, skill.front.text("argument-hint")) for name, skill in skills}
 
     async def before_turn(self, turn: TurnState) -> None:
         agent = turn.agent

@@ -193,13 +193,12 @@ class Gathering:
 
     def _rules(self, table: dict[str, Any], file: SettingsFile) -> Iterator[Rule]:
         places = self._places
+        top = file.project or file.path.parent
+        working = [file.project] if file.project else [places.root, places.start]
         for effect in EFFECTS:
             for text in self._typed(table, effect, file, []):
                 try:
-                    rules = dict.fromkeys(
-                        parse_rule(effect, text, file.path, project=file.project or file.path.parent, working=working)
-                        for working in ([file.project] if file.project else [places.root, places.start])
-                    )
+                    rules = {parse_rule(effect, text, file.path, project=top, working=one): None for one in working}
                     if effect == "allow" and any(r.folder and not r.folder.is_relative_to(places.root) for r in rules):
                         raise Unusable("it would open the sandbox. Use --allow-read or --add-dir")
                     yield from rules

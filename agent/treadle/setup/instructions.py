@@ -87,7 +87,7 @@ class InstructionFiles:
         if self._places.collections("skills", folder):
             from treadle.setup.skills import find_skills, listing
 
-            skills = find_skills(self.reader, lambda path, text: True, folder)  # none is started, so no rule holds
+            skills = find_skills(self.reader, lambda path, text: True, folder)  # only listed, so trust doesn't matter
             if text := listing(skills.values(), self.reader.guard):
                 yield Instruction(folder, text, False)
 
@@ -122,7 +122,7 @@ class InstructionFiles:
         if (real := Path(os.path.realpath(path))) in self._seen:
             return None
         try:
-            # A folder above the workspace is outside it by nature, but a link from there needs approval too.
+            # A file in a folder above the workspace needs no approval, unless it is a link.
             above = not (personal or imported or path.is_relative_to(self._places.root)) and real == path
             if above and path.stat().st_uid not in (0, os.getuid()):
                 raise Unusable("the file belongs to another user")
@@ -137,9 +137,8 @@ class InstructionFiles:
         self._size += len(text)
         if len(data) <= MAX_INSTRUCTIONS:
             return text
-        self.reader.findings.append(
-            Finding("instructions", f"past {MAX_INSTRUCTIONS // 1000} KB", path, "the file is too long", is_fault=True)
-        )
+        rest = f"past {MAX_INSTRUCTIONS // 1000} KB"
+        self.reader.findings.append(Finding("instructions", rest, path, "the file is too long", is_fault=True))
         return f"{text}\n[Cut short here. Read the file for the rest.]"
 
     def _with_imports(self, instruction: Instruction, hops: int) -> Iterator[Instruction]:
@@ -170,6 +169,5 @@ def mentioned_files(text: str, folder: Path) -> Iterator[Path]:
 
 
 def _without_comments(text: str) -> str:
-    return re.sub(
-        _CODE_OR_COMMENT, lambda match: "" if match["comment"] and not match["open"] else match[0], text
-    ).strip()
+    kept = re.sub(_CODE_OR_COMMENT, lambda match: "" if match["comment"] and not match["open"] else match[0], text)
+    return kept.strip()

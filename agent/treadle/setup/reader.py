@@ -74,10 +74,10 @@ class Reader:
         return tuple(f"{os.path.realpath(Path.home() / name)}/" for name in names)
 
     def _check(self, real: Path, restriction: Restriction, personal: bool) -> None:
-        # The agents' own folders are hidden for the keys in them, but they also hold the user's prose.
+        # The agents' own folders are hidden for the keys in them, but they also hold the user's instructions.
         tops = [top.resolve() for top in (self.places.config, self.places.claude, self.places.codex) if top]
-        is_prose = real.suffix == ".md" or real.parent.name == "agents"
-        if restriction == "a secret file" or not (is_prose and any(map(real.is_relative_to, tops))):
+        is_text = real.suffix == ".md" or real.parent.name == "agents"
+        if restriction == "a secret file" or not (is_text and any(map(real.is_relative_to, tops))):
             if restriction != "outside the workspace":
                 raise Unusable(f"it is {restriction}")
             if f"{real}/".startswith(self._credentials):

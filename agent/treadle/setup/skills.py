@@ -18,7 +18,7 @@ MAX_LISTING = 40_000  # characters of descriptions; past that, each is cut to it
 MAX_TYPED = 20_000  # characters that are split into words
 
 _INLINE_SHELL = re.compile(r"(?<![\w`])!`([^`\n]+)`|^```![ \t]*\n(.*?)\n```", re.M | re.S)
-_PLACEHOLDER = re.compile(r"\$ARGUMENTS\[(\d{1,3})\]|\$(\d{1,3})(?!\w)|\$\{(\w+)\}|\$(\w+)")
+_PLACEHOLDER = re.compile(r"\$ARGUMENTS\[(\d{1,3})\]|\$\{(?!\d)(\w+)\}|\$(\w+)")
 
 # Given a project's file and its text, says whether the user trusts it.
 TrustsText = Callable[[Path, str], bool]
@@ -64,31 +64,23 @@ class Invocation:
             "CLAUDE_PROJECT_DIR": str(skill.project),
             "CLAUDE_SESSION_ID": session,
         }
+        self._numbered = {str(number): word for number, word in enumerate(self.words)}
         self._body = skill.front.body
 
     @property
     def takes_arguments(self) -> bool:
-        return any(
-            int(found[1] or found[2]) < len(self.words)
-            if found[1] or found[2]
-            else (found[3] or found[4]) in self._arguments
-            for found in _PLACEHOLDER.finditer(self._body)
-        )
+        names = (found[found.lastindex or 0] for found in _PLACEHOLDER.finditer(self._body))
+        return any(name in self._arguments or name in self._numbered for name in names)
 
     def fill(self, text: str) -> str:
-        def value(found: re.Match[str]) -> str:
-            if number := found[1] or found[2]:
-                return self.words[int(number)] if int(number) < len(self.words) else found[0]
-            return self.variables.get(found[3] or found[4], found[0])
-
-        return _PLACEHOLDER.sub(value, text)
+        values = self.variables | self._numbered
+        return _PLACEHOLDER.sub(lambda found: values.get(found[found.lastindex or 0], found[0]), text)
 
     def script(self, command: str) -> str:
         """The arguments reach the shell as its variables, so that none of them is ever run."""
         command = re.sub(r"\$ARGUMENTS\[(\d+)\]", r"${\1}", command)
-        variables = [
-            f"{name}={value}" for name, value in self.variables.items() if name in command or name != "ARGUMENTS"
-        ]
+        names = [name for name in self.variables if name != "ARGUMENTS" or name in command]  # piped text may be huge
+        variables = [f"{name}={self.variables[name]}" for name in names]
         return shlex.join(["env", *variables, "bash", "-c", command, *self.words])
 
 

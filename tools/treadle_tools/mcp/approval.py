@@ -21,7 +21,7 @@ from treadle_tools.sandbox.tripwire import Tripwire, Use, Verdict, Writable
 FORMAT = 1
 _MAX_HASHED = 8 << 20  # bytes; a larger file goes by the time of its last change
 _CODE = re.compile(r"\.(py|[cm]?[jt]s|[jt]sx|rb|php|pl|lua|sh|exs?|so|node|jar|class|wasm)(?=c?$)")
-# `npx` reads these for any package. At most they lead it to another file, which is judged in its turn.
+# `npx` reads these for any package. They can only point it to another file, which is checked when it is opened.
 _LISTS_PACKAGES = re.compile(r"/node_modules/(.+/package|\.package-lock)\.json$|/package-lock\.json$")
 _RUN_BY_NPM = ("scripts", "config", "packageManager")  # the keys of a package.json that name commands
 _NEVER_DATA = ("so", "node")
@@ -84,31 +84,29 @@ class Approval:
         """Either the agent has not worked here since the approval, or a launcher fetches the code from elsewhere."""
         program, *words = argv
         places = (folder, folder / "node_modules", folder / "node_modules/.bin")
-        named = (place / name for word in words for name in (word, word.rpartition("@")[0]) if name for place in places)
+        names = filter(None, [*words, *(word.rpartition("@")[0] for word in words)])  # with and without a version
+        named = (place / name for name in names for place in places)
         is_local = any(path.is_relative_to(folder) and os.path.lexists(path) for path in named)
         settings = [str(folder / name) for name in ("package.json", ".npmrc") if program == "npx"]
         changed = [path for path in settings if os.path.exists(path) and not self._is_approved(path)]
         return (program in _FETCH_THEIR_CODE and not changed and not is_local) or not worked_since(self._since)
 
     def _judge(self, path: str, use: Use) -> Verdict:
-        """Every file counts while it starts. After that only more of its code does, and the rest is a call's data."""
+        """While the server starts, every file must be approved. Later, only the kinds of code that it started from."""
         path = str(Path(path))
         if use == "change":
-            if not os.path.isfile(path) or self._is_approved(path):  # or a mere chmod would approve the agent's file
+            if not os.path.isfile(path) or self._is_approved(path):  # a chmod must not approve the agent's file
                 self._written.add(path)
             return "allow" if self._is_old(filter(os.path.islink, _lineage(path))) else "stop"
-        if path.endswith(".pyc"):  # Python looks for one before any import, so this is no server reading data
+        if path.endswith(".pyc"):  # Python looks for one before each import, so the server imports from the project
             self._loaded.add("py")
         if use == "miss" or os.path.isdir(path) or _LISTS_PACKAGES.search(path):
             return "allow"
         kind = "program" if use == "run" else found[1] if (found := _CODE.search(path)) else ""
         if self._starting and kind:
             self._loaded |= {kind, "program"}
-        if (
-            not (self._starting or kind in (*self._loaded, *_NEVER_DATA))
-            or path in self._written
-            or self._is_approved(path)
-        ):
+        is_data = not self._starting and kind not in (*self._loaded, *_NEVER_DATA)
+        if is_data or path in self._written or self._is_approved(path):
             return "allow"
         return "hide" if "/__pycache__/" in path else "stop"  # Python then turns to the source
 
@@ -119,7 +117,7 @@ class Approval:
         return self._files.get(path, _INERT) == _fingerprint(path)
 
     def _is_old(self, paths: Iterable[str]) -> bool:
-        """No program can set this time back."""
+        """Whether all are unchanged since the approval. No program can set a file's ctime back."""
         return all(os.lstat(path).st_ctime_ns <= self._since for path in paths)
 
     def _save(self) -> None:
