@@ -4,15 +4,15 @@ import json
 import re
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, get_args
+from typing import Any, get_args
 
-from pydantic import Field, TypeAdapter
+from pydantic import TypeAdapter
 
 from treadle.errors import UsageError, wrong_version
 from treadle.events import Event
 from treadle_tools.disk.diff import edits
 
-_TYPES = {kind.type for kind in get_args(Event)}
+_TYPES = {kind.type: kind for kind in get_args(Event)}
 
 # Release 0.1.0 stored these facts only as words, which the migration reads back.
 _OLD_OUTCOMES = {"denied": "denied", "not run": "skipped", "interrupted": "interrupted"}
@@ -53,9 +53,10 @@ def parse_event(data: Any) -> Event | None:
         if isinstance(inner["type"], str) and inner["type"] not in _TYPES:
             return None
         _migrate(inner)
+        kind = _TYPES[data["type"]]
     except (LookupError, TypeError, AttributeError) as error:
         raise ValueError(error) from None
-    return _adapter().validate_python(data)
+    return _adapter(kind).validate_python(data)
 
 
 def _migrate(event: dict[str, Any]) -> None:
@@ -99,5 +100,6 @@ def _header(path: Path, line: bytes, kind: str, version: int) -> dict[str, Any]:
 
 
 @cache
-def _adapter() -> TypeAdapter[Event]:
-    return TypeAdapter(Annotated[Event, Field(discriminator="type")])
+def _adapter(kind: type[Event]) -> TypeAdapter[Event]:
+    """One for each type, since they are slow to build and a file holds few of the types."""
+    return TypeAdapter(kind)

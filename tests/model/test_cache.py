@@ -138,6 +138,21 @@ def test_what_was_pruned_can_be_recalled_after_a_resume(session, server):
     assert server.requests[-1]["messages"][: len(sent) - 3] == sent[:-3]  # the last three hold cache marks
 
 
+def test_a_pruned_result_is_recalled_by_any_query_that_names_it(session, server):
+    first = reading(server, 1, 20)
+    reading(server, 2)
+    session.run("One.", "Two.")
+    original, second = session.events(CallFinished)[:2]
+    queries = [f'the result "{first["id"]}", please', f"{first['id']}, {second.id}", f"{first['id']}0"]
+    server.script([call("recall", query=query) for query in queries])
+    session.run("Three.", resume="latest")
+    assert [block["content"] for block in server.results()[-3:]] == [
+        original.text,
+        f"Call recall once for each of these: {first['id']}, {second.id}.",
+        "Nothing matches. Try other words.",
+    ]
+
+
 @pytest.mark.parametrize(("hours_later", "pruned"), [(0, False), (1, True)])
 def test_an_expired_cache_makes_pruning_pay_sooner(session, server, monkeypatch, hours_later, pruned):
     reading(server, 1, 6)

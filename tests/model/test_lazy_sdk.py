@@ -24,6 +24,8 @@ for file in [top / "__init__.py", *top.glob("types/**/__init__.py")]:
     opening = itertools.takewhile(lambda node: not isinstance(node, ast.ClassDef), ast.parse(file.read_text()).body)
     imports = [node for node in opening if isinstance(node, ast.ImportFrom) and node.level]
     names = [alias.asname or alias.name for node in imports for alias in node.names]
+    if package.__name__ == "anthropic":
+        names += ["AsyncAnthropicBedrock", "AsyncAnthropicVertex"]  # these come by `import *`
     lazily[package] = {name: getattr(package, name) for name in names if name[0] not in "_*"}
     assert not package.__spec__.loader._has_run, package
 package = sys.modules[top.name]
@@ -33,6 +35,18 @@ for package, values in lazily.items():
     exec(Path(package.__file__).read_text(), plain)
     print(*(name for name, value in values.items() if plain.get(name, value) is not value), end="")
 print(sum(map(len, lazily.values())) > 500)
+"""
+THREADS = """
+from concurrent.futures import ThreadPoolExecutor
+from treadle.cli import lazy_sdk
+
+lazy_sdk.install()
+import anthropic
+
+anthropic.DefaultAsyncHttpxClient  # as Treadle asks first
+with ThreadPoolExecutor(4) as pool:
+    print(len(set(pool.map(getattr, [anthropic] * 4, ["AsyncAnthropicBedrock"] * 4))), anthropic.__loader__._has_run)
+    print(len(set(map(id, pool.map(getattr, [anthropic] * 4, ["__all__"] * 4)))))
 """
 # The command, with the SDK imported plainly.
 PLAINLY = "import treadle.cli.lazy_sdk as s, treadle.cli.launch as l; s.install = lambda: None; l.main()"
@@ -69,6 +83,17 @@ def test_requests_and_errors_are_those_of_a_plain_import(treadle, server, openai
         body = server.requests[-1] | {"prompt_cache_key": "the session's id"}
         seen.append((repr(body), list(server.headers.items())))
     assert len(server.requests) == 4 and seen[0] == seen[1]
+
+
+def test_threads_can_ask_for_a_name_at_once(treadle):
+    done = subprocess.run([sys.executable, "-c", THREADS], env=treadle.env, capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("1 False\n1\n", "")
+
+
+def test_missing_certificates_are_named(treadle):
+    treadle.env["SSL_CERT_FILE"] = str(treadle.home / "missing.pem")
+    done = treadle.run("--task", "Go.")
+    assert done.returncode == 2 and "can't load the certificates (check SSL_CERT_FILE): No such file" in done.stderr
 
 
 def test_the_sdks_logging_still_works(treadle):

@@ -2,12 +2,13 @@
 
 An SDK's `__init__.py` files import thousands of modules of types, which takes most of a start, and Treadle sends and
 reads plain dicts. Here such a file is read as an index instead: a name is imported from where the file says, when it is
-first asked for. For a name that the file doesn't plainly import, the file is run as usual.
+first asked for. For a name that the file doesn't import, the file is run as usual.
 """
 
 import os
 import re
 import sys
+import threading
 from collections.abc import Sequence
 from functools import cached_property, partial
 from importlib import import_module
@@ -36,7 +37,10 @@ class _Finder:
 class _IndexLoader(SourceFileLoader):
     """Gives a package a `__getattr__`, in place of running its `__init__.py`."""
 
-    _has_run = False
+    def __init__(self, name: str, path: str) -> None:
+        super().__init__(name, path)
+        self._has_run = False
+        self._running = threading.RLock()  # another thread must wait for the names that the file is defining
 
     def exec_module(self, module: ModuleType) -> None:
         vars(module)["__getattr__"] = partial(self._look_up, module)
@@ -53,9 +57,21 @@ class _IndexLoader(SourceFileLoader):
                 return vars(module).setdefault(name, getattr(import_module(home, self.name), name))
         if PathFinder.find_spec(name, module.__path__):
             return import_module(f".{name}", self.name)
-        is_probe = name.startswith("__") and name != "__all__"  # as `inspect` makes of every module
-        if is_probe or self._has_run:
+        for home, names in reversed(self._imports):
+            if names == "*" and name[0] != "_" and name in _public_names(source := import_module(home, self.name)):
+                return vars(module).setdefault(name, getattr(source, name))
+        if name == "__all__" or not name.startswith("__"):  # `inspect` probes every module for such names
+            self._run(module)
+        if name not in vars(module):
             raise AttributeError(f"module {self.name!r} has no attribute {name!r}")
-        self._has_run = True
-        super().exec_module(module)
-        return getattr(module, name)
+        return vars(module)[name]
+
+    def _run(self, module: ModuleType) -> None:
+        with self._running:
+            if not self._has_run:
+                self._has_run = True
+                super().exec_module(module)
+
+
+def _public_names(module: ModuleType) -> Sequence[str]:
+    return getattr(module, "__all__", None) or [name for name in vars(module) if not name.startswith("_")]

@@ -36,7 +36,6 @@ class Plan(Hook):
 
     def __init__(self, copies: Path) -> None:
         self.tools = [tool(self.propose_plan)]
-        self._in_a_copy = replace(run_shell, run=tool(self._run_in_a_copy).run)
         self._copies = copies
         self._agent: AgentState | None = None
 
@@ -59,7 +58,8 @@ class Plan(Hook):
         if agent.gate.mode != "plan" or agent.tools.get(call.name) is not run_shell or not writes:
             return None
         await agent.workspace.shell.start()
-        return Adjust(self._in_a_copy) if agent.workspace.shell.confined else None
+        in_a_copy = replace(run_shell, run=tool(self._run_in_a_copy).run)
+        return Adjust(in_a_copy) if agent.workspace.shell.confined else None
 
     async def before_stop(self, turn: TurnState, ending: Ending) -> Ending | None:
         return ending if turn.agent.gate.mode == "plan" else None  # there is no work yet for a check to judge

@@ -3,8 +3,8 @@
 Changing the past loses Claude's cache from there on, so it is done only between turns, and only if it pays.
 """
 
+import re
 import time
-from dataclasses import replace
 
 from treadle.core.hooks import AgentState, Hook, TurnState
 from treadle.events import CallStarted, Event, Pruned, Replied
@@ -48,10 +48,14 @@ class Pruning(Hook):
             agent.files.seen = Seen()  # so that it can't overwrite a file from memory
 
     async def after_call(self, turn: TurnState, call: CallStarted, output: Output) -> Output:
-        query = str(call.arguments.get("query", "")).strip(" \"'`")
-        if call.name == "recall" and (text := turn.agent.transcript.pruned.get(query)):
-            return replace(output, text=text, summary="a pruned result")
-        return output
+        if call.name != "recall":
+            return output
+        query = str(call.arguments.get("query", ""))
+        pruned = turn.agent.transcript.pruned
+        found = [id for id in pruned if re.search(rf"(?<![\w-]){re.escape(id)}(?![\w-])", query)]
+        if len(found) > 1:  # together they could be cut short
+            return Output(f"Call recall once for each of these: {', '.join(found)}.", True)
+        return Output(pruned[found[0]], summary="a pruned result") if found else output
 
 
 def _old_results(agent: AgentState) -> dict[str, tuple[int, int]]:

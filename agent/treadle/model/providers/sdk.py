@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from ssl import SSLContext
 from types import ModuleType
 from typing import Any
 from urllib.parse import urlsplit
@@ -150,7 +151,7 @@ def _client_options(settings: Settings, sdk: ModuleType) -> dict[str, Any]:
     if url := address(settings):
         _check_address(url)
     with ThreadPoolExecutor(1) as other_core:
-        tls = other_core.submit(httpx2.create_ssl_context)  # loading the certificates is slow, and releases the GIL
+        tls = other_core.submit(_load_certificates)  # which is slow, and releases the GIL
         http_client = sdk.DefaultAsyncHttpxClient  # this imports most of the SDK
     # A slow tool call outlasts the usual five seconds of keep-alive, and each step would pay for a new handshake.
     limits = httpx2.Limits(keepalive_expiry=120)
@@ -159,6 +160,13 @@ def _client_options(settings: Settings, sdk: ModuleType) -> dict[str, Any]:
         "timeout": httpx2.Timeout(settings.idle_timeout, connect=10),
         "http_client": http_client(limits=limits, verify=tls.result(), **_proxy_options(url or "https://")),
     }
+
+
+def _load_certificates() -> SSLContext:
+    try:
+        return httpx2.create_ssl_context()
+    except OSError as error:
+        raise UsageError(f"can't load the certificates (check SSL_CERT_FILE): {error.strerror}") from None
 
 
 def _check_address(url: str) -> None:
