@@ -1,6 +1,7 @@
 """What the write log costs real work: python tests/benchmarks/write_log.py [TIER…] [WORD…]
 
 Each command runs bare, and as a sandboxed, checkpointed step, in turns. The figure is the best of several.
+A step has two times: until the model has its result, and until its checkpoint is complete, which can be later.
 Words pick the rows that have them.
 """
 
@@ -57,19 +58,26 @@ async def measure(tier, folder, words):
             assert said.endswith("finished"), said
         else:
             bare(command)
-        return (time.perf_counter() - start) * 1000
+        answered = time.perf_counter()
+        await pair.checkpoints._submit(time.perf_counter)  # this waits its turn behind the checkpoint
+        return (answered - start) * 1000, (time.perf_counter() - start) * 1000
 
     bare(SETUP)
     async with together(machine, tier) as pair:
         for name, work in WORK.items():
             if (words and not any(word in name for word in words)) or ("node" in name and not shutil.which("node")):
                 continue
-            rounds = [[await timed(pair, *work, sandboxed=way) for way in (False, True)] for _ in range(ROUNDS)]
-            plain, logged = map(min, zip(*rounds, strict=True))
-            print(f"| {tier} | {name} | {plain:,.0f} | {logged:,.0f} | {logged / plain:.2f} |", flush=True)
+            rounds = []
+            for _ in range(ROUNDS):
+                plain, _ = await timed(pair, *work, sandboxed=False)
+                rounds.append((plain, *await timed(pair, *work, sandboxed=True)))
+            plain, *stepped = map(min, zip(*rounds, strict=True))
+            cells = " | ".join(f"{ms:,.0f} | {ms / plain:.2f}" for ms in stepped)
+            print(f"| {tier} | {name} | {plain:,.0f} | {cells} |", flush=True)
 
 
-print("| Tier | Command | Bare, ms | As a step, ms | Ratio |\n|---|---|--:|--:|--:|")
+print("| Tier | Command | Bare, ms | To the result, ms | Ratio | To the checkpoint, ms | Ratio |")
+print("|---|---|--:|--:|--:|--:|--:|")
 for tier in [word for word in sys.argv[1:] if word in TIERS] or TIERS:
     with tempfile.TemporaryDirectory() as name:
         asyncio.run(measure(tier, Path(name), [word for word in sys.argv[1:] if word not in TIERS]))
