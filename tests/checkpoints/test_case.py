@@ -3,6 +3,9 @@
 import asyncio
 import os
 import subprocess
+import sys
+from pathlib import Path
+from unicodedata import normalize
 
 import pytest
 
@@ -20,6 +23,19 @@ def disk(tmp_path):
         pytest.skip("mounting an exFAT image needs root, FUSE and a loop device")
     yield folder
     subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+@pytest.fixture
+def mac_disk(tmp_path):
+    """It ignores Unicode form, which exFAT doesn't."""
+    folders = tmp_path / "behind", tmp_path / "disk"
+    for folder in folders:
+        folder.mkdir()
+    script = Path(__file__).parents[1] / "support/mac_disk.py"
+    if os.geteuid() or subprocess.run([sys.executable, "-P", script, *folders], stdout=subprocess.DEVNULL).returncode:
+        pytest.skip("mounting a folder needs root and FUSE")
+    yield folders[1]
+    subprocess.run(["umount", "--lazy", folders[1]], check=True)
 
 
 def listing(folder):
@@ -43,6 +59,29 @@ def test_a_name_that_changed_only_in_case_comes_back(tmp_path, disk, tier):
             assert ((await pair.undo()).left, listing(disk)) == ({}, before)
             await pair.checkpoints.apply(await pair.checkpoints.plan_redo())
             assert listing(disk) == after
+
+    asyncio.run(session())
+
+
+@pytest.mark.parametrize("writer", ["command", "file tool"])
+@pytest.mark.parametrize("path", ["café", "が", "한글/a"])
+def test_a_file_written_under_another_unicode_form_comes_back(tmp_path, mac_disk, writer, path):
+    machine = Machine(tmp_path)
+    machine.allow = True
+    machine.root = mac_disk
+    stored = normalize("NFD", path)
+    sh(mac_disk, f"mkdir -p $(dirname {stored}); echo 0 > {stored}; sleep 0.05")
+    before = listing(mac_disk)
+
+    async def session():
+        async with together(machine, "bubblewrap") as pair:
+            if writer == "command":
+                await pair.run(f"echo 1 >> {path}")
+            else:
+                async with pair.checkpoints.track(mac_disk / path):
+                    (mac_disk / path).write_text("1")
+            assert await pair.end() == [stored]
+            assert ((await pair.undo()).left, listing(mac_disk)) == ({}, before)
 
     asyncio.run(session())
 

@@ -89,6 +89,7 @@ class Checkpoints:
         self._job: Claim | None = None
         self._last_command: Claim | None = None
         self._begun = 0  # commands so far
+        self._entering = 0  # the steps that are waiting to begin
         self._blind_since: int | None = None  # when the turn's first command with no write log began
         self._protected = ProtectedPaths()
         self._basis: object = None  # what that was worked out from
@@ -221,8 +222,7 @@ class Checkpoints:
                 self._blind_since = self._blind_since or began
             self._awaiting_command = [other for other in self._awaiting_command if other is not claim]
             job = self._job = self._job and self._job_claim()
-            routine = None if paths or claim.blind or job or recorder.commands.has_news() else recorder.commands.routine
-            if routine and len(routine) > _MANY_PATHS and self.is_watching and not recorder.commands.running:
+            if routine := self._many_routine_writes(claim):
                 effect.add_written(recorder.root, routine)
                 self._leave_in_background(claim, since)
             elif (
@@ -356,12 +356,22 @@ class Checkpoints:
             since = recorder.claim_if_settled([*recorder.held(), claim])
             if since is not None:
                 return since
+        self._entering += 1
         try:
             return await self._run(recorder.enter, claim)
         except asyncio.CancelledError:
             if not self._closed:
                 self._submit(recorder.withdraw, claim)
             raise
+        finally:
+            self._entering -= 1
+
+    def _many_routine_writes(self, claim: Claim) -> dict[str, bool] | None:
+        """The paths of a step that need not wait for its checkpoint. It must be the only one at work."""
+        commands = self._recorder.commands
+        is_alone = self._recorder.held() == [claim] and not (self._entering or self._job or commands.running)
+        is_plain = not claim.blind and self.is_watching and not commands.has_news()
+        return commands.routine if is_alone and is_plain and len(commands.routine or ()) > _MANY_PATHS else None
 
     def _leave_in_background(self, claim: Claim, since: int) -> None:
         """The git guard has nothing to check, so the step's checkpoint can be taken while the model replies.
@@ -369,6 +379,8 @@ class Checkpoints:
         Whatever needs that checkpoint runs on the same worker, after it.
         """
         claim.ended = time.time_ns()
+        with suppress(OSError):
+            self._recorder.claims.publish()  # another process may take that checkpoint, as after a kill
         effect = Effect()
         leaving = self._submit(self._recorder.leave, claim, since, effect, None)
         leaving.add_done_callback(lambda _: self._notes.extend(effect.notes))

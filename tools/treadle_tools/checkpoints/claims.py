@@ -57,7 +57,8 @@ class Claims:
         """Write out this process's claims as they now are. This alone needs no lock on the store."""
         with self._writing:
             rows = [
-                [vars(c.turn), c.how, None if c.paths is None else list(c.paths), c.granted, c.blind] for c in self.mine
+                [vars(c.turn), c.how, None if c.paths is None else list(c.paths), c.granted, c.blind, c.ended]
+                for c in self.mine
             ]
             os.pwrite(self._file, json.dumps(rows).encode() + b"\n", 0)
 
@@ -79,10 +80,11 @@ class Claims:
                     line = file.readline()
                 rows = json.loads(line) if line.endswith(b"]\n") else []
                 journal = Journal.read(self._journals / name, self._root) if rows else None
-                for turn, how, paths, granted, *blind in rows:  # format 1 has no `blind`
+                for turn, how, paths, granted, *rest in rows:
+                    blind, ended = rest if len(rest) == 2 else (all(rest), None)  # format 1 has neither
                     named = None if paths is None else set(paths)
                     own = journal if paths is None else None
-                    claims.append(Claim(TurnRef(**turn), how, named, granted, died, all(blind), own))
+                    claims.append(Claim(TurnRef(**turn), how, named, granted, died, blind, own, ended))
         return claims
 
     def bury(self) -> None:
@@ -97,10 +99,10 @@ class Claims:
         os.close(self._file)
 
 
-def claimant(claims: list[Claim], key: str, changed_at: int | None) -> tuple[TurnRef, How] | None:
+def claimant(claims: list[Claim], key: str, changed_at: int | None, *, folder: bool) -> tuple[TurnRef, How] | None:
     """Whose a change is: a file tool's, or a command's that was seen to make it, or else a blind one's.
 
-    `changed_at` is None for a deletion.
+    `changed_at` is None for a deletion. A `folder` gets a new time with each name that comes or goes in it.
     """
     for claim in claims:
         if claim.paths and key in claim.paths:
@@ -108,7 +110,8 @@ def claimant(claims: list[Claim], key: str, changed_at: int | None) -> tuple[Tur
     commands = sorted((claim for claim in claims if claim.paths is None), key=lambda claim: claim.how == "job")
     for claim in commands:
         if claim.journal and claim.journal.has(key):
-            shared = claim.journal.is_shared(key, deleted=changed_at is None) or _is_late(claim, changed_at)
+            late = not folder and _is_late(claim, changed_at)
+            shared = late or claim.journal.is_shared(key, deleted=changed_at is None)
             return claim.turn, "shared" if shared else "logged"
     return next(((claim.turn, _unless_late(claim, changed_at)) for claim in commands if claim.blind), None)
 

@@ -19,9 +19,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-from treadle_tools.checkpoints.keys import within
+from treadle_tools.checkpoints.keys import split, within
 from treadle_tools.checkpoints.state import How, State, pack, unpack
 from treadle_tools.checkpoints.watch import Event
+from treadle_tools.disk.spelling import folded
 
 _LOG = "log"
 _SETTLING_SECONDS = 1.0  # a call that was seen this long ago has been carried out
@@ -66,6 +67,7 @@ class Journal:
         self._trees: set[str] = set()  # moved folders, with all that is in them
         self._shared: set[str] = set()
         self._deleted_by_others: set[str] = set()
+        self._moved_in: set[str] = set()  # by others. The files in such a folder raise no event, and keep their times
         self._unsettled: dict[str, bool] = {}  # paths still in use, and whether the last look found them closed
         self._settled: dict[str, _Mark] = {}  # the rest, as the commands left them
         self._file: int | None = None
@@ -90,7 +92,7 @@ class Journal:
                 else:
                     journal._settled.pop(key, None)
                     journal._calls[key] = _Calls()
-                    journal._folded[key.casefold()] = key
+                    journal._folded[folded(key)] = key
         return journal
 
     def has(self, key: str) -> bool:
@@ -102,13 +104,15 @@ class Journal:
         return self.has(key) and not (versions and versions[-1].how)
 
     def spelling(self, key: str) -> str | None:
-        """A written path that differs from this one only in case."""
-        return self._folded.get(key.casefold())
+        """A written path that differs from this one only in case or Unicode form."""
+        return self._folded.get(folded(key))
 
     def is_shared(self, key: str, *, deleted: bool) -> bool:
         """Whether someone else had a hand in the path's new state."""
         with self.lock:
             if key in self._settled and self._mark(key) != self._settled[key]:
+                return True
+            if key not in self.versions and within(split(key)[0], self._moved_in):
                 return True
             return key in (self._deleted_by_others if deleted else self._shared)
 
@@ -120,7 +124,7 @@ class Journal:
         """Note a call, which will raise this event."""
         if (calls := self._calls.get(key)) is None:
             calls = self._calls[key] = _Calls()
-            self._folded[key.casefold()] = key
+            self._folded[folded(key)] = key
             self._append(f'["path", {json.dumps(key)}]')  # several times faster than `_write`
         elif key in self._settled:
             self._write("path", key)
@@ -202,8 +206,12 @@ class Journal:
         """Find the paths that others wrote too."""
         with self.lock:
             for (key, event), count in events.items():
-                if (calls := self._calls.get(key)) and key not in ignored:
+                if key in ignored:
+                    continue
+                if calls := self._calls.get(key):
                     calls.unmatched[event] = calls.unmatched.get(event, 0) - count
+                if event == "arrived" and self._calls and (not calls or calls.unmatched[event] < 0):
+                    self._moved_in.add(key)
             for key, calls in self._calls.items():
                 surplus = {event: -count for event, count in calls.unmatched.items() if count < 0}
                 if surplus.pop("removed", 0) > calls.forgiven:
@@ -234,13 +242,14 @@ class Journal:
                     calls.forgiven = 0
                     staying[key] = calls
             self._calls = staying
-            self._folded = {key.casefold(): key for key in staying}
+            self._folded = {folded(key): key for key in staying}
             self._unsettled = dict.fromkeys(staying, False)
             self._settled = {}
             self._trees &= staying.keys()
             self.unwatched &= staying.keys()
             self._shared = set()
             self._deleted_by_others = set()
+            self._moved_in = set()
             self._write_anew()
 
     def close(self) -> None:

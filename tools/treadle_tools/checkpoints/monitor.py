@@ -15,7 +15,7 @@ from treadle_tools.checkpoints import notices
 from treadle_tools.checkpoints.agent_files import AT_THE_TOP
 from treadle_tools.checkpoints.git_dirs import GIT_DIR_PARTS
 from treadle_tools.checkpoints.git_writes import GitWrites
-from treadle_tools.checkpoints.keys import ROOT, key_of, lineage, split, within
+from treadle_tools.checkpoints.keys import key_of, lineage, split, within
 from treadle_tools.checkpoints.provenance import note_if_commit
 from treadle_tools.checkpoints.rebuildable import CACHES, is_scratch, may_be_rebuildable
 from treadle_tools.checkpoints.recorder import Recorder
@@ -49,6 +49,7 @@ class WriteMonitor:
         self._inside = f"{str(recorder.root).rstrip('/')}/"
         self._grants = grants
         self._care: dict[str, _Care] = {}  # by folder
+        self._recorded: set[str] = set()  # those of them whose files the last checkpoint saw
         self._saver = Saver(recorder, grants, self._care.clear)
         self._git = GitWrites(recorder, grants, self._saver)
         self._layout = recorder.layout
@@ -140,11 +141,11 @@ class WriteMonitor:
         recorder = self._recorder
         if layout is None or key in layout.pinned or key in layout.secrets or key in recorder.closed:
             return "full"
-        folder, _, name = key.rpartition("/")
+        folder, name = split(key)
         if name in _NOTEWORTHY or key == self._inside[:-1]:
             return "full"
         if (care := self._care.get(folder)) is None:
-            care = self._care[folder] = self._care_in(folder or ("/" if key[0] == "/" else ROOT))
+            care = self._care[folder] = self._care_in(folder)
         if found is None or care == "full":
             return care
         if found.st_nlink > 1 and not stat.S_ISDIR(found.st_mode):
@@ -153,6 +154,7 @@ class WriteMonitor:
             return care
         is_saved = (
             key not in self._journal.versions
+            and folder in self._recorded
             and (stat.S_ISDIR(found.st_mode) or found.st_ctime_ns <= recorder.synced_at - CLOCK_SLACK_NS)
             and found.st_size <= MAX_FILE_BYTES
             and not within(key, recorder.unsaved)
@@ -177,6 +179,9 @@ class WriteMonitor:
             self._recorder.commands.routine = None
         elif unlisted:
             self._tree.watch.count_in(folder, str(self._root / folder))
+        self._recorded.discard(folder)
+        if self._tree.is_recorded(folder):
+            self._recorded.add(folder)
         return "note"
 
     def _is_under_overlay(self, log: WriteLog, write: Write) -> bool:

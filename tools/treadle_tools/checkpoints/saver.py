@@ -1,6 +1,6 @@
 """Saves what a command is about to change and no snapshot holds, as versions in the journal.
 
-That is a file that is too large, one in `node_modules` or a granted folder, or one that the user saved a moment ago.
+That is a file that is too large, one in `node_modules` or a granted folder, or one just saved or moved by the user.
 """
 
 import errno
@@ -14,7 +14,7 @@ from contextlib import suppress
 from treadle_tools.checkpoints import notices
 from treadle_tools.checkpoints.git_dirs import git_dir_around, is_object
 from treadle_tools.checkpoints.journal import Version
-from treadle_tools.checkpoints.keys import contents, join, lineage, parent_of, split, within
+from treadle_tools.checkpoints.keys import contents, join, key_of, lineage, parent_of, split, within
 from treadle_tools.checkpoints.rebuildable import CACHES, is_installed, is_scratch
 from treadle_tools.checkpoints.recorder import Recorder
 from treadle_tools.checkpoints.state import CLOCK_SLACK_NS, REBUILDABLE, REPLACED, How, State, identity, state_of
@@ -22,6 +22,7 @@ from treadle_tools.checkpoints.tree import MAX_FILE_BYTES
 from treadle_tools.checkpoints.watch import Event
 from treadle_tools.disk.copying import copy_file, link_or_copy
 from treadle_tools.disk.safe_path import open_in
+from treadle_tools.disk.spelling import as_listed
 from treadle_tools.grants import Grant, Grants
 from treadle_tools.sandbox.writes import Write
 
@@ -140,8 +141,11 @@ class Saver:
             journal.unwatched.add(key)
         elif first and found and not stat.S_ISDIR(found.st_mode):
             newer = found.st_ctime_ns > recorder.synced_at - CLOCK_SLACK_NS
-            if newer or found.st_size > MAX_FILE_BYTES or (recorder.unsaved and within(key, recorder.unsaved)):
-                self.version_now(key, found, None, copy=copy)
+            unsaved = found.st_size > MAX_FILE_BYTES or within(key, recorder.unsaved)
+            if newer or unsaved or not self._tree.is_recorded(split(key)[0]):
+                key = key if key[0] == "/" else key_of(self._root, as_listed(self._root / key, self._root))
+                if not journal.has(key):
+                    self.version_now(key, found, None, copy=copy)
         journal.add(key, event)
         if newer and found and found.st_ctime_ns > recorder.synced_at:
             journal.forgive(key)

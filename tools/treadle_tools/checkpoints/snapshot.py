@@ -36,6 +36,7 @@ from treadle_tools.checkpoints.state import (
 from treadle_tools.checkpoints.store import CHUNK_BYTES, Store
 from treadle_tools.checkpoints.tree import MAX_FILE_BYTES, FileTree, Pending, Stopped
 from treadle_tools.checkpoints.turn_ref import TurnRef
+from treadle_tools.disk.spelling import folded, other_spellings
 
 LINK_OVER_BYTES = 16 * 2**20  # smaller git objects are copied, which also survives an overwrite in place
 MAX_SAVING_SECONDS = 60  # for the workspace as found; what a step changes is saved however long that takes
@@ -222,11 +223,9 @@ class Update(Snapshot):
         return True
 
     def _misspelled(self, fd: int | None, names: set[str]) -> set[str]:
-        """The names that lead to a file only because the disk ignores case. It is listed only if it seems to."""
-        cased = (name for name in names if name != name.swapcase())
-        if fd is None or not any(
-            os.access(name.swapcase(), os.F_OK, dir_fd=fd, follow_symlinks=False) for name in cased
-        ):
+        """The names that a folder doesn't list. It is read only if the disk seems to ignore case or Unicode form."""
+        others = (other for name in names for other in other_spellings(name))
+        if fd is None or not any(os.access(other, os.F_OK, dir_fd=fd, follow_symlinks=False) for other in others):
             return set()
         return names - set(os.listdir(fd))
 
@@ -360,19 +359,23 @@ class Update(Snapshot):
     def _claimant(self, key: str, after: State | None, changed_at: int | None) -> tuple[TurnRef, How] | None:
         if self._traced.get(key):
             return None  # the agent's last version is known, and this is a later one
-        if owner := claimant(self._claims, key, changed_at):
+        if owner := claimant(self._claims, key, changed_at, folder=is_dir(after)):
             return owner
-        # On a disk that ignores case, a command can write a file under another spelling.
+        # On a disk that ignores case or Unicode form, a file can be written under another spelling.
         for claim in self._claims:
-            written = (path for path in claim.paths or () if path.casefold() == key.casefold())
-            if other := next(written, None) or (claim.journal and claim.journal.spelling(key)):
-                root = self._tree.root
-                if not after and not os.path.lexists(root / other):
-                    return claimant([claim], other, changed_at)
-                with suppress(OSError):
-                    if (root / other).exists() and (root / other).name not in os.listdir((root / other).parent):
-                        return claimant([claim], other, changed_at)
+            written = (path for path in claim.paths or () if folded(path) == folded(key))
+            other = next(written, None) or (claim.journal and claim.journal.spelling(key))
+            if other and self._is_alias(other, deleted=after is None):
+                return claimant([claim], other, changed_at, folder=is_dir(after))
         return None
+
+    def _is_alias(self, key: str, *, deleted: bool) -> bool:
+        """Whether it is the disk that takes this spelling for another, rather than two files having one each."""
+        if not os.path.lexists(self._tree.root / key):
+            return deleted
+        with suppress(OSError):
+            return not self._is_spelled_so(key)
+        return False
 
     def _log_change(
         self, key: str, before: State | None, after: State | None, owner: tuple[TurnRef, How] | None

@@ -6,6 +6,7 @@ import stat
 import sys
 import threading
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -47,6 +48,7 @@ class Pending:
 
 @dataclass(slots=True)
 class _Folder:
+    inode: int = 0
     mark: int = 0
     size: int = 0
     files: int = 0
@@ -132,6 +134,14 @@ class FileTree:
     def knows(self, folder: str) -> bool:
         """Whether a listing has shown this folder, under this very spelling."""
         return folder in self._folders
+
+    def is_recorded(self, folder: str) -> bool:
+        """Whether the last checkpoint saw this very folder here, and not another or none. Needs no lock."""
+        known = self._folders.get(folder)
+        with suppress(OSError):
+            if known and not (self.watch.active and folder in self.pending.whole):
+                return known.inode == os.lstat(self._path(folder)).st_ino
+        return False
 
     def names_of(self, inode: int) -> list[str]:
         """The files that had this inode and other names too, when last seen. Needs no lock."""
@@ -238,7 +248,7 @@ class FileTree:
         if key not in self._folders:
             self._forget(key)  # it may have been a file, or closed
         self.watch.add(key, path, own.st_dev)
-        folder = _Folder(stamp(own))
+        folder = _Folder(own.st_ino, stamp(own))
         subfolders = []
         sure = folder.mark != 0
         git = key.lower().endswith(".git")

@@ -46,11 +46,13 @@ class Watch:
             self._kinds: dict[int, Event] = {
                 flags.CLOSE_WRITE: "written",
                 flags.MOVED_TO: "arrived",
+                flags.MOVED_TO | flags.ISDIR: "arrived",
                 flags.MOVED_FROM: "removed",
                 flags.DELETE: "removed",
             }
             self._count_mask = int(
-                sum(self._kinds) | flags.ONLYDIR | flags.DONT_FOLLOW | flags.MASK_ADD | flags.EXCL_UNLINK
+                (flags.CLOSE_WRITE | flags.MOVED_TO | flags.MOVED_FROM | flags.DELETE)
+                | (flags.ONLYDIR | flags.DONT_FOLLOW | flags.MASK_ADD | flags.EXCL_UNLINK)
             )
             self._lost = int(flags.Q_OVERFLOW | flags.UNMOUNT)
             try:

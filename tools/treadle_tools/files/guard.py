@@ -1,13 +1,13 @@
 """Decides what a path names and whether using it needs approval."""
 
 import os
-import unicodedata
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, Literal
 
 from treadle_tools.disk import safe_path
+from treadle_tools.disk.spelling import as_listed
 from treadle_tools.frozen import frozen
 from treadle_tools.grants import Ask, Grant, Grants, Proposal
 from treadle_tools.output import ToolError
@@ -97,7 +97,7 @@ class PathGuard:
             if view := self.view:  # twice, as a link among the dependencies may lead back to the source
                 named = view.locate(self.root, Path(os.path.normpath(named)))
                 real = _real(view.locate(self.root, _real(named)))
-            real = _as_listed(real, _holders(real, [self.root, *self._added, Path("/")])[0])
+            real = as_listed(real, _holders(real, [self.root, *self._added, Path("/")])[0])
         except (ValueError, OSError):
             raise ToolError("That is not a valid path. Give one relative to the workspace, like src/app.py.") from None
         if self.tmp and (real.is_relative_to(self.tmp) or self.is_lent(real)):
@@ -167,20 +167,3 @@ def _real(path: Path | str) -> Path:
 
 def _holders(path: Path, folders: Sequence[Path]) -> list[Path]:
     return [folder for folder in folders if path.is_relative_to(folder)]
-
-
-def _as_listed(path: Path, top: Path) -> Path:
-    """With each name below `top` as its folder lists it. On a disk that ignores case, `.GIT` must count as `.git`."""
-    found = top
-    for name in path.relative_to(top).parts:
-        may_differ = not name.isascii() or os.path.lexists(found / name.swapcase())  # as a rule, no listing is needed
-        if may_differ and os.path.lexists(found / name):
-            with suppress(OSError):
-                if name not in (listed := os.listdir(found)):
-                    name = next((other for other in listed if _folded(other) == _folded(name)), name)
-        found /= name
-    return found
-
-
-def _folded(name: str) -> str:
-    return unicodedata.normalize("NFD", name).casefold()
