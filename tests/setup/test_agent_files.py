@@ -5,7 +5,9 @@ import subprocess
 
 import pytest
 
+from support.projects import only_tier
 from support.server import call, shell
+from support.shells import every_tier
 
 SETTINGS = ".claude/settings.json"
 COMMIT = "git -c user.name=a -c user.email=a@example.com commit -qm"
@@ -76,11 +78,13 @@ def test_ordinary_work_goes_through(team):
     assert "uncommitted" in (team.root / SETTINGS).read_text()
 
 
-@pytest.mark.parametrize("sandbox", ["auto", "bubblewrap"])
-def test_a_denied_folders_tracked_files_are_not_committed_as_deleted(project, sandbox):
+@pytest.mark.linux
+@every_tier
+def test_a_denied_folders_tracked_files_are_not_committed_as_deleted(project, monkeypatch, tier):
+    only_tier(monkeypatch, tier)
     project.write({SETTINGS: {"permissions": {"deny": ["Read(./private/**)"]}}, "private/a b/c": "canary", "a": ""})
     sh(project, f"chmod +x private/*/c; ln -s gone private/link; git init -q; git add -A; {COMMIT} one")
     work = f"git status --short; grep -r can.ry .; echo 1 > a; git add -A; {COMMIT} two"
-    project.run(shell(work), sandbox=sandbox)
+    project.run(shell(work))
     assert not re.search("^ [DM] ", project.results[0], re.M) and not project.scripted.saw("canary")
     assert sh(project, "git show --name-only --format=%s; git status --short").split() == ["two", "a"]

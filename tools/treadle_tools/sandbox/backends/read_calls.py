@@ -60,9 +60,12 @@ def serving_twins(log: WriteLog, then: Handler) -> Handler:
             path, status = _target(call, call.integer(0) if at else AT_FDCWD, at)
         except (OSError, OverflowError):  # the kernel will refuse the call too
             return call.answer(proceed=True)
-        if path.startswith(folders) and policy.level(Path(path)) == "secret":
-            return call.answer(errno.EACCES)
         twin = by_path.get(path) or by_inode.get((status.st_dev, status.st_ino, status.st_mtime_ns))
+        if path.startswith(folders) and policy.level(Path(path)) == "secret":
+            closed = next(filter(path.startswith, folders))
+            twin = f"{os.path.realpath(by_path[closed[:-1]])}/{path.removeprefix(closed)}"  # a tracked file has one
+            if not os.path.isfile(twin) or os.path.realpath(twin) != twin:
+                return call.answer(errno.EACCES)
         if not twin and policy.late_twin and status.st_ctime_ns > began and stat.S_ISREG(status.st_mode):
             late = None if log.wrote(path) else policy.late_twin(policy.real(Path(path)))
             twin = str(late) if late else None
