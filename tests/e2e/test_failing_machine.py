@@ -17,9 +17,9 @@ def test_a_state_folder_that_cannot_be_made_stops_it_before_anything_runs(treadl
 
 def test_when_the_log_can_no_longer_grow_nothing_more_runs_and_the_session_resumes(treadle, server):
     def small_files():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (900_000, 900_000))
 
-    server.script(shell("touch first"), [text("x" * 400_000), shell("touch second")])
+    server.script(shell("touch first"), [text("x" * 1_000_000), shell("touch second")])
     with treadle.start("--task", "Go.", "--mode", "auto", preexec_fn=small_files) as process:
         _, trace = process.communicate()
     assert process.returncode == 1 and "can't write the session log" in trace and "Traceback" not in trace

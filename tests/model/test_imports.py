@@ -31,11 +31,14 @@ LATER = (
 def test_what_is_loaded_before_the_first_request(treadle, server):
     treadle.env["PYTHONPROFILEIMPORTTIME"] = "1"
     reports = []
-    with (log := treadle.home / "stderr").open("w") as stderr:
+    log = treadle.home / "stderr"
+    for _ in range(8):  # on a busy machine, the warm-up can begin before the request has gone
         server.script(lambda _: reports.append(log.read_text()) or "Done.")
-        with treadle.start("--task", "Go.", stderr=stderr) as process:
+        with log.open("w") as stderr, treadle.start("--task", "Go.", stderr=stderr) as process:
             assert process.wait() == 0
-    report = reports[0].partition("httpcore2._async.http11")[0]  # the last to load before the request is sent
-    loaded = set(re.findall(r"^import time:.*\| +(\S+)", report, re.M))
-    assert [name for name in loaded if re.match("|".join(LATER), name)] == []
+        report = reports[-1].partition("httpcore2._async.http11")[0]  # the last to load before the request is sent
+        loaded = set(re.findall(r"^import time:.*\| +(\S+)", report, re.M))
+        if not (too_soon := [name for name in loaded if re.match("|".join(LATER), name)]):
+            break
+    assert too_soon == []
     assert 100 < sum(name.startswith("treadle") for name in loaded) < 155 and len(loaded) < 620

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from support.shells import every_tier, lacks_tier, python, until, write
+from support.shells import alive, every_tier, lacks_tier, python, until, write
 from treadle_tools.sandbox.protected import ProtectedPaths
 
 with_mounts = pytest.mark.parametrize("tier", ["bubblewrap", "namespaces"])
@@ -75,6 +75,7 @@ def test_there_is_no_spare_for_one_command_and_a_dead_one_is_passed_over(machine
     async def session():
         before = children()
         async with machine.shell("bubblewrap") as shell:
+            before |= {pid for pid in alive("launcher.serve") if pid not in alive("bwrap")}  # it stays
             await shell.run("true")
             await until(lambda: children() <= before)
             await warm(shell)

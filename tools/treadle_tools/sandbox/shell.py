@@ -32,6 +32,7 @@ from treadle_tools.sandbox.toolchains import TOOLCHAINS
 from treadle_tools.sandbox.writes import WriteLog, WriteObserver
 from treadle_tools.secrets.names import STAND_IN
 from treadle_tools.secrets.secrets import Secrets
+from treadle_tools.tasks import finish
 
 __all__ = ["KILLED", "Completed", "Job", "SandboxError", "Shell", "ShellAccess"]
 
@@ -350,9 +351,8 @@ class Shell:
             await self._network.open_granted(self.grants)
 
     async def _wait_for_folders(self) -> None:
-        await asyncio.wait([self._folders])
         try:
-            self._folders.result()
+            await finish(self._folders)
         except OSError as error:
             raise SandboxError(f"The sandbox's folders can't be made: {error}") from None
 
