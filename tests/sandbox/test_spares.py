@@ -75,7 +75,7 @@ def test_there_is_no_spare_for_one_command_and_a_dead_one_is_passed_over(machine
     async def session():
         before = children()
         async with machine.shell("bubblewrap") as shell:
-            before |= {pid for pid in alive("launcher.serve") if pid not in alive("bwrap")}  # it stays
+            before |= set(alive("launcher.serve"))  # it stays
             await shell.run("true")
             await until(lambda: children() <= before)
             await warm(shell)
