@@ -60,7 +60,7 @@ class ChangeLog:
 
     def entry_for(self, turn: TurnRef) -> int:
         """The id to record a turn's changes under. A turn that goes on after being undone gets a new one."""
-        if found := self.entries("key = ?", turn.key):
+        if found := self.entries_of(turn):
             self.extend(turn)
             return found[0].id
         prompt = turn.prompt.encode(errors="replace").decode()
@@ -76,6 +76,15 @@ class ChangeLog:
         standing = "" if undone else "AND undone_by IS NULL"
         query = f"SELECT {', '.join(LogEntry._fields)} FROM turns WHERE {where} {standing} ORDER BY id"
         return [LogEntry(*row) for row in self._db.execute(query, values)]
+
+    def entries_of(self, turn: TurnRef) -> list[LogEntry]:
+        return self.entries("key = ?", turn.key)
+
+    def turns(self, session: str | None, *, undone: bool = False) -> list[LogEntry]:
+        """Of one session, or of all."""
+        if session is None:
+            return self.entries("kind = 'turn'", undone=undone)
+        return self.entries("kind = 'turn' AND session = ?", session, undone=undone)
 
     def mark_undone(self, entries: Iterable[LogEntry], by: int) -> None:
         """Undoing an undo makes its turns stand again."""

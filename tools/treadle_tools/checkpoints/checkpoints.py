@@ -159,9 +159,7 @@ class Checkpoints:
         if not self._tracked:
             return Effect()
         try:
-            effect = await finish(
-                self._submit(self._recorder.end_turn, self.turn, self._last_command, self._blind_since)
-            )
+            effect = await self._finish(self._recorder.end_turn, self.turn, self._last_command, self._blind_since)
         finally:
             untold = self.take_notes()
             for note in untold:
@@ -225,26 +223,22 @@ class Checkpoints:
             if routine := self._many_routine_writes(claim):
                 effect.add_written(recorder.root, routine)
                 self._leave_in_background(claim, since)
-            elif (
-                paths or self._work or recorder.claim_if_settled(after_step(recorder.held(), claim, job), since) is None
-            ):
+            elif paths or self._claim_if_idle(after_step(recorder.held(), claim, job), since) is None:
                 try:
-                    await finish(self._submit(recorder.leave, claim, since, effect, job))
+                    await self._finish(recorder.leave, claim, since, effect, job)
                 finally:
                     self._notes += effect.notes
 
     def covers(self, path: Path, *, logged: bool = False) -> bool:
         """Whether changes in a granted path are recorded, for a command with or without a write log."""
-        recorder = self._recorder
-        return recorder.tree.covers(key_of(recorder.root, path)) or (
-            logged and str(path) not in recorder.commands.too_busy
-        )
+        is_followed = logged and str(path) not in self._recorder.commands.too_busy
+        return is_followed or self._recorder.tree.covers(key_of(self._root, path))
 
     async def take_back_step(self, *, dry_run: bool = False) -> bool:
         """Revert the latest tracked step. False if not all of it can be, or a job's changes may be mixed up in it."""
         if self._job:
             return False
-        return await finish(self._submit(self._recorder.take_back, self.turn, self._step_began, dry_run))
+        return await self._finish(self._recorder.take_back, self.turn, self._step_began, dry_run)
 
     async def protected_paths(self, *, logged: bool = False) -> ProtectedPaths:
         """What a sandbox with or without a write log must enforce. For a command that writes, ask in `track`."""
@@ -319,7 +313,7 @@ class Checkpoints:
                 numbers.setdefault(piece.path, set()).add(piece.number)
             in_part = {path: {n for n in some if n is not None} for path, some in numbers.items() if None not in some}
             plan = replace(plan, only=set(numbers), hunks={**in_part})
-        return await finish(self._submit(self._history.apply, plan))
+        return await self._finish(self._history.apply, plan)
 
     async def recoveries(self) -> list[Recovery]:
         """What undo and the git guard have overwritten in the last 30 days, newest first."""
@@ -329,7 +323,7 @@ class Checkpoints:
         """Write those files, or only the ones in `paths`, into a folder."""
         if not self._has_store():
             return []
-        return await finish(self._submit(self._history.recover, id, self._keys(paths), destination))
+        return await self._finish(self._history.recover, id, self._keys(paths), destination)
 
     async def diff(self, session: str | None = None, *, whole: bool = True) -> str:
         """Of the last turn that changed anything, or of a session: all of it, or its last such turn."""
@@ -340,22 +334,23 @@ class Checkpoints:
 
     async def export_start(self, session: str, destination: Path) -> None:
         """Write out the starting folder as it was before a session's first change, less secrets and the unsaved."""
-        await finish(self._submit(self._history.export_start, session, self._keys([Path()]).pop(), destination))
+        await self._finish(self._history.export_start, session, self._keys([Path()]).pop(), destination)
 
     async def export_originals(self, session: str, since: int, wanted: Callable[[str], bool], to: Path) -> list[str]:
         """The `wanted` files that a session has changed from turn `since` on. Those that existed are written out."""
-        return await finish(self._submit(self._history.export_originals, session, since, wanted, to))
+        return await self._finish(self._history.export_originals, session, since, wanted, to)
 
     def take_notices(self, session: str) -> list[str]:
         """Words for the model about what any process has undone or redone in a session since the last call."""
         return notices.take(self._store, session)
 
+    def _claim_if_idle(self, claims: list[Claim], since: int | None = None) -> int | None:
+        return None if self._work else self._recorder.claim_if_settled(claims, since)
+
     async def _enter(self, claim: Claim) -> int:
         recorder = self._recorder
-        if claim.paths is None and not self._work:
-            since = recorder.claim_if_settled([*recorder.held(), claim])
-            if since is not None:
-                return since
+        if claim.paths is None and (since := self._claim_if_idle([*recorder.held(), claim])) is not None:
+            return since
         self._entering += 1
         try:
             return await self._run(recorder.enter, claim)
@@ -370,7 +365,7 @@ class Checkpoints:
         """The paths of a step that need not wait for its checkpoint. It must be the only one at work."""
         commands = self._recorder.commands
         is_alone = self._recorder.held() == [claim] and not (self._entering or self._job or commands.running)
-        is_plain = not claim.blind and self.is_watching and not commands.has_news()
+        is_plain = not claim.blind and self.is_watching and not commands.needs_follow_up()
         return commands.routine if is_alone and is_plain and len(commands.routine or ()) > _MANY_PATHS else None
 
     def _leave_in_background(self, claim: Claim, since: int) -> None:
@@ -432,7 +427,7 @@ class Checkpoints:
             self._heartbeat = asyncio.create_task(self._beat())
 
     async def _beat(self) -> None:
-        """Show that we were alive at this time, and keep an eye on what background commands do between steps."""
+        """Touch the claims, which dates a kill. Also record background commands' changes between steps."""
         recorder = self._recorder
         rest = 0
         beats = 0
@@ -478,6 +473,10 @@ class Checkpoints:
         self._work.discard(future)
         if not future.cancelled():
             future.exception()  # nobody may be waiting, and whatever failed is tried again by the next step
+
+    async def _finish(self, function: Callable[..., T], *arguments: object) -> T:
+        """A cancelled caller waits until the work is done."""
+        return await finish(self._submit(function, *arguments))
 
     async def _run(self, function: Callable[..., T], *arguments: object) -> T:
         """A cancelled caller leaves at once, and the work goes on."""

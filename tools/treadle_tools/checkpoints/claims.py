@@ -87,7 +87,7 @@ class Claims:
                     claims.append(Claim(TurnRef(**turn), how, named, granted, died, blind, own, ended))
         return claims
 
-    def bury(self) -> None:
+    def drop_dead(self) -> None:
         """Drop the killed processes' claims that `others` found, once their changes are recorded."""
         while self._dead:
             file = self._dead.pop()

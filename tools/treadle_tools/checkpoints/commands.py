@@ -33,18 +33,20 @@ class Commands:
         jobs = [log for log in list(self.running) if log.background]
         return not jobs or not all(log.complete for log in jobs)
 
-    def has_news(self) -> bool:
+    def needs_follow_up(self) -> bool:
+        """Whether the step must be taken back, or has written where undo doesn't follow."""
         return bool(self.stopped_git or self.uncovered)
 
-    def take_news(self) -> tuple[str | None, set[str]]:
-        news = self.stopped_git, self.uncovered
+    def end_step(self) -> tuple[str | None, set[str]]:
+        """Return `stopped_git` and `uncovered`, and start afresh."""
+        found = self.stopped_git, self.uncovered
         self.stopped_git = None
         self.uncovered = set()
         self.written_by_git = set()
-        return news
+        return found
 
     def note_reverted(self, paths: list[str]) -> None:
-        """Reverting a part of git's work leaves it as half done as refusing would have."""
+        """If the guard reverts a file that git wrote, git's work is half done, just as if it had been refused."""
         self.stopped_git = self.stopped_git or next((path for path in paths if path in self.written_by_git), None)
 
     def held_files(self) -> set[str]:
@@ -75,4 +77,4 @@ class Commands:
         if found := [holder for holder in holders(files) if holder.writing]:
             ours = sandboxed_processes()
             shared = {files[holder.path] for holder in found if holder.pid not in ours}
-            self._journal.share(key for key in opened if main_file(key) in shared)
+            self._journal.share(*(key for key in opened if main_file(key) in shared))

@@ -1,6 +1,5 @@
 """Puts changes into words: a diff for a text file, and for a git folder its branches and commits."""
 
-import os
 import stat
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -26,6 +25,7 @@ class Differ:
 
     def __init__(self, store: Store, root: Path, is_secret: Callable[[str], bool], name: Callable[[str], str]) -> None:
         self._store = store
+        self._text = store.git_text
         self._root = root
         self._is_secret = is_secret
         self._name = name
@@ -109,9 +109,6 @@ class Differ:
                 commits = history.commits_between(self._root, git_dir, start, end, _MAX_COMMITS + 1)
                 yield from (f"  {word if start else 'at'} {commit}" for commit in commits[:_MAX_COMMITS])
                 yield from [f"  {word} more"] if len(commits) > _MAX_COMMITS else []
-
-    def _text(self, state: State | None) -> str:
-        return os.fsdecode(self._store.git_file(state)).strip()
 
     def _remark(self, change: Change, words: str) -> str:
         verb = "Created" if change.before is None else "Changed" if change.after else "Deleted"

@@ -53,11 +53,8 @@ class Effect:
                 present = set()
             prefix = join(os.path.relpath(root / folder, root), "")
             for name in written:
-                if (
-                    (key := join(folder, name)) not in names
-                    and name not in CACHES
-                    and (name in present or existed[key])
-                ):
+                key = join(folder, name)
+                if key not in names and name not in CACHES and (name in present or existed[key]):
                     (self.changed if name in present else self.deleted).append(prefix + name)
 
     def add(self, store: Store, root: Path, changes: Sequence[Change]) -> None:
@@ -66,7 +63,7 @@ class Effect:
         self.git_dirs += sorted(os.path.relpath(root / folder, root) for folder in git_dirs)
         trees = {change.path: change for change in changes if is_rebuildable(change.before or change.after)}
         plain = [change for change in changes if not change.git_dir and not within(change.path, trees)]
-        plain += [change for change in trees.values() if is_installed(change.path) and not _only_closed(change)]
+        plain += [change for change in trees.values() if is_installed(change.path) and is_whole_tree(change)]
         for change in leaves(plain):
             path = os.path.relpath(change.path, root) if change.path.startswith("/") else change.path
             (self.changed if change.after else self.deleted).append(path)
@@ -74,9 +71,9 @@ class Effect:
             self.notes.append(f"Undo can't bring back what was in {some(lost)}: it was too large, or can be rebuilt.")
 
 
-def _only_closed(change: Change) -> bool:
-    """Whether a rebuildable folder merely lost the evidence for it."""
-    return change.after is not None and not is_rebuildable(change.after)
+def is_whole_tree(change: Change) -> bool:
+    """Whether a rebuildable tree came, went or was replaced. One that turned into an ordinary folder didn't."""
+    return is_rebuildable(change.after or change.before)
 
 
 def leaves(changes: Sequence[Change]) -> list[Change]:

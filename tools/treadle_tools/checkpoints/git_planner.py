@@ -38,11 +38,6 @@ def repositories(changes: Iterable[Change], known: Collection[str]) -> set[str]:
     return found
 
 
-def repository_around(change: Change, folders: Collection[str]) -> str:
-    assert change.git_dir
-    return next((above for above in lineage(change.path) if above in folders), change.git_dir)
-
-
 class GitPlanner:
     """Plans for the repositories that were there before the turns. Each unit is one path in a git folder."""
 
@@ -51,6 +46,7 @@ class GitPlanner:
         self._store = store
         self._root = root
         self._content = store.git_file
+        self._text = store.git_text
         self._snapshot = Snapshot(store)
         self._units = units
         self._done: set[str] = set()  # paths that are decided already
@@ -61,7 +57,7 @@ class GitPlanner:
         self.staying: dict[str, str] = {}  # working files that must stay with their checkout, and why
         for path, unit in units.items():
             change = unit.ours.get(path) or unit.theirs[path]
-            folder = repository_around(change, folders)
+            folder = next((above for above in lineage(path) if above in folders), change.git_dir or "")
             self._inner.setdefault(folder, {})[path[len(folder) + 1 :]] = unit
             self._git_dirs[folder] = change.git_dir
 
@@ -241,9 +237,6 @@ class GitPlanner:
         if state not in self._parsed:
             self._parsed[state] = refs.parse_packed(self._content(state))
         return self._parsed[state]
-
-    def _text(self, state: State | None) -> str | None:
-        return os.fsdecode(self._content(state)).strip() or None
 
 
 def _is_folder(unit: Unit) -> bool:

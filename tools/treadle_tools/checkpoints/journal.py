@@ -86,7 +86,7 @@ class Journal:
                 elif kind == "settled":
                     journal._settled[key] = tuple(rows)
                 elif kind == "shared":
-                    journal.share([key])
+                    journal.share(key)
                 elif kind == "tree":
                     journal._trees.add(key)
                 else:
@@ -129,7 +129,7 @@ class Journal:
         elif key in self._settled:
             self._write("path", key)
             if self._settled.pop(key) != self._mark(key):
-                self.share([key])
+                self.share(key)
                 self._write("shared", key)
         calls.latest = self.latest = time.monotonic()
         self._unsettled[key] = False
@@ -154,19 +154,20 @@ class Journal:
             self._calls[target] = old
 
     def forgive(self, key: str) -> None:
+        """Expect one event from a save of the user's that came before the command's write."""
         self._calls[key].forgiven += 1
 
-    def share(self, keys: Iterable[str]) -> None:
-        for key in keys:
-            self._shared.add(key)
-            self._deleted_by_others.add(key)
+    def share(self, *keys: str) -> None:
+        """Note that someone else has written these too."""
+        self._shared.update(keys)
+        self._deleted_by_others.update(keys)
 
     def unsettled(self) -> list[str]:
-        """It needs no lock."""
+        """The paths that a command may still have open. It needs no lock."""
         return list(self._unsettled)
 
     def settle(self, keys: Iterable[str], held: Collection[str], looked_at: float) -> None:
-        """Note the state of those that no command has `held` for two looks. One can miss a file being opened."""
+        """Note the state of those that were not `held` open in two checks running. One check can miss an open."""
         for key in keys:
             with self.lock:
                 if key not in self._unsettled or self._calls[key].latest >= looked_at:
@@ -285,10 +286,8 @@ class Journal:
         self._append(json.dumps(record))
 
     def _append(self, line: str) -> None:
-        try:
+        with suppress(OSError):  # on a full disk it is still known in memory
             if self._file is None:
                 self.folder.mkdir(0o700, parents=True, exist_ok=True)
                 self._file = os.open(self.folder / _LOG, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
             os.write(self._file, f"{line}\n".encode())
-        except OSError:
-            return  # on a full disk it is still known in memory

@@ -30,8 +30,12 @@ from treadle_tools.sandbox.writes import Write, WriteLog
 # Names that git or another agent may act on, wherever they are.
 _NOTEWORTHY = frozenset({*lfs.HOOKS, *GIT_DIR_PARTS, ".git", *AT_THE_TOP})
 
-# What a write right in a folder needs. none: undo doesn't follow it. note: a line in the journal. full: a closer look.
-_Care = Literal["none", "note", "full"]
+# What a write needs, judged once for each folder.
+# none: nothing, as undo doesn't follow it
+# note: a line in the journal
+# new: the same, but no checkpoint has seen the folder, so a file that is already there must be saved
+# full: a closer look by `git_writes` and the `saver`
+_Care = Literal["none", "note", "new", "full"]
 
 
 class WriteMonitor:
@@ -49,7 +53,6 @@ class WriteMonitor:
         self._inside = f"{str(recorder.root).rstrip('/')}/"
         self._grants = grants
         self._care: dict[str, _Care] = {}  # by folder
-        self._recorded: set[str] = set()  # those of them whose files the last checkpoint saw
         self._saver = Saver(recorder, grants, self._care.clear)
         self._git = GitWrites(recorder, grants, self._saver)
         self._layout = recorder.layout
@@ -146,15 +149,15 @@ class WriteMonitor:
             return "full"
         if (care := self._care.get(folder)) is None:
             care = self._care[folder] = self._care_in(folder)
-        if found is None or care == "full":
-            return care
-        if found.st_nlink > 1 and not stat.S_ISDIR(found.st_mode):
+        if care == "full" or (found and found.st_nlink > 1 and not stat.S_ISDIR(found.st_mode)):
             return "full"
-        if care == "none" or self._journal.is_open_ended(key):
+        if care == "none":
             return care
+        if found is None or self._journal.is_open_ended(key):
+            return "note"
         is_saved = (
-            key not in self._journal.versions
-            and folder in self._recorded
+            care == "note"
+            and key not in self._journal.versions
             and (stat.S_ISDIR(found.st_mode) or found.st_ctime_ns <= recorder.synced_at - CLOCK_SLACK_NS)
             and found.st_size <= MAX_FILE_BYTES
             and not within(key, recorder.unsaved)
@@ -179,10 +182,7 @@ class WriteMonitor:
             self._recorder.commands.routine = None
         elif unlisted:
             self._tree.watch.count_in(folder, str(self._root / folder))
-        self._recorded.discard(folder)
-        if self._tree.is_recorded(folder):
-            self._recorded.add(folder)
-        return "note"
+        return "note" if self._tree.is_recorded(folder) else "new"
 
     def _is_under_overlay(self, log: WriteLog, write: Write) -> bool:
         """A private copy is on one device, but for its heavy trees."""

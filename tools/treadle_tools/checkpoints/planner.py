@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from treadle_tools.checkpoints.changes import Change, ChangeLog, net
-from treadle_tools.checkpoints.effect import is_cache, is_lost
+from treadle_tools.checkpoints.effect import is_cache, is_lost, is_whole_tree
 from treadle_tools.checkpoints.git_dirs import is_git_dir
 from treadle_tools.checkpoints.git_planner import GitPlanner, repositories
 from treadle_tools.checkpoints.keys import contents, join, lineage, parents_first, split, within
@@ -20,6 +20,8 @@ from treadle_tools.disk.open_files import holders, is_locked, main_file
 from treadle_tools.text import escape_newlines
 
 _DATABASES = (".db", ".sqlite", ".sqlite3", ".duckdb", ".mdb")
+_SHARED = "someone else wrote it at the same time"
+_UNCLAIMED = "it changed outside any step, so it may be yours"
 
 
 class Planner:
@@ -50,7 +52,7 @@ class Planner:
         git.run()
 
         trees = {path for path, change in ours.items() if is_rebuildable(change.before or change.after)}
-        trees -= {path for path in trees if ours[path].after and not is_rebuildable(ours[path].after)}
+        trees = {path for path in trees if is_whole_tree(ours[path])}
         units = {name: unit for name, unit in units.items() if not (trees and within(split(name)[0], trees))}
         obstacles = git.staying | self._in_use(units)
         older = (folder for folder in self._foreign if folder not in ours or ours[folder].before)
@@ -104,13 +106,8 @@ class Planner:
     def _decide(self, name: str, unit: Unit, obstacle: str | None) -> None:
         changes = unit.changes
         why = None
-        if unit.edited and unit.doubt:
-            shared = unit.doubt.how == "shared"
-            why = (
-                "someone else wrote it at the same time"
-                if shared
-                else "it changed outside any step, so it may be yours"
-            )
+        if unit.doubt:
+            why = _SHARED if unit.doubt.how == "shared" else _UNCLAIMED
             changes = list((unit.theirs | unit.ours).values())
         elif (unit.edited and changes) or (unit.partly and not changes):
             why = "you changed it since"

@@ -1,17 +1,16 @@
 """Keeps the store in step with the workspace, and knows whose each change is."""
 
 import os
-import shutil
 import sqlite3
 import threading
 import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 from treadle_tools.checkpoints import notices
-from treadle_tools.checkpoints.changes import Change, ChangeLog, net
+from treadle_tools.checkpoints.changes import Change, ChangeLog, LogEntry, net
 from treadle_tools.checkpoints.claims import Claim, Claims, after_step
 from treadle_tools.checkpoints.commands import Commands
 from treadle_tools.checkpoints.effect import Effect, significant
@@ -24,9 +23,9 @@ from treadle_tools.checkpoints.planner import Planner
 from treadle_tools.checkpoints.prune import tidy
 from treadle_tools.checkpoints.rebuildable import changed_since, is_installed
 from treadle_tools.checkpoints.recovery import keep_overwritten, trees_folder
-from treadle_tools.checkpoints.restore import TEMPORARY, Restore, copy_out, let_owner_read
+from treadle_tools.checkpoints.restore import TEMPORARY, Restore, let_owner_read
 from treadle_tools.checkpoints.snapshot import Snapshot, Trace, Update
-from treadle_tools.checkpoints.state import LOCKED, REBUILDABLE, State, is_dir, is_file, is_unsaved
+from treadle_tools.checkpoints.state import LOCKED, REBUILDABLE, is_dir, is_file, is_unsaved
 from treadle_tools.checkpoints.store import Store, explain_failure, is_disk_full
 from treadle_tools.checkpoints.tree import FileTree, Pending
 from treadle_tools.checkpoints.turn_ref import TurnRef
@@ -64,7 +63,7 @@ class Recorder:
         self.closed: frozenset[str] = frozenset()  # the rebuildable trees
         self.synced_at = 0  # when the store was last known to be up to date
         self.passes = 0  # how often it has been brought up to date
-        self._max_bytes = max_bytes
+        self.max_bytes = max_bytes
         self._protected_config = protected_config
         self.layout: Layout | None = None
         self.is_open = False
@@ -133,7 +132,7 @@ class Recorder:
         try:
             unfinished = any(claim.died for claim in self.claims.mine)
             now = time.time_ns()
-            if unfinished or self.journal.fresh or self.commands.has_news():
+            if unfinished or self.journal.fresh or self.commands.needs_follow_up():
                 return None
             if not self.tree.quiet() or self.tree.pending or self.store.was_deleted():
                 return None
@@ -168,7 +167,7 @@ class Recorder:
             with self.using_store():
                 self.sync(at_any_cost=True, step=(claim, since))
                 self.claims.set(after_step(self.claims.mine, claim, job))
-                changes = self.net_changes(claim.turn, since + 1)
+                changes = self.net_changes(self.log.entries_of(claim.turn), since + 1)
                 effect.add(self.store, self.root, changes)
         except ToolError as error:
             # The claim stays, so these changes are recorded and judged as soon as that can be done.
@@ -192,7 +191,7 @@ class Recorder:
         with self.using_store():
             checked_at = time.time_ns()
             self.sync(at_any_cost=True)
-            plan = self.plan(UndoPlan("undo", self.log.entries("key = ?", turn.key)), since + 1)
+            plan = self.plan(UndoPlan("undo", self.log.entries_of(turn)), since + 1)
             if plan.left or dry_run:
                 return not plan.left
             return not self.write(plan.steps.values(), turn, "Revert of a command before it ran again", checked_at)[1]
@@ -229,12 +228,12 @@ class Recorder:
                     self.sync(at_any_cost=True, extra=[last_command])
                 elif self.claims.mine:
                     self.sync(at_any_cost=True)
-                effect.add(self.store, self.root, changes := self.net_changes(turn))
+                effect.add(self.store, self.root, changes := self.net_changes(self.log.entries_of(turn)))
                 if blind_since and (unseen := self._changed_in_installed_trees(blind_since, changes)):
                     self.log.note_uncovered(self.log.entry_for(turn), unseen)
                     self.notes.waiting.append(notices.changed_unseen(unseen))
                 self.log.extend(turn)
-                tidy(self.store, self._max_bytes)
+                tidy(self.store, self.max_bytes)
         except ToolError as error:
             effect.notes.append(str(error))
         self.expendable = frozenset()
@@ -250,16 +249,13 @@ class Recorder:
             found += sorted(newer) if len(newer) <= _MAX_NAMED else [top]
         return found
 
-    def net_changes(self, turn: TurnRef, since: int = 0) -> list[Change]:
-        changes = self.log.of(self.log.entries("key = ?", turn.key), since)
+    def net_changes(self, entries: list[LogEntry], since: int = 0) -> list[Change]:
+        changes = self.log.of(entries, since)
         return significant(self.store, net(change for change in changes if not change.unclaimed).values())
 
     def recheck(self, keys: Iterable[str]) -> None:
         with self.tree.lock:
             self.tree.pending.name(*keys)
-
-    def has_room_to_copy(self, size: int) -> bool:
-        return size <= self._max_bytes and 2 * size < shutil.disk_usage(self.folder).free
 
     def sync(
         self, at_any_cost: bool = False, extra: Iterable[Claim] = (), step: tuple[Claim, int] | None = None
@@ -293,7 +289,7 @@ class Recorder:
                 self._guard(claim, layout)
         if step:
             self._finish_step(*step)
-        self.claims.bury()
+        self.claims.drop_dead()
         if any(claim.died for claim in self.claims.mine):
             self.claims.set([claim for claim in self.claims.mine if not claim.died])
         self._judged, self.settled = self.log.last(), self.layout
@@ -335,15 +331,6 @@ class Recorder:
         Planner(plan, self.store, self.root).run(self._git_dirs, since)
         return plan
 
-    def keep(self, entry: int, states: dict[str, State]) -> Path | None:
-        """Put versions that can't go in the workspace where the user can fetch them."""
-        files = {key: state for key, state in states.items() if is_file(state) and self.store.has(state)}
-        folder = self.folder / "kept" / str(entry)
-        with suppress(OSError):
-            if files and len(copy_out(self.store, folder, files)) < len(files):
-                return folder
-        return None
-
     def _record(
         self, pending: Pending | None, claims: list[Claim], at_any_cost: bool, traces: Sequence[Trace] = ()
     ) -> None:
@@ -366,7 +353,7 @@ class Recorder:
 
         try:
             try:
-                run(self._max_bytes)
+                run(self.max_bytes)
             except (OSError, sqlite3.Error) as error:
                 if not at_any_cost or not is_disk_full(error):
                     raise
@@ -402,8 +389,8 @@ class Recorder:
 
     def _guard(self, claim: Claim, layout: Layout) -> None:
         earlier = self.settled or layout
-        entries = self.log.entries("key = ?", claim.turn.key)
-        unchecked = (c for c in self.log.of(entries, self._judged + 1) if c.how not in ("tool", "approved", "late"))
+        fresh = self.log.of(self.log.entries_of(claim.turn), self._judged + 1)
+        unchecked = (change for change in fresh if change.how not in ("tool", "approved", "late"))
         changes = net(c for c in unchecked if c.path[0] != "/" or self.tree.covers(c.path))
         steps = GitGuard(self.store, earlier, layout, changes).repairs(claim.granted)
         notes = []
@@ -428,10 +415,10 @@ class Recorder:
 
     def _finish_step(self, claim: Claim, since: int) -> None:
         """Note where it wrote beyond undo's reach, and take it back if git was stopped halfway."""
-        stopped_at, uncovered = self.commands.take_news()
+        stopped_at, uncovered = self.commands.end_step()
         if uncovered:
             self.log.note_uncovered(self.log.entry_for(claim.turn), uncovered)
-        if stopped_at and self.net_changes(claim.turn, since + 1):
-            plan = self.plan(UndoPlan("undo", self.log.entries("key = ?", claim.turn.key)), since + 1)
+        if stopped_at and self.net_changes(entries := self.log.entries_of(claim.turn), since + 1):
+            plan = self.plan(UndoPlan("undo", entries), since + 1)
             _, failures = self.write(plan.steps.values(), claim.turn, "Revert of a step that git left half done")
             self.notes.waiting.append(notices.git_stopped(stopped_at, sorted({*plan.left, *failures})))

@@ -4,13 +4,14 @@ import os
 import shutil
 import time
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from treadle_tools.checkpoints.changes import Change
 from treadle_tools.checkpoints.keys import contents, within
 from treadle_tools.checkpoints.restore import copy_out, is_set_aside
-from treadle_tools.checkpoints.state import State, is_dir, pack, unpack
+from treadle_tools.checkpoints.state import State, is_dir, is_file, pack, unpack
 from treadle_tools.checkpoints.store import Store
 
 
@@ -45,6 +46,16 @@ def keep_tree(store: Store, key: str, state: State, files: Path) -> int | None:
     shutil.rmtree(target, ignore_errors=True)  # from a pass that was rolled back
     files.rename(target)
     return recovery
+
+
+def keep_withheld(store: Store, entry: int, states: dict[str, State]) -> Path | None:
+    """Put the versions that an undo couldn't restore in a folder for the user, and return it."""
+    files = {key: state for key, state in states.items() if is_file(state) and store.has(state)}
+    folder = store.folder / "kept" / str(entry)
+    with suppress(OSError):
+        if files and len(copy_out(store, folder, files)) < len(files):
+            return folder
+    return None
 
 
 def _limit_trees(store: Store) -> None:

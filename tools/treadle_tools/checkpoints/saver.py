@@ -5,6 +5,7 @@ That is a file that is too large, one in `node_modules` or a granted folder, or 
 
 import errno
 import os
+import shutil
 import stat
 import threading
 from collections import Counter
@@ -279,7 +280,7 @@ class Saver:
                 with suppress(OSError):
                     os.link(name, target, src_dir_fd=folder, follow_symlinks=False)
                     return target.name
-            if large and not recorder.has_room_to_copy(found.st_size):
+            if large and found.st_size > min(recorder.max_bytes, shutil.disk_usage(recorder.folder).free // 2):
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
             copy_file(folder, name, target)
         except OSError:

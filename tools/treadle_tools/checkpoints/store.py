@@ -215,6 +215,10 @@ class Store:
         """The content of one of git's own files, which is empty if there is none."""
         return self.content(state, index.MAX_INDEX_BYTES) or b""
 
+    def git_text(self, state: State | None) -> str:
+        """The same, for a file of one line such as a ref."""
+        return os.fsdecode(self.git_file(state)).strip()
+
     def settings(self, state: State | None) -> list[config.Setting] | None:
         """Those in a saved git config, or None if it can't be read."""
         with suppress(ValueError):

@@ -8,9 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from treadle_tools.checkpoints import hunks, notices, recovery
-from treadle_tools.checkpoints.changes import Change, LogEntry, net
+from treadle_tools.checkpoints.changes import ChangeLog, net
 from treadle_tools.checkpoints.diffs import Differ
-from treadle_tools.checkpoints.effect import Effect, significant
+from treadle_tools.checkpoints.effect import Effect
 from treadle_tools.checkpoints.keys import join, within
 from treadle_tools.checkpoints.plan import UndoPlan, is_chosen
 from treadle_tools.checkpoints.recorder import Recorder
@@ -33,14 +33,14 @@ class UndoHistory:
         self._recorder = recorder
         self._root = recorder.root
         self._name = name
+        self._net = recorder.net_changes
 
     def plan_undo(self, session: str | None, back_to: int | None, only: Collection[str] | None) -> UndoPlan | None:
-        with self._up_to_date():
-            log = self._recorder.log
-            candidates = [[entry] for entry in reversed(self._turns(session))]
+        with self._up_to_date() as log:
+            candidates = [[entry] for entry in reversed(log.turns(session))]
             if session is not None and back_to is not None:
                 self._refuse_if_pruned(session, back_to)
-                candidates = [[entry for entry in self._turns(session) if entry.number >= back_to]]
+                candidates = [[entry for entry in log.turns(session) if entry.number >= back_to]]
             for entries in filter(None, candidates):
                 if only is not None and not any(is_chosen(change.path, only) for change in log.of(entries)):
                     continue
@@ -52,9 +52,9 @@ class UndoHistory:
             return None
 
     def plan_redo(self) -> UndoPlan | None:
-        with self._up_to_date():
-            undos = self._recorder.log.entries("kind = 'undo'")[-1:]
-            later = self._recorder.log.entries("kind = 'turn' AND id > ?", undos[0].id) if undos else []
+        with self._up_to_date() as log:
+            undos = log.entries("kind = 'undo'")[-1:]
+            later = log.entries("kind = 'turn' AND id > ?", undos[0].id) if undos else []
             if not undos or any(self._net([turn]) for turn in later):
                 return None
             return self._plan(UndoPlan("redo", undos, self._name))
@@ -66,8 +66,7 @@ class UndoHistory:
     def apply(self, preview: UndoPlan) -> UndoPlan:
         recorder = self._recorder
         recorder.recheck(preview.steps)  # a write through a memory map or another link raises no event
-        with self._up_to_date():
-            log = recorder.log
+        with self._up_to_date() as log:
             entries = [standing for entry in preview.entries for standing in log.entries("id = ?", entry.id)]
             if len(entries) != len(preview.entries):
                 raise ToolError(f"Another Treadle has changed the history since this {preview.kind} was planned.")
@@ -98,7 +97,7 @@ class UndoHistory:
                     log.finish(own)
                     log.mark_undone(entries, by=own)
             plan.done = True
-            plan.kept_in = recorder.keep(own, plan.withheld)
+            plan.kept_in = recovery.keep_withheld(recorder.store, own, plan.withheld)
             notices.post(recorder.folder, turn.session, plan.notice())
             return plan
 
@@ -115,14 +114,14 @@ class UndoHistory:
                 raise ToolError(f"Can't get back {path}: {error.strerror or 'it could not be copied'}.") from error
 
     def changed(self, session: str) -> list[str]:
-        with self._recorded():
+        with self._recorded() as log:
             effect = Effect()
-            effect.add(self._recorder.store, self._root, self._net(self._turns(session)))
+            effect.add(self._recorder.store, self._root, self._net(log.turns(session)))
             return sorted(map(self._name, effect.paths))
 
     def diff(self, session: str | None, whole: bool) -> str:
-        with self._recorded():
-            entries = self._turns(session)
+        with self._recorded() as log:
+            entries = log.turns(session)
             candidates = [entries] if whole else [[entry] for entry in reversed(entries)]
             return self._differ().describe(next(filter(None, map(self._net, candidates)), []))
 
@@ -131,7 +130,7 @@ class UndoHistory:
             recorder = self._recorder
             self._refuse_if_pruned(session, 0)
             states: dict[str, State | None] = {**Snapshot(recorder.store).below(top)}
-            entries = recorder.log.entries("kind = 'turn' AND session = ?", session, undone=True)
+            entries = recorder.log.turns(session, undone=True)
             since = net(recorder.log.since(entries[0].first)) if entries else {}
             states.update({path: change.before for path, change in since.items()})
             omitted = {path for path, state in states.items() if is_rebuildable(state)}
@@ -155,8 +154,8 @@ class UndoHistory:
                 raise ToolError(f"Can't write the starting files to {destination}: {error.strerror}.") from error
 
     def export_originals(self, session: str, since: int, wanted: Callable[[str], bool], destination: Path) -> list[str]:
-        with self._recorded():
-            changes = self._net([entry for entry in self._turns(session) if entry.number >= since])
+        with self._recorded() as log:
+            changes = self._net([entry for entry in log.turns(session) if entry.number >= since])
             files = {
                 change.path: change.before
                 for change in changes
@@ -170,14 +169,14 @@ class UndoHistory:
             return sorted(files)
 
     @contextmanager
-    def _up_to_date(self) -> Iterator[None]:
+    def _up_to_date(self) -> Iterator[ChangeLog]:
         recorder = self._recorder
         with recorder.using_store():
             with recorder.tree.lock:
                 recorder.tree.include(recorder.log.outside())  # the turn may have deleted the way there
             self._wait_for_git()
             recorder.sync(at_any_cost=True)
-            yield
+            yield recorder.log
 
     def _wait_for_git(self) -> None:
         """An editor that polls git locks the index for a moment. An older lock was left behind."""
@@ -189,13 +188,13 @@ class UndoHistory:
                     time.sleep(0.01)
 
     @contextmanager
-    def _recorded(self) -> Iterator[None]:
+    def _recorded(self) -> Iterator[ChangeLog]:
         """Only the turns' own changes are needed, so the workspace is read only if someone has a claim on it."""
         recorder = self._recorder
         with recorder.using_store():
             if recorder.claims.mine or recorder.claims.others():
                 recorder.sync(at_any_cost=True)
-            yield
+            yield recorder.log
 
     def _plan(self, plan: UndoPlan) -> UndoPlan:
         recorder = self._recorder
@@ -216,16 +215,6 @@ class UndoHistory:
     def _is_secret(self, key: str) -> bool:
         top = Path("/") if key.startswith("/") else self._root
         return self._recorder.secrets.is_secret(top, key.lstrip("/"))
-
-    def _turns(self, session: str | None) -> list[LogEntry]:
-        log = self._recorder.log
-        return (
-            log.entries("kind = 'turn'") if session is None else log.entries("kind = 'turn' AND session = ?", session)
-        )
-
-    def _net(self, entries: list[LogEntry]) -> list[Change]:
-        changes = (change for change in self._recorder.log.of(entries) if not change.unclaimed)
-        return significant(self._recorder.store, net(changes).values())
 
     def _refuse_if_pruned(self, session: str, back_to: int) -> None:
         if (last := self._recorder.log.pruned_through(session)) is not None and last >= back_to:

@@ -38,11 +38,11 @@ class Watch:
             from inotify_simple import INotify, flags
 
             # CLOSE_WRITE is the only sign of a write through mmap.
-            self._mask = int(
-                (flags.CREATE | flags.DELETE | flags.MODIFY | flags.CLOSE_WRITE | flags.ATTRIB)
-                | (flags.MOVED_FROM | flags.MOVED_TO | flags.MOVE_SELF | flags.DELETE_SELF)
-                | (flags.ONLYDIR | flags.DONT_FOLLOW | flags.EXCL_UNLINK)
-            )
+            counted = flags.CLOSE_WRITE | flags.MOVED_TO | flags.MOVED_FROM | flags.DELETE
+            others = flags.CREATE | flags.MODIFY | flags.ATTRIB | flags.MOVE_SELF | flags.DELETE_SELF
+            options = flags.ONLYDIR | flags.DONT_FOLLOW | flags.EXCL_UNLINK
+            self._mask = int(counted | others | options)
+            self._count_mask = int(counted | options | flags.MASK_ADD)
             self._kinds: dict[int, Event] = {
                 flags.CLOSE_WRITE: "written",
                 flags.MOVED_TO: "arrived",
@@ -50,10 +50,6 @@ class Watch:
                 flags.MOVED_FROM: "removed",
                 flags.DELETE: "removed",
             }
-            self._count_mask = int(
-                (flags.CLOSE_WRITE | flags.MOVED_TO | flags.MOVED_FROM | flags.DELETE)
-                | (flags.ONLYDIR | flags.DONT_FOLLOW | flags.MASK_ADD | flags.EXCL_UNLINK)
-            )
             self._lost = int(flags.Q_OVERFLOW | flags.UNMOUNT)
             try:
                 self._remote = _remote_devices()
@@ -84,10 +80,8 @@ class Watch:
         # A folder that was moved keeps its watch, which by now may stand for the new name.
         if self.active and watch is not None and self._folders.get(watch) == key:
             del self._folders[watch]
-            try:
+            with suppress(OSError):  # it went with its folder
                 self._inotify.rm_watch(watch)
-            except OSError:
-                return  # it went with its folder
 
     def count_in(self, key: str, path: str) -> None:
         """Count a new folder's events until the next `changes`. Any thread may call this."""
