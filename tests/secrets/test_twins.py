@@ -78,6 +78,7 @@ def twin_of(tmp_path, name, text):
         ("conf/db.yml", "db:\n  host: db\n  password: @@\n  token: >\n    @@\n"),
         ("conf/app.xml", "<db><host>db</host><password>@@</password></db>"),
         ("app/local_settings.py", 'SECRET_KEY = "@@"\npassword = getpass()\n'),
+        ("app/config.py", '# API_KEY=@@\nauth = ClientCredentialsAuth(\n    token="@@")\n'),
     ],
 )
 def test_a_twin_differs_only_in_its_secrets(tmp_path, name, text):
@@ -114,6 +115,8 @@ def test_a_placeholder_has_the_shape_of_its_secret(tmp_path, value, shape):
         ("auth/messages.yml", "title: Sign in\n"),
         ("tests/fixtures/token.json", f'{{"token": "{KEY}"}}'),
         ("config.py", 'token = os.environ["SERVICE_TOKEN_V2"]\n'),
+        ("api_keys.py", "key_types: List[BetaAPIKeyType]\nauth = ClientCredentialsAuth(\n"),
+        ("config.js", 'export default {\n  "token": OAuthAPIKeyJWT,\n}\n'),
     ],
 )
 def test_ordinary_files_are_not_secret(tmp_path, name, text):

@@ -202,7 +202,9 @@ class Secrets:
         if names.has_secret_name(name):
             known = {one.start for one in found}
             found += (one for one in values.guesses(text) if one.start not in known)
-        return [one for one in found if one.sure or not names.is_code(name)]
+        if names.is_code(name):
+            return [one for one in found if one.sure and not values.is_expression(one, text)]
+        return found
 
     def _not_secret(self, path: Path, found: list[Found], *, thorough: bool = True) -> set[str]:
         """The values that the model may have anyway. Unless `thorough`, git isn't asked about the random ones."""

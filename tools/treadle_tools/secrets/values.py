@@ -43,6 +43,8 @@ _BLOCK = r"""(?<![\w.-])([\w.-]{1,80}+)["']? ?[=:] ?(\[[^\]]{1,8000}+|[|>]?-?\r?
 _PARAMETER = r"(?:^|[?&;, {])\\?\"?([\w.-]{1,40})\\?\"? ?[=:] ?\\?\"?([^\s&;,\"\\]+)"
 _ITEM = r"""(?m)(?:^[ \t]++(?:- )?|["'])([^\s"':,\]]{4,}+)(?=["'](?!\s*:)|\s*$)"""
 _ODD_VARIABLE = r"""(?m)^(?:export )?([A-Z\d_]{1,80}+)=([{\[#][^\s"']++)\r?$"""  # it starts like a list or a comment
+_EXPRESSION = r"""[A-Za-z_.]+|[A-Za-z_][\w.]*(\[.*|\([^"']*)"""  # a string in a call may be a default secret
+_STRING = r"""(["']).*?\1"""
 _WORD = r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+"
 # A password that a person made up: a word with digits and a symbol, or a chain of four words or more.
 _CHOSEN = r"(?=.*[A-Za-z]{3})(?=.*\d)(?=.*[!#$%&*]|.*@\d+$)[\w!@#$%&*-]{8,64}|[a-z]{3,9}(?:-[a-z]{3,9}){3,}"
@@ -193,6 +195,13 @@ def guesses(text: str) -> Iterator[Found]:
     for name, value, start, before in _settings(_without_comments(text)):
         if re.fullmatch(_WORDY, value) and not re.fullmatch(_NO_VALUE, value) and not _names_a_setting(_words(name)):
             yield Found(value, start, before + value, name, sure=False, named=False, guess=True)
+
+
+def is_expression(found: Found, code: str) -> bool:
+    """Whether a setting's value is a name, a call or a type, outside any string or comment."""
+    before = code[code.rfind("\n", 0, found.start) + 1 : found.start]
+    is_text = re.search(r"""["'`#]|//""", re.sub(_STRING, "", before))
+    return bool(found.name and not is_text and re.fullmatch(_EXPRESSION, found.value))
 
 
 def in_variable(name: str, value: str) -> Iterator[Found]:
