@@ -1,12 +1,13 @@
 """Runs a shell command with the access that the model declares, and that the sandbox then holds it to."""
 
 from contextlib import ExitStack, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Annotated
 
 from treadle_tools.builtin import rerun
 from treadle_tools.builtin.job import MAX_SECONDS, command_output, report
 from treadle_tools.context import Context
+from treadle_tools.frozen import frozen
 from treadle_tools.grants import Denied, Grant, Proposal, Risk
 from treadle_tools.output import Output, ToolError
 from treadle_tools.sandbox import denials
@@ -22,7 +23,7 @@ _NOT_RUN_AGAIN = (
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class _Attempt:
     """One run of a command."""
 

@@ -7,10 +7,11 @@ import os
 import re
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from itertools import count, filterfalse
 from pathlib import Path
 
+from treadle_tools.frozen import frozen
 from treadle_tools.grants import Ask, Grant, Grants
 from treadle_tools.output import ToolError
 from treadle_tools.sandbox import environment, script, tiers
@@ -43,7 +44,7 @@ _SENT_TO_BACKGROUND = r"(?<![&|<>])&(?![^\s)'\"])"
 _LEFT_RUNNING = b"[What this command left running has been stopped.]\n"
 
 
-@dataclass(frozen=True)
+@frozen
 class Completed:
     exit_code: int | None  # None after a time-out
     output: str
