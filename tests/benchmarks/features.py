@@ -131,7 +131,7 @@ def results(treadle):
 def until_the_result(treadle, wait=time.sleep):
     deadline = time.monotonic() + 120
     while not results(treadle):
-        assert time.monotonic() < deadline
+        assert time.monotonic() < deadline, [log.read_text()[-2000:] for log in treadle.logs()]
         wait(0.005)
     return time.perf_counter()
 
