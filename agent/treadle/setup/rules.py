@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Literal
 from urllib.parse import urlsplit
@@ -60,19 +61,20 @@ class Rule:
             fits = all if self.effect == "allow" else any
             return fits(map(self.paths.match, spellings))
         if tool == "run_shell":
-            command = str(arguments.get("command", ""))
-            forms = (form for part in _parts(command) for form in _unwrapped(part))
-            return any(map(self.fits_command, [command.strip(), *forms]))
+            return any(map(self.fits_command, _forms(str(arguments.get("command", "")))))
         if tool == "web_fetch":
             return fnmatchcase(host_of(arguments), _as_looked_up(self.pattern.removeprefix("domain:")))
         return self.fits_command(str(arguments.get("agent" if tool == "delegate" else "name")))
 
     def fits_command(self, command: str) -> bool:
-        pattern = re.sub(r"[\[?]", r"[\g<0>]", re.sub(r":\*$", " *", self.pattern))
-        return fnmatchcase(command, pattern) or fnmatchcase(command, pattern.removesuffix(" *"))
+        return fnmatchcase(command, self._glob) or fnmatchcase(command, self._glob.removesuffix(" *"))
 
     def may_allow(self, tool: str) -> bool:
         return self.effect == "allow" and self._is_for(tool)
+
+    @cached_property
+    def _glob(self) -> str:
+        return re.sub(r"[\[?]", r"[\g<0>]", re.sub(r":\*$", " *", self.pattern))
 
     def _is_for(self, tool: str) -> bool:
         if self.tool == "Read":
@@ -146,6 +148,12 @@ def _anchored(pattern: str, project: Path, working: Path) -> tuple[str, Path]:
     while pattern.startswith("../"):
         working, pattern = working.parent, pattern[3:] if pattern[3:].startswith("../") else pattern[2:]
     return pattern, working
+
+
+@lru_cache(maxsize=1)  # each rule asks about the same command
+def _forms(command: str) -> frozenset[str]:
+    """The whole command, and each of its parts with and without wrappers."""
+    return frozenset([command.strip(), *(form for part in _parts(command) for form in _unwrapped(part))])
 
 
 def _parts(command: str) -> list[str]:
