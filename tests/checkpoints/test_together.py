@@ -82,7 +82,7 @@ class User:
 
 
 @every_tier
-@pytest.mark.parametrize("seed", [0, 1, 4, 12, 17, 24])
+@pytest.mark.parametrize("seed", [0, 1, 4, 12, 17, 24, 146])
 def test_every_change_of_the_users_stays_and_every_change_of_the_agents_is_gone_or_named(tmp_path, tier, seed):
     rng = random.Random(f"{tier} {seed}")
 
@@ -97,7 +97,10 @@ def test_every_change_of_the_users_stays_and_every_change_of_the_agents_is_gone_
             user.act()
             done = await pair.undo()
             named = {*done.left, *done.partly} if done else set()
-            check(pair, user, changed, named, done and done.kept_in)
+            for recovery in await pair.checkpoints.recoveries():
+                if recovery.title == "A save during a command":
+                    await pair.checkpoints.recover(recovery.id, [], tmp_path / "store/kept" / f"save-{recovery.id}")
+            check(pair, user, changed, named, tmp_path / "store/kept")
 
     play(tmp_path, tier, SETUP, scene)
 
@@ -113,7 +116,8 @@ def check(pair, user, changed, named, kept):
     assert not [path for path in changed if "user" in path]
     for mark in user.lines:
         # If the agent deleted a file and the user made it anew, the first one is put aside.
-        assert holding(mark) or (kept and pair.user(f"grep -rl {mark} {kept} || true")), mark
+        # So is a save that came between a command's write and its deletion of the file.
+        assert holding(mark) or pair.user(f"grep -rls {mark} {kept} || true"), mark
     for command in user.checks:
         pair.user(command)
     rows = set(rows_of(pair.root / "dev.db"))

@@ -119,6 +119,27 @@ def test_a_large_step_ends_ahead_of_its_checkpoint_and_spares_a_save_made_then(t
     play(tmp_path, tier, "mkdir old; echo 0 | tee old/{a,b}; sleep 0.05", scene)
 
 
+def test_a_save_between_two_rewrites_by_one_command_is_noticed(tmp_path):
+    async def scene(pair):
+        await pair.run("sed -i s/0/1/ a", pair.meanwhile("echo mine >> a"), "sed -i s/1/2/ a; sed -i s/2/3/ a")
+        assert list((await pair.undo()).left) == ["a"]
+        assert pair.user("cat a") == "3\nmine\n"
+
+    play(tmp_path, "landlock", "echo 0 > a; sleep 0.05", scene)
+
+
+@pytest.mark.parametrize("command", ["rm a b", "echo 2 | tee c d; mv c a; mv d b"])
+def test_a_save_that_the_command_goes_on_to_destroy_can_be_recovered(tmp_path, command):
+    async def scene(pair):
+        said = await pair.run("(sleep 0.02; echo 1) | tee -a a b", pair.meanwhile("echo mine >> a"), command)
+        [recovery] = await pair.checkpoints.recoveries()
+        assert f"treadle recover {recovery.id}" in said + "".join(pair.checkpoints.take_notes())
+        assert await pair.checkpoints.recover(recovery.id, [], tmp_path / "back") == ["a"]
+        assert (tmp_path / "back/a").read_text() == "0\n1\nmine\n"
+
+    play(tmp_path, "landlock", "echo 0 | tee a b; sleep 0.05", scene)
+
+
 def test_a_folder_that_the_agent_moves_takes_the_users_new_work_back_with_it(tmp_path):
     async def scene(pair):
         before = pair.meanwhile("sleep 0.02; echo mine | tee src/new >> src/a")

@@ -13,7 +13,7 @@ import stat
 import threading
 import time
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -25,6 +25,7 @@ from treadle_tools.checkpoints.watch import Event
 from treadle_tools.disk.spelling import folded
 
 _LOG = "log"
+_MAX_LINKED_BYTES = 64 * 2**20
 _SETTLING_SECONDS = 1.0  # a call that was seen this long ago has been carried out
 
 _Mark = tuple[int, ...]
@@ -45,6 +46,7 @@ class _Calls:
     """The calls on one file, under any of its names."""
 
     unmatched: dict[Event, int] = field(default_factory=dict)  # less the events that they explain
+    names: list[str] = field(default_factory=list)
     latest: float = 0.0
     opened: bool = False
     held: bool = False  # a running command had it open at the last checkpoint
@@ -70,6 +72,8 @@ class Journal:
         self._moved_in: set[str] = set()  # by others. The files in such a folder raise no event, and keep their times
         self._unsettled: dict[str, bool] = {}  # paths still in use, and whether the last look found them closed
         self._settled: dict[str, _Mark] = {}  # the rest, as the commands left them
+        self._linked: list[tuple[str, Path]] = []  # see `keep_if_saved_since`
+        self._linked_bytes = 0
         self._file: int | None = None
         self._copies = itertools.count()
 
@@ -123,7 +127,7 @@ class Journal:
     def add(self, key: str, event: Event | None = None) -> None:
         """Note a call, which will raise this event."""
         if (calls := self._calls.get(key)) is None:
-            calls = self._calls[key] = _Calls()
+            calls = self._calls[key] = _Calls(names=[key])
             self._folded[folded(key)] = key
             self._append(f'["path", {json.dumps(key)}]')  # several times faster than `_write`
         elif key in self._settled:
@@ -144,14 +148,39 @@ class Journal:
 
     def join(self, source: str, target: str) -> None:
         """A file is moving, and its events may come under either name."""
-        old, new = self._calls[source], self._calls[target]
-        if old is not new:
-            for event, count in new.unmatched.items():
-                old.unmatched[event] = old.unmatched.get(event, 0) + count
-            old.opened |= new.opened
-            old.forgiven += new.forgiven
-            new.unmatched = {}
-            self._calls[target] = old
+        merged, kept = sorted((self._calls[source], self._calls[target]), key=lambda calls: len(calls.names))
+        if merged is not kept:
+            for event, count in merged.unmatched.items():
+                kept.unmatched[event] = kept.unmatched.get(event, 0) + count
+            kept.opened |= merged.opened
+            kept.forgiven += merged.forgiven
+            kept.names += merged.names
+            self._calls.update({name: kept for name in merged.names if self._calls.get(name) is merged})
+
+    def keep_if_saved_since(self, key: str, found: os.stat_result) -> None:
+        """Link a file that is about to be removed or replaced, if it was written after the last call on it.
+
+        Only the next checkpoint can tell whether that was the command or the user.
+        """
+        calls = self._calls.get(key)
+        age = time.time() - found.st_mtime
+        if calls and age < time.monotonic() - calls.latest and stat.S_ISREG(found.st_mode):
+            with suppress(OSError):
+                if self._linked_bytes + found.st_size <= _MAX_LINKED_BYTES:
+                    os.link(self._root / key, link := self.new_copy(), follow_symlinks=False)
+                    self._linked.append((key, link))
+                    self._linked_bytes += found.st_size
+
+    def take_destroyed_saves(self) -> Iterator[tuple[str, os.stat_result, bytes]]:
+        """Of the linked files, those that others wrote too. Call it after `reconcile`."""
+        with self.lock:
+            linked, self._linked = self._linked, []
+            self._linked_bytes = 0
+        for key, link in linked:
+            with suppress(OSError):
+                if key in self._shared:
+                    yield key, link.stat(), link.read_bytes()
+                link.unlink()
 
     def forgive(self, key: str) -> None:
         """Expect one event from a save of the user's that came before the command's write."""

@@ -83,6 +83,8 @@ class WriteMonitor:
                 if self._journal.has(path := write.path.removeprefix(self._inside)):
                     self._journal.add(path)
                 return None
+            if write.found and write.kind in ("remove", "move") and "/.git/" not in write.path:
+                self._journal.keep_if_saved_since(write.path.removeprefix(self._inside), write.found)
             if self._note_if_routine(write):
                 return None
             key = self._key(write.path, write.found)

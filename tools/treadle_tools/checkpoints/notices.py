@@ -71,6 +71,13 @@ def tree_kept(path: str, recovery: int) -> str:
     return f"The user can get the earlier {escape_newlines(path)} back with `treadle recover {recovery}`."
 
 
+def save_kept(path: str, recovery: int | None) -> str:
+    return (
+        f"Someone else saved {escape_newlines(path)} during the command, which then removed or replaced it. "
+        f"The user can get that version back with `treadle recover {recovery}`."
+    )
+
+
 def unlocked(folders: list[str]) -> str:
     return f"Made {some(folders)} readable by its owner again: undo has to see into every folder."
 

@@ -5,7 +5,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -25,7 +25,7 @@ from treadle_tools.checkpoints.rebuildable import changed_since, is_installed
 from treadle_tools.checkpoints.recovery import keep_overwritten, trees_folder
 from treadle_tools.checkpoints.restore import TEMPORARY, Restore, let_owner_read
 from treadle_tools.checkpoints.snapshot import Snapshot, Trace, Update
-from treadle_tools.checkpoints.state import LOCKED, REBUILDABLE, is_dir, is_file, is_unsaved
+from treadle_tools.checkpoints.state import LOCKED, REBUILDABLE, State, is_dir, is_file, is_unsaved
 from treadle_tools.checkpoints.store import Store, explain_failure, is_disk_full
 from treadle_tools.checkpoints.tree import FileTree, Pending
 from treadle_tools.checkpoints.turn_ref import TurnRef
@@ -278,6 +278,7 @@ class Recorder:
             layout = self.survey()
         with self.tree.lock:
             self.journal.reconcile(self.tree.watch.take_events())
+        self._keep_destroyed_saves()
         self.commands.find_shared_databases()
         self._untracked.note(layout.secrets)
         self._record(None, claims, at_any_cost, traces)
@@ -366,6 +367,14 @@ class Recorder:
             raise
         finally:
             self.update = None
+
+    def _keep_destroyed_saves(self) -> None:
+        """The user saved over a command's write, and the command then removed or replaced the file."""
+        for key, status, content in self.journal.take_destroyed_saves():
+            with suppress(sqlite3.Error), self.store.transaction():  # a full disk must not stop the checkpoint
+                state = State(status.st_mode, self.store.put_bytes(content), status.st_uid, status.st_gid)
+                recovery = keep_overwritten(self.store, "A save during a command", [Change(key, None, state, None)])
+                self.notes.waiting.append(notices.save_kept(key, recovery))
 
     def _traces(self, claims: list[Claim]) -> list[Trace]:
         """The versions in this process's journal, and in those of killed ones. A step outranks a job."""
