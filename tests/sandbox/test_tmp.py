@@ -131,3 +131,45 @@ def test_file_tools_commands_and_jobs_have_the_same_files(machine, path, tier):
 
     asyncio.run(session())
     assert machine.asked == []
+
+
+@pytest.mark.parametrize("tier", ["landlock"])
+@pytest.mark.parametrize("how", ["removes it first", "renames over it"])
+@pytest.mark.parametrize("attempt", ["true", "rm $X", "mv $X $X.b", "echo > $X.a; mv $X.a $X", "chmod 600 $X"])
+def test_a_name_that_another_program_takes_during_a_command_is_out_of_reach(machine, path, tier, how, attempt):
+    async def session():
+        async with machine.shell(tier) as shell:
+            await shell.run("echo mine > $X")
+            wait = "touch ready; until [ -e go ]; do sleep 0.01; done"
+            running = asyncio.create_task(shell.run(f"{wait}; {attempt}"))
+            await until((machine.root / "ready").exists)
+            if how == "removes it first":
+                path.unlink(missing_ok=True)
+                write(path, "canary")
+            else:
+                write(path.with_suffix(".new"), "canary").rename(path)
+            before = path.stat()
+            write(machine.root / "go")
+            await running
+            assert "canary" not in (await shell.run("cat $X $X.b $TMPDIR/*")).output
+            return before
+
+    try:
+        assert asyncio.run(session()) == path.stat() and path.read_text() == "canary"
+    finally:
+        path.unlink(missing_ok=True)
+
+
+@every_tier
+def test_a_job_reads_a_file_there_that_a_tool_has_changed(machine, path, tier):
+    machine.grants.add(Grant("commands")), machine.grants.add(Grant("edits"))
+
+    async def session():
+        async with machine.tools(tier) as call:
+            await call(write_file, path=str(path), content="old\n")
+            await call(run_shell, command="until grep -q new $X; do sleep 0.01; done; touch seen", background=True)
+            await call(read_file, path=str(path))
+            await call(write_file, path=str(path), content="new\n")
+            await until((machine.root / "seen").exists)
+
+    asyncio.run(session())

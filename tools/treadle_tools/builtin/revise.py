@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from treadle_tools.context import Context
 from treadle_tools.disk import diff
-from treadle_tools.disk.atomic import replace_file
+from treadle_tools.disk.atomic import overwrite_file, replace_file
 from treadle_tools.disk.encoding import MAX_FILE, as_utf8, is_binary
 from treadle_tools.disk.safe_path import open_parent
 from treadle_tools.files.document import Document
@@ -174,7 +174,11 @@ class _Revision:
     def _commit(self, rewrite: _Rewrite) -> int:
         self._recheck(rewrite)
         with self.place.explaining("write"), open_parent(self.place.base, self.place.relative, create=True) as at:
-            links = replace_file(*at, rewrite.after)
+            if rewrite.before is not None and self.context.files.guard.is_lent(self.place.path):
+                overwrite_file(*at, rewrite.after)  # the sandbox knows its files in a shared /tmp by their inodes
+                links = 0
+            else:
+                links = replace_file(*at, rewrite.after)
         seen = self.context.files.seen
         knew_all = self.overwrites or seen.knows_all(self.place.path, rewrite.before or b"")
         if knew_all or self._may_quote(rewrite.before or b""):

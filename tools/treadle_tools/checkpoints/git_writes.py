@@ -14,7 +14,7 @@ from treadle_tools.checkpoints.layout import CONFIGS, Layout
 from treadle_tools.checkpoints.recorder import Recorder
 from treadle_tools.checkpoints.saver import Saver
 from treadle_tools.checkpoints.state import How
-from treadle_tools.disk.atomic import replace_file
+from treadle_tools.disk.atomic import overwrite_file, replace_file
 from treadle_tools.disk.safe_path import open_in
 from treadle_tools.git import config, index, lfs
 from treadle_tools.grants import Grants
@@ -129,7 +129,7 @@ class GitWrites:
         with parent_of(self._root, key) as (folder, name):
             assert folder is not None
             if write.refused and write.found and write.found.st_nlink == 1:
-                _overwrite(folder, name, text)
+                overwrite_file(folder, name, text)
             else:
                 replace_file(folder, name, text)
             self._finish(key, os.lstat(name, dir_fd=folder), "tool")
@@ -167,13 +167,3 @@ class GitWrites:
     def _finish(self, key: str, status: os.stat_result, how: How) -> None:
         self._add_version(key, status, how)
         self._recorder.journal.add(key)
-
-
-def _overwrite(folder: int, name: str, text: bytes) -> None:
-    """In place, since a rename would take the read-only mount away. Blank lines cover what is left of the old text."""
-    descriptor = os.open(name, os.O_WRONLY | os.O_NOFOLLOW, dir_fd=folder)
-    try:
-        os.pwrite(descriptor, text.ljust(os.fstat(descriptor).st_size, b"\n"), 0)
-        os.ftruncate(descriptor, len(text))
-    finally:
-        os.close(descriptor)

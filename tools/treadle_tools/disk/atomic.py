@@ -31,6 +31,13 @@ def replace_file(folder: int, name: str, content: bytes) -> int:
     return others
 
 
+def overwrite_file(folder: int, name: str, text: bytes) -> None:
+    """In place, for a file whose mount or sandbox rule a rename would lose. Blank lines cover the old text's end."""
+    with open(os.open(name, os.O_WRONLY | os.O_NOFOLLOW, dir_fd=folder), "wb") as file:
+        file.write(text.ljust(os.fstat(file.fileno()).st_size, b"\n"))
+        file.truncate(len(text))
+
+
 def copy_metadata(old: int, new: int) -> None:
     """As much as this user and this file system allow."""
     status = os.fstat(old)

@@ -25,7 +25,7 @@ from treadle_tools.sandbox.policy import TMP, Policy
 from treadle_tools.sandbox.writes import Write, WriteLog
 
 BLANKS = {stat.S_IFREG: 48, stat.S_IFDIR: 16, stat.S_IFIFO: 2}  # how many of each one command can add
-_MAX_LENT = 500
+_MAX_LENT = 400  # each holds a descriptor
 _PREFIX = f"{TMP}/"
 _NO_REPLACE = 1
 _REMOVE_FOLDER = 0x200
@@ -37,15 +37,26 @@ class SharedTmp:
     """A session's entries in the real /tmp. Each command's listener calls it from a thread of its own."""
 
     def __init__(self) -> None:
-        self.lock = threading.Lock()
+        self.lock = threading.RLock()
         self.lent: dict[str, Path] = {}  # the names in /tmp, and the folder that each goes back to
+        self._held: dict[str, int] = {}  # each of those, open, so that no other file can get its inode number
         self.in_tmpdir: set[str] = set()  # names that commands made in $TMPDIR itself, which stay there
         self.blanks: dict[tuple[bool, int], list[str]] = defaultdict(list)  # by write access and kind
         self.running = 0
         self.created = 0  # a spare sandbox that was set up meanwhile may have missed that blank
 
     def holds(self, path: Path | str) -> bool:
-        return _top(str(path)) in self.lent
+        with self.lock:
+            return self.home_of(_top(str(path))) is not None
+
+    def home_of(self, name: str) -> Path | None:
+        """None unless /tmp/NAME is still the file that was lent. Another program may have removed or replaced it."""
+        if name in self.lent:
+            with suppress(OSError):
+                if os.path.samestat(os.lstat(TMP / name), os.fstat(self._held[name])):
+                    return self.lent[name]
+            self.forget(name)
+        return None
 
     def rules(self, policy: Policy) -> Iterator[PathRule]:
         if not _is_usable(policy):
@@ -71,26 +82,36 @@ class SharedTmp:
         found = []
         for name in sorted(filter(_may_lend, set(os.listdir(home)) - self.in_tmpdir))[:_MAX_LENT]:
             with suppress(OSError):
-                status = os.lstat(TMP / name if self.lent.get(name) == home else home / name)
+                status = os.lstat(TMP / name if self.home_of(name) == home else home / name)
                 if stat.S_IFMT(status.st_mode) in BLANKS:
                     found.append((name, status.st_ino))
         return found
 
-    def lend(self, source: Path | str, name: str, home: Path) -> None:
+    def lend(self, source: Path | str, name: str, home: Path, flags: int = _NO_REPLACE) -> None:
         """Move it to /tmp, unless another program has that name. A link keeps $TMPDIR/NAME working."""
-        _rename(source, TMP / name, _NO_REPLACE)
-        self.lent[name] = home
+        held = os.open(source, os.O_PATH | os.O_NOFOLLOW)
+        try:
+            _rename(source, TMP / name, flags)
+        except OSError:
+            os.close(held)
+            raise
+        if name in self.lent:
+            self.forget(name)
+        self.lent[name], self._held[name] = home, held
         with suppress(OSError):
             os.symlink(TMP / name, home / name)
 
     def forget(self, name: str) -> Path:
         home = self.lent.pop(name)
+        os.close(self._held.pop(name))
         with suppress(OSError):
             if os.readlink(home / name) == _PREFIX + name:
                 os.unlink(home / name)
         return home
 
     def take_back(self, name: str) -> None:
+        if not self.home_of(name):
+            return
         home = self.forget(name)
         try:
             _rename(TMP / name, home / name)
@@ -140,7 +161,8 @@ class CommandTmp:
                     shared.take_back(name)
 
     def can_write(self, path: str) -> bool:
-        return self._shared.lent.get(_top(path)) == self._tmpdir
+        with self._shared.lock:
+            return self._shared.home_of(_top(path)) == self._tmpdir
 
     def answer(self, call: Syscall, write: Write) -> bool:
         """Answer a write if it concerns this session's part of /tmp. Returns whether it did."""
@@ -215,14 +237,13 @@ class CommandTmp:
         flags = call.integer(4) if call.name == "renameat2" else 0
         if flags & ~_NO_REPLACE:
             return call.answer(errno.EINVAL)
-        if not self.can_write(target):
-            self._shared.lend(source, new, self._tmpdir)
+        if "/" not in new:
+            self._shared.lend(source, new, self._tmpdir, flags if self.can_write(target) else _NO_REPLACE)
             self._shared.in_tmpdir.discard(new)
         else:
             with open_parent(TMP, new) as (folder, name):
                 kernel.call("renameat2", AT_FDCWD, os.fsencode(source), folder, os.fsencode(name), flags)
-        if old != new:
-            self._shared.forget(old)
+        self._shared.home_of(old)  # which forgets the name, now that its file has gone
         return call.answer()
 
 
