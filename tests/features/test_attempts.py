@@ -1,6 +1,7 @@
 """--race and --escalate."""
 
 import asyncio
+import sys
 
 import pytest
 
@@ -134,6 +135,17 @@ def test_the_users_edits_meanwhile_are_kept_and_the_merged_tree_is_checked(scrip
     assert (result.status, bool(result.draft)) == (status, status != "done")
     wanted = {"notes": b"A\nb\nc\nmine\n"} if status == "done" else {"notes": b"a\nb\nc\n", name: text.encode()}
     assert contents(scripted.root) == wanted
+
+
+def test_in_place_a_file_that_the_user_edits_too_ends_the_attempts_and_is_kept(scripted, monkeypatch):
+    if sys.platform == "linux":
+        only_tier(monkeypatch, "landlock")
+    write(scripted.root / "notes", "a\n")
+    user_edits = lambda _: write(scripted.root / "notes", "mine\n") and "Done."  # noqa: E731
+    script(scripted, [shell("echo theirs > notes; touch made"), user_edits])
+    result = scripted.run(race=2, escalate=("low", "high"), verify="false")
+    assert (result.status, len(result.attempts), contents(scripted.root)) == ("unverified", 1, {"notes": b"mine\n"})
+    assert result.reason.endswith("could not be taken back: notes") and result.draft
 
 
 def test_the_winners_commits_and_installs_come_with_it(scripted):

@@ -28,6 +28,7 @@ class Arena(ABC):
 
     def __init__(self, turn: TurnState, copies: Path) -> None:
         self.finished: list[Trying] = []  # in the order in which they ended
+        self.left: list[str] = []  # paths that could not be taken back, as when the user has edited them too
         self._turn = turn
         self._workspace = turn.agent.workspace
         self._copies = copies
@@ -57,10 +58,7 @@ class Arena(ABC):
         done = plan and await checkpoints.apply(plan)
         checkpoints.take_notices(turn.agent.session)  # they would say that the user did it
         checkpoints.begin_turn(turn.agent.session, turn.number, turn.prompt)
-        if done and done.left:
-            raise ToolError(
-                f"An attempt could not be taken back whole, so no more are made: {first_names(list(done.left))}."
-            )
+        self.left += done.left if done else ()
 
 
 class InCopies(Arena):
@@ -172,7 +170,7 @@ class InPlace(Arena):
 
     async def race(self, attempts: Sequence[Trying]) -> Trying | None:
         for attempt in attempts:
-            if self._turn.budget.reached():
+            if self.left or self._turn.budget.reached():
                 break
             attempt.announce()
             try:

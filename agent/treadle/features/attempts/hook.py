@@ -18,6 +18,7 @@ from treadle.model.client import Model
 from treadle.result import Result
 from treadle.session.drafts import Draft, DraftInfo
 from treadle_tools.tasks import finish
+from treadle_tools.text import first_names
 
 if TYPE_CHECKING:  # slow to import, and most runs make no attempts
     from treadle.features.attempts.arenas import Arena
@@ -52,6 +53,8 @@ class Attempts(Hook):
         ending = Ending("interrupted")
         try:
             ending = await self._climb(turn, arena)
+            if arena.left:
+                ending = replace(ending, reason=f"{ending.reason or ending.status}. {_left_behind(arena)}")
         finally:
             await finish(self._wind_up(turn, arena, ending))
         return ending
@@ -96,6 +99,8 @@ class Attempts(Hook):
                     turn.check = winner.check and replace(winner.check, passed=not failure)
                     return failure or winner.ending
             turn.check = next((attempt.check for attempt in reversed(arena.finished) if attempt.check), None)
+            if arena.left:
+                break
         limit = turn.budget.reached()
         return Ending("limit", limit) if limit else arena.finished[-1].ending
 
@@ -113,8 +118,13 @@ class Attempts(Hook):
             )
         else:
             why = ending.reason or ending.status
-            agent.inbox.note(f"Other agents tried that task and failed ({why}). None of their changes were applied.")
+            kept = "Their other changes were not applied." if arena.left else "None of their changes were applied."
+            agent.inbox.note(f"Other agents tried that task and failed ({why}). {kept}")
         agent.inbox.deliver_notes()
+
+
+def _left_behind(arena: Arena) -> str:
+    return f"No more attempts were made, as these could not be taken back: {first_names(arena.left)}"
 
 
 def _command(turn: TurnState) -> str | None:
