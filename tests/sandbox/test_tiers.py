@@ -106,10 +106,11 @@ def test_a_back_end_of_another_system_is_refused(machine):
 def test_the_seatbelt_profile_takes_paths_as_parameters_with_the_deepest_last():
     root = Path('/Users/me/a") (allow default) ("')
     rules = {Path("/"): "read", Path("/Users"): "hidden", root: "write", root / ".env": "secret"}
-    text, paths = seatbelt.profile(Policy(root, Path("/s"), True, rules, (root / ".git",)), Path("/s/tmp"), [5432])
-    assert paths == [*rules, Path("/s/tmp"), root, root / ".git"]
+    ports = seatbelt.Ports(frozenset([5432]), are_open=False)
+    text, paths = seatbelt.profile(Policy(root, Path("/s"), True, rules, (root / ".git",)), Path("/s/tmp"), ports)
+    assert paths == [*rules, Path("/s/tmp"), root, Path("/s/tmp"), root / ".git"]
     assert "allow default" not in text and text.count("(") == text.count(")")
     assert text.index('(subpath (param "P2"))') < text.index('file-write* network-outbound (subpath (param "P3"))')
     assert text.endswith('(deny network-outbound (remote ip "localhost:5432"))')
-    reading = seatbelt.profile(Policy(root, Path("/s"), False, rules, ()), Path("/t"), [])[0]
+    reading = seatbelt.profile(Policy(root, Path("/s"), False, rules, ()), Path("/t"), ports)[0]
     assert "localhost" not in reading and "trustd" not in reading

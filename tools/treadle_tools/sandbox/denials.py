@@ -168,7 +168,8 @@ class _Run:
 
     def _hiding(self, path: Path) -> Iterator[Denial]:
         path = self._as_shown(path)
-        level = self._policy.level(path)
+        has_no_twin = path in self._policy.logins and not self._shell.logs_writes  # on macOS
+        level = "secret" if has_no_twin else self._policy.level(path)
         what = f"The sandbox hides {escape_newlines(str(path))}."
         if level == "secret" and re.search(_REFUSED, self._output.lower()):
             yield Denial(what, Grant("secret", str(path)))

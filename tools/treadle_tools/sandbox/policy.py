@@ -43,6 +43,7 @@ class Policy:
     rules: dict[Path, Level]  # parents come first, and the deepest rule over a path decides
     pinned: tuple[Path, ...]  # writable folders that keep their names, or a rule beneath them could be shaken off
     twins: dict[Path, Path] = field(default_factory=dict)  # what is read in place of a secret file
+    logins: tuple[Path, ...] = ()  # git's configs that hold one. They are readable only as their twins
     # Treadle itself refuses writes to these, as a tier may not: secret files, what the user's rules deny, and names in
     # the private home that the user's has too.
     reserved: tuple[Path, ...] = ()
@@ -219,7 +220,9 @@ class Policies:
             *(path for path in self._home.reserved if path not in needed),
             *map(self._place, [*protected.hidden, *protected.denied]),
         )
-        policy = Policy(self._shown_at, self._scratch, writes, needed, (), twins, reserved)
+        policy = Policy(
+            self._shown_at, self._scratch, writes, needed, (), twins, tuple(map(self._place, logins)), reserved
+        )
         policy = replace(policy, sources=sources, private=private, links=links)
         on_disk = {*map(policy.real, pinned - set(needed)), *_make_mount_points(policy)}
         return replace(policy, pinned=tuple(sorted(on_disk, reverse=True)))

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from pathlib import Path
 
 from treadle_tools.disk.safe_path import read_start
@@ -60,7 +61,8 @@ def looks_secret(root: Path, relative: str) -> bool:
 
 def private_dot_files(home: Path) -> list[Path]:
     """What stays hidden when the workspace is the home folder: any program may keep a token in its settings."""
-    return [path for path in home.glob(".*") if path.name not in _SHOWN_DOT_FILES and not path.is_symlink()]
+    settings = [*home.glob(".*"), *(home.glob("Library") if sys.platform == "darwin" else ())]
+    return [path for path in settings if path.name not in _SHOWN_DOT_FILES and not path.is_symlink()]
 
 
 def may_hold_settings(relative: str) -> bool:

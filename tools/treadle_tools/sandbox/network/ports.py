@@ -10,7 +10,7 @@ from itertools import chain
 from treadle_tools.grants import Grants
 from treadle_tools.sandbox.backend import Backend, SandboxError
 from treadle_tools.sandbox.network.proxy import Proxy, Stream, relay
-from treadle_tools.sandbox.network.servers import listeners
+from treadle_tools.sandbox.network.servers import host_ports
 
 _LOOPBACK = {socket.AF_INET: "127.0.0.1", socket.AF_INET6: "::1"}
 _MAX_CONNECTIONS = 256
@@ -132,6 +132,6 @@ def _ports_of(grant: str) -> Iterator[int]:
     names = ("localhost", "127.0.0.1", "[::1]")
     host, _, port = grant.lower().rpartition(":")
     if grant.lower() in names:
-        yield from (port for port, _ in listeners())
+        yield from host_ports()
     elif host in names and port.isdecimal():
         yield int(port)

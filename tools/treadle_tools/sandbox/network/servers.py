@@ -1,9 +1,26 @@
-"""Finds the TCP servers that run on this Linux host, or among one command's processes."""
+"""Finds the TCP servers that run on this host, or among one command's processes."""
 
+import re
+import subprocess
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 
 from treadle_tools.disk.open_files import descendants, descriptors
+from treadle_tools.sandbox.backend import SandboxError
+
+_NETSTAT = "/usr/sbin/netstat"
+
+
+def host_ports() -> set[int]:
+    return ports_from_netstat() if sys.platform == "darwin" else {port for port, _ in listeners()}
+
+
+def ports_from_netstat() -> set[int]:
+    table = subprocess.run([_NETSTAT, "-an", "-p", "tcp"], capture_output=True, text=True)
+    if table.returncode:
+        raise SandboxError(f"netstat could not list this machine's servers: {table.stderr.strip()}")
+    return {int(port) for port in re.findall(r"\.(\d+)\s+\S+\s+LISTEN", table.stdout)}
 
 
 def listeners(process: int | str = "self") -> Iterator[tuple[int, int]]:
