@@ -248,11 +248,8 @@ class TestOnAMac:
         assert machine.run("seatbelt", f"exec 2>&-; {command}; true </dev/console && echo open").output == "works\n"
 
 
-def test_a_sandbox_exec_that_confines_nothing_fails_its_trial(machine, monkeypatch):
-    unconfined = 'while [ "$1" = -p ] || [ "$1" = -D ]; do shift 2; done; exec "$@"'
-    monkeypatch.setattr(servers, "_NETSTAT", program(machine.folder / "netstat", "true"))
-    monkeypatch.setattr(seatbelt, "_SANDBOX_EXEC", program(machine.folder / "sandbox-exec", unconfined))
-    monkeypatch.setattr(tiers, "candidates", lambda _: [("seatbelt", seatbelt.Seatbelt)])
+def test_a_sandbox_exec_that_confines_nothing_fails_its_trial(machine, stand_in):
+    tiers._proven.clear()
     with pytest.raises(SandboxError, match="should have denied"):
         machine.run("seatbelt", "true")
 
