@@ -315,8 +315,10 @@ class Journal:
         self._append(json.dumps(record))
 
     def _append(self, line: str) -> None:
-        with suppress(OSError):  # on a full disk it is still known in memory
+        try:
             if self._file is None:
                 self.folder.mkdir(0o700, parents=True, exist_ok=True)
                 self._file = os.open(self.folder / _LOG, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
             os.write(self._file, f"{line}\n".encode())
+        except OSError:
+            return  # on a full disk it is still known in memory
