@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from support.editor import Editor
-from support.server import call
+from support.server import call, shell
 from support.terminal import DOWN, ESC, Terminal
 from treadle.cli import stdin
 
@@ -171,3 +171,11 @@ def test_the_first_request_is_small_in_plan_mode_in_a_dirty_repository(treadle, 
     with Terminal(treadle, "--mode", "plan", "Plan it").wait_for("● done"):
         assert server.saw("Uncommitted") and server.saw("Secret files") and server.saw("80 in all")
         assert int(server.headers["content-length"]) < 7000
+
+
+@pytest.mark.parametrize("own", [{}, {"PYDANTIC_DISABLE_PLUGINS": "logfire"}])
+def test_a_command_gets_no_variable_that_treadle_set_for_itself(treadle, server, own):
+    treadle.env |= own
+    server.script(shell("env | grep -e PYDANTIC -e TREADLE_ADDED > seen"))
+    treadle.task()
+    assert dict(line.split("=") for line in (treadle.workspace / "seen").read_text().split()) == own

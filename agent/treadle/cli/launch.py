@@ -15,7 +15,8 @@ _LAZY = {
 
 def main() -> NoReturn:
     gc.set_threshold(500_000)  # imports make many objects and no garbage
-    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # looking for them reads every package's metadata
+    if "PYDANTIC_DISABLE_PLUGINS" not in os.environ:  # looking for them reads every package's metadata
+        os.environ.update(PYDANTIC_DISABLE_PLUGINS="__all__", _TREADLE_ADDED="PYDANTIC_DISABLE_PLUGINS")
     if sys.version_info >= (3, 15):
         sys.set_lazy_imports_filter(lambda importer, *_: (importer or "").partition(".")[0] in _LAZY)
         sys.set_lazy_imports("all")

@@ -20,6 +20,7 @@ _SESSION = re.compile(
     r"|COLUMNS|LINES|\w*COLOR\w*|TERM_\w+|VSCODE_\w+|\w+_ASKPASS\w*|GIT_(?!AUTHOR_|COMMITTER_|SSL_|LFS_)\w+|TREADLE_\w+"
 )
 _NEVER = ("ANTHROPIC_", *MODEL_KEYS, "BASH_ENV")  # whatever the user's patterns match
+_ADDED = "_TREADLE_ADDED"  # names the variables that Treadle set for itself, which are not the user's
 _NO_EDITOR = "sh -c 'echo There is no editor here: pass the text in an option or a file. >&2; exit 1'"
 _UNATTENDED = {
     **dict.fromkeys(("PAGER", "GIT_PAGER", "MANPAGER"), "cat"),
@@ -46,7 +47,8 @@ def unconfined(own: Mapping[str, str]) -> dict[str, str]:
 
 
 def outside(own: Mapping[str, str]) -> dict[str, str]:
-    return {name: value for name, value in own.items() if not name.startswith(_NEVER)}
+    added = (_ADDED, *own.get(_ADDED, "").split())
+    return {name: value for name, value in own.items() if not name.startswith(_NEVER) and name not in added}
 
 
 def sandboxed(
