@@ -100,7 +100,9 @@ def user_editing(root):
 
 
 def descendants(pid="self"):
+    """Those that still run."""
     children = [c for task in Path(f"/proc/{pid}/task").glob("*/children") for c in task.read_text().split()]
+    children = [child for child in children if ") Z " not in Path(f"/proc/{child}/stat").read_text()]
     return [process for child in children for process in (child, *descendants(child))]
 
 
@@ -213,7 +215,7 @@ def test_in_a_draft(run, server):
 
 def test_with_races(run, server):
     results = run.play(server, 0.1, race=3, verify='test "$(cat ran shared/made-* | cksum | cut -c2)" -lt 5')
-    assert {"done", "unverified"} <= {result.status for result in results}
+    assert {attempt.chosen for result in results for attempt in result.attempts} == {True, False}
     assert all(sum(attempt.chosen for attempt in r.attempts) == 1 for r in results if r.status == "done")
     assert agents_work(files_in(run.root)) == run.changed
     run.undo_everything()

@@ -102,7 +102,7 @@ def outcome(call: CallStarted, running: Running, output: Output, cwd: Path) -> d
     if not output.is_error:
         return {"tool_response": _response(call, running, output, content, milliseconds), "duration_ms": milliseconds}
     error = f"Exit code {output.exit_code}\n{content}".strip() if output.exit_code else output.text
-    if call.kind == "read" and (path := running.given.get("file_path")) and not os.path.lexists(path):
+    if call.kind == "read" and isinstance(path := running.given.get("file_path"), str) and not os.path.lexists(path):
         error = f"File does not exist. Note: your current working directory is {cwd}."
     return {"error": error, "is_interrupt": False, "duration_ms": milliseconds}
 
