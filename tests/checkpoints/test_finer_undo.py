@@ -104,3 +104,10 @@ def test_an_undo_that_was_killed_is_finished_exactly(start, calls):
     assert subprocess.run(command, env=environment).returncode == -9
     assert (bench.undo().left, bench.picture()) == ({}, before)
     assert (bench.redo().left, bench.picture()) == ({}, after)
+
+
+def test_a_full_folder_does_not_crowd_other_paths_out_of_the_preview(bench):
+    bench.user("mkdir src")
+    bench.turn("mkdir -p data/{a,b}; touch data/{a,b}/{1..50} src/new.py z.txt")
+    removed = ["50 paths in data/a/", "50 paths in data/b/", "src/new.py", "z.txt"]
+    assert bench.undo().lines()[1:] == [f"  removed  {line}" for line in removed]

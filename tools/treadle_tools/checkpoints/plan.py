@@ -1,5 +1,6 @@
 """What an undo or a redo will do, or did, as a person reads it."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -11,6 +12,8 @@ from treadle_tools.checkpoints.keys import within
 from treadle_tools.checkpoints.state import State, is_dir
 from treadle_tools.disk.open_files import main_file
 from treadle_tools.text import counted, escape_newlines
+
+_FEW = 3  # paths in a folder, which are always named
 
 
 @dataclass
@@ -69,7 +72,7 @@ class UndoPlan:
         """Control characters are left for the caller to spell out. At most `limit` paths of each kind are named."""
         restored, removed = self._paths()
         verbs = ("restored", "removed", "left") if self.done else ("restore", "remove", "leave")
-        groups = restored, removed, self._left()
+        groups = _by_folder(restored, limit), _by_folder(removed, limit), self._left()
         lines = [self.title()]
         for verb, paths in zip(verbs, groups, strict=True):
             lines += [f"  {verb:<9}{path}" for path in paths[:limit]]
@@ -132,6 +135,21 @@ class UndoPlan:
                 words += " (in part)" if path in self.hunks else ""
                 (restored if step.after else removed).append(words)
         return restored, removed
+
+
+def _by_folder(paths: list[str], limit: int) -> list[str]:
+    """Too long a list has its fullest folders summed up, so that one of them doesn't crowd out the rest."""
+    lines = paths
+    depth = max((path.count("/") for path in paths), default=0)
+    while len(lines) > limit and depth:
+        lines = []
+        folders = defaultdict(list)
+        for path in paths:
+            folders["/".join(path.split("/")[:depth])].append(path)
+        for folder, inside in folders.items():
+            lines += inside if len(inside) <= _FEW else [f"{len(inside):,} paths in {folder}/"]
+        depth -= 1
+    return lines
 
 
 def is_chosen(path: str, only: Collection[str]) -> bool:
