@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import tempfile
 
 import pytest
 
@@ -127,6 +128,18 @@ def test_a_python_behind_a_chain_of_links_through_hidden_folders(machine, tier):
         path.unlink()
         path.symlink_to(machine.home / target if link.startswith(".") else target)
     assert machine.run(tier, ".venv/bin/python").output == "started\n"
+
+
+@every_tier
+def test_a_python_behind_a_link_in_a_hidden_folder_that_shows_nothing_else(machine, tier):
+    real = write(machine.home / "pythons/3.12.1/bin/python", "#!/bin/sh\necho started\n")
+    real.chmod(0o755)
+    write(machine.home / "pythons/3.12.1/conda-meta/a")
+    (machine.root / ".venv/bin").mkdir(parents=True)
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as hidden:
+        os.symlink(real, f"{hidden}/python")
+        (machine.root / ".venv/bin/python").symlink_to(f"{hidden}/python")
+        assert machine.run(tier, ".venv/bin/python").output == "started\n"
 
 
 @with_namespaces

@@ -61,6 +61,7 @@ def furnish(mounts: list[tuple[str, ...]], *, network: bool) -> None:
     for source, (operation, *paths) in zip(sources, mounts[1:], strict=True):
         place = paths[-1]
         if operation == "symlink":
+            os.makedirs(os.path.dirname(place), exist_ok=True)
             os.symlink(paths[0], place)
         elif operation == "remount-ro":
             _seal(_HERE, place, 0)
