@@ -62,6 +62,8 @@ def test_a_back_end_that_confines_nothing_fails_its_trial(machine, monkeypatch):
 
 @pytest.mark.linux
 def test_a_pass_does_not_vouch_for_another_program_of_the_same_name(machine, namespaces_only_for_bwrap):
+    if not shutil.which("bwrap"):
+        lacks_tier("bubblewrap is not installed")
     if started(machine).name != "bubblewrap":
         lacks_tier("bubblewrap does not work here")
     # This one starts the launcher, and then runs each command with no sandbox.
