@@ -1,4 +1,5 @@
 import os
+import shutil
 import sys
 
 import pytest
@@ -7,15 +8,17 @@ from support.command import Treadle
 from support.openai_server import OpenAIServer
 from support.scripted import Scripted
 from support.server import Server
-from support.shells import OLDER, TIERS
+from support.shells import OLDER, TIERS, lacks_tier
 
 
 def pytest_runtest_setup(item):
-    """Off Linux, skip what is marked `linux`, and each case whose parameter is one of its tiers."""
+    """Off Linux, skip what is marked `linux`. Skip each case whose parameter is a tier that the machine lacks."""
+    parameters = list(item.callspec.params.values()) if hasattr(item, "callspec") else []
     if sys.platform != "linux":
-        parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
         if item.get_closest_marker("linux") or any(value in (*TIERS, *OLDER) for value in parameters):
             pytest.skip("needs Linux")
+    elif "bubblewrap" in parameters and not shutil.which("bwrap"):
+        lacks_tier("bubblewrap is not installed")
 
 
 @pytest.fixture(autouse=True)
